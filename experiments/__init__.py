@@ -1,0 +1,1 @@
+"""What is run and measured. Not a public API: use the workbench package."""

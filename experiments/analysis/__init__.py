@@ -1,0 +1,1 @@
+"""Quality metrics and statistics, as pure functions."""

@@ -1,0 +1,1 @@
+"""The token loop, beam search, batched decoding and text."""

@@ -1,0 +1,1 @@
+"""From a machine's topology to a CPU plan, applied and read back."""

@@ -1,0 +1,1 @@
+"""Bundled experiment files and prompt sets."""

@@ -1,0 +1,1 @@
+"""Rotary position embedding outside ggml: the NumPy reference and OpenCL kernels."""

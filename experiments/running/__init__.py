@@ -1,0 +1,1 @@
+"""Jobs: the worker process, the queue, resume, replay and clusters."""

@@ -1,0 +1,1 @@
+"""Sampler stages, their registry and the chain that runs them."""

@@ -1,0 +1,1 @@
+"""Settings, experiment files, prompt sets, and their expansion into trials."""

@@ -1,0 +1,1 @@
+"""The browser interface: one module for each tab, and shared widgets."""

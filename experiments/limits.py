@@ -1,0 +1,31 @@
+"""Bounds on input, set well above real use. docs/reference/limits.md is generated from them."""
+
+from typing import NamedTuple
+
+from experiments.errors import InputError
+
+MIB = 1 << 20
+
+
+class Limit(NamedTuple):
+    most: int
+    unit: str
+    what: str
+
+    def check(self, amount: float, subject: str) -> None:
+        if amount > self.most:
+            raise InputError(
+                f"{subject} is too large: {amount:,} {self.unit}, and the limit is {self.most:,}"
+            )
+
+
+INPUT_FILE = Limit(64 * MIB, "bytes", "An experiment file or prompt file")
+SPREADSHEET_UNPACKED = Limit(256 * MIB, "bytes", "An XLSX prompt file, unpacked")
+BUNDLE = Limit(1024 * MIB, "bytes", "A bundle, and any upload")
+BUNDLE_UNPACKED = Limit(8192 * MIB, "bytes", "A bundle, unpacked")
+NESTING = Limit(32, "levels", "Nesting in YAML and JSON")
+YAML_NODES = Limit(2_000_000, "values", "A YAML file, with its aliases expanded")
+CONFIGURATIONS = Limit(2_000, "configurations", "Configurations in an experiment, sweep included")
+TRIALS = Limit(1_000_000, "trials", "Trials in an experiment, counted before the sweep is expanded")
+PROMPT = Limit(1_000_000, "characters", "One prompt, with all its messages or turns")
+REGEX_TIME = Limit(1, "second", "Matching one regex check against one output")

@@ -1,0 +1,73 @@
+"""The base of every settings model. Forms, validation, sweeps and the reference all read these fields."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticUndefined
+
+from experiments.errors import InputError, suggestion
+
+
+class Scope(StrEnum):
+    """What the worker must rebuild when a setting changes, costliest first."""
+
+    PROCESS = "process"
+    MODEL = "model"
+    CONTEXT = "context"
+    TRIAL = "trial"
+
+
+def setting(
+    default: Any = PydanticUndefined, help: str = "", *, scope: Scope = Scope.TRIAL, **bounds: Any
+) -> Any:
+    """A field with its default, one line of help, and pydantic's bounds (`ge`, `le`, `max_length`...)."""
+    return Field(default, description=help, json_schema_extra={"scope": scope.value}, **bounds)
+
+
+class Schema(BaseModel):
+    """Immutable, and strict about its keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    key_noun: ClassVar[str] = "setting"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        if isinstance(data, Mapping):
+            for key in data:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown {cls.key_noun} {key!r}: {suggestion(key, cls.model_fields)}")
+        return data
+
+    @classmethod
+    def parse(cls, data: Any, where: str = "") -> Self:
+        """Validate `data`, or raise an InputError that names the first value at fault."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            cause = _explain(error.errors()[0])
+            raise InputError(f"{where}: {cause}" if where else cause) from None
+
+    def in_scope(self, scope: Scope) -> dict[str, Any]:
+        """The values of the settings that have this scope."""
+        return {
+            name: getattr(self, name)
+            for name, field in type(self).model_fields.items()
+            if field.json_schema_extra == {"scope": scope.value}
+        }
+
+
+def _explain(error: ErrorDetails) -> str:
+    # Members of a union add their type to the location, which means nothing to a user.
+    path = ".".join(str(part) for part in error["loc"] if "[" not in str(part))
+    if error["type"] == "value_error":
+        cause = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        cause = "is required"
+    else:
+        received = repr(error["input"])
+        received = received if len(received) <= 60 else received[:57] + "..."
+        cause = f"{error['msg'].removeprefix('Input ')}, got {received}"
+    return f"{path}: {cause}" if path else cause

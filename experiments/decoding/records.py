@@ -1,0 +1,69 @@
+"""What a generation returns, and how it is watched while it runs."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FinishReason = Literal["eos", "stop", "length", "context"]
+
+
+class Cancelled(Exception):
+    """Raised by a watcher to end a generation."""
+
+
+class Watcher:
+    """Told of a generation's progress, with the clock paused. This one does nothing."""
+
+    def prefilled(self) -> None:
+        """The prompt has been evaluated."""
+
+    def step(self) -> bool:
+        """A step has ended. May raise Cancelled. True asks for a call of `show`."""
+        return False
+
+    def show(self, text: str) -> None:
+        """The whole text so far; with beams, that of the leading one."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """One of the n best results of a beam search."""
+
+    token_ids: list[int]
+    text: str
+    score: float
+    logprob: float
+    finish_reason: FinishReason
+
+
+@dataclass(frozen=True)
+class TreeNode:
+    """A candidate of a beam search. `parent` indexes the list of nodes, and is -1 at the first step."""
+
+    parent: int
+    token: int
+    piece: str
+    score: float
+    """The cumulative score, before any length penalty."""
+    state: Literal["continued", "pruned", "finished", "winner"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Milliseconds on the clock, which covers decoding only."""
+
+    prefill_ms: float
+    step_ms: list[float]
+    """Each step, sampling included. The first one includes the prefill: it is the time to first token."""
+    sampling_ms: float
+
+
+@dataclass(frozen=True)
+class Generation:
+    token_ids: list[int]
+    text: str
+    finish_reason: FinishReason
+    logprobs: list[float]
+    """Of each token, under the model's untouched distribution."""
+    timing: Timing | None
+    beams: list[Hypothesis] = field(default_factory=list)
+    tree: list[TreeNode] = field(default_factory=list)

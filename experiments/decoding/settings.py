@@ -1,0 +1,54 @@
+"""Settings of the token loop and of beam search."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import StringConstraints, field_validator, model_validator
+
+from experiments.sampling.settings import SamplingSettings
+from experiments.schema import setting
+
+
+class DecodingSettings(SamplingSettings):
+    template: Literal["auto", "chat", "raw"] = setting(
+        "auto",
+        "chat wraps the prompt in the model's chat template, raw does not; auto uses one if it exists.",
+    )
+    system: str | None = setting(None, "A system message, for the chat template.", max_length=1_000_000)
+    max_tokens: int = setting(128, "The most tokens to generate.", ge=1, le=1 << 20)
+    min_tokens: int = setting(0, "End tokens are ruled out until this many are generated.", ge=0, le=1 << 20)
+    stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=1000)], ...] = setting(
+        (), "Strings that end the output, and are left out of its text.", max_length=64
+    )
+    ignore_eos: bool = setting(False, "Rule out end tokens, so that outputs run to max_tokens.")
+    beam_width: int = setting(1, "Beams to keep. 1 is plain decoding.", ge=1, le=64)
+    length_penalty: float = setting(
+        1.0, "A finished beam scores its log-probability over length to this power.", ge=-10, le=10
+    )
+    early_stopping: Literal[False, True, "never"] = setting(
+        False, "When beam search ends: true once enough beams finish; false and never wait for better ones."
+    )
+    n_best: int | None = setting(None, "Finished beams to store. Empty: all of them.", ge=1, le=64)
+
+    @field_validator("stop", mode="before")
+    @classmethod
+    def _one_stop_string(cls, value: Any) -> Any:
+        return (value,) if isinstance(value, str) else () if value is None else value
+
+    @field_validator("early_stopping", mode="before")
+    @classmethod
+    def _quoted_early_stopping(cls, value: Any) -> Any:
+        return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _decoding_is_coherent(self) -> Self:
+        if self.beam_width > 1:
+            self.check_beams()
+        if self.min_tokens > self.max_tokens:
+            raise ValueError(f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})")
+        if self.system is not None and self.template == "raw":
+            raise ValueError("system needs a chat template, and template is raw")
+        return self
+
+    def may_end(self, generated: int) -> bool:
+        """Whether an end token may follow this many generated tokens."""
+        return not self.ignore_eos and generated >= self.min_tokens

@@ -9,8 +9,8 @@ from experiments.schema import Schema, Scope, setting
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 Quant = Literal[
-    "q8_0", "f32", "f16", "bf16", "q6_k", "q5_k_m", "q5_k_s", "q5_1", "q5_0", "q4_k_m", "q4_k_s", "q4_1", "q4_0",
-    "q3_k_m", "q2_k",
+    "q8_0", "f32", "f16", "bf16", "q6_k", "q5_k_m", "q5_k_s", "q5_1", "q5_0", "q4_k_m", "q4_k_s",
+    "q4_1", "q4_0", "q3_k_m", "q2_k",
 ]  # fmt: skip
 QUANTS: tuple[str, ...] = get_args(Quant)
 

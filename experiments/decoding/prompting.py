@@ -1,0 +1,54 @@
+"""From messages to prompt tokens, and how much room a sequence gets."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from experiments.decoding.settings import DecodingSettings
+from experiments.errors import InputError
+
+if TYPE_CHECKING:
+    from experiments.engine.model import Model
+
+Messages = Sequence[Mapping[str, str]]
+
+
+def uses_chat(model: "Model", settings: DecodingSettings) -> bool:
+    return settings.template == "chat" or (settings.template == "auto" and model.chat_template is not None)
+
+
+def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages) -> list[int]:
+    """Tokenise a conversation. Without a chat template its messages are joined by line breaks."""
+    if uses_chat(model, settings):
+        if settings.system is not None and messages[0]["role"] != "system":
+            messages = [{"role": "system", "content": settings.system}, *messages]
+        tokens = model.tokenize_chat(messages)
+    elif settings.system is not None:
+        raise InputError("system needs a chat template, and this model has none")
+    else:
+        tokens = model.tokenize("\n".join(message["content"] for message in messages))
+    if not tokens:
+        raise InputError("the prompt is empty once it is tokenised")
+    return tokens
+
+
+def fit(
+    model: "Model", settings: DecodingSettings, messages: Messages, limit: int, may_forget: bool
+) -> tuple[list[int], int]:
+    """The prompt's tokens, and how many exchanges were dropped to make it fit in `limit` tokens.
+
+    A scripted conversation forgets its oldest exchanges, whole, until a full reply has room. Its system
+    message and its newest turn always stay. Any other prompt is never cut.
+    """
+    kept = [message for message in messages[:1] if message["role"] == "system"]
+    rest = messages[len(kept) :]
+    tokens = prompt_tokens(model, settings, messages)
+    dropped = 0
+    while may_forget and len(tokens) + settings.max_tokens > limit and len(rest) > 2 * dropped + 2:
+        dropped += 1
+        tokens = prompt_tokens(model, settings, [*kept, *rest[2 * dropped :]])
+    if len(tokens) >= limit:
+        raise InputError(
+            f"the prompt has {len(tokens):,} tokens and the context holds {limit:,}: "
+            "shorten the prompt or raise context"
+        )
+    return tokens, dropped

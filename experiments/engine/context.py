@@ -1,0 +1,143 @@
+"""A llama.cpp context: the KV cache and the forward pass."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, Self
+
+import llama_cpp
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from experiments.engine import library
+from experiments.engine.context_params import BATCH, make_params
+from experiments.engine.model import Model
+from experiments.engine.settings import ContextSettings
+from experiments.errors import InputError, TrialError
+
+Logits = NDArray[np.float32]
+
+
+class Hook(Protocol):
+    callback: Any
+
+    def raise_pending(self) -> None: ...
+
+
+class Context:
+    """Not thread-safe. Returned logits view llama.cpp's buffer, and hold until the next forward pass."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: ContextSettings | None = None,
+        *,
+        cells: int,
+        sequences: int = 1,
+        threads: int = 1,
+        hook: Hook | None = None,
+    ) -> None:
+        params = make_params(model, settings or ContextSettings(), cells, sequences, threads)
+        if hook is not None:
+            params.cb_eval = hook.callback
+        library.forget_complaints()
+        self.pointer = llama_cpp.llama_init_from_model(model.pointer, params)
+        if not self.pointer:
+            raise InputError(f"cannot make a context of {cells:,} tokens: {library.complaint()}")
+        self.model = model
+        self.sequences = sequences
+        self.cells: int = llama_cpp.llama_n_ctx(self.pointer)
+        self.batch_size: int = min(llama_cpp.llama_n_batch(self.pointer), BATCH)
+        self.between_batches: Callable[[], object] | None = None
+        """Called between the batches of a long prompt, so that it can be cancelled."""
+        self._hook = hook
+        self._memory = llama_cpp.llama_get_memory(self.pointer)
+        self._make_batch()
+
+    def _make_batch(self) -> None:
+        self._tokens, self._positions, self._sequences = np.zeros((3, BATCH), np.int32)
+        self._wanted = np.zeros(BATCH, np.int8)
+        self._counts = np.ones(BATCH, np.int32)
+        self._addresses = (self._sequences.ctypes.data + 4 * np.arange(BATCH)).astype(np.uintp)
+        ints = ctypes.POINTER(ctypes.c_int32)
+        self._batch = llama_cpp.llama_batch(
+            token=self._tokens.ctypes.data_as(ints),
+            pos=self._positions.ctypes.data_as(ints),
+            n_seq_id=self._counts.ctypes.data_as(ints),
+            seq_id=self._addresses.ctypes.data_as(ctypes.POINTER(ints)),
+            logits=self._wanted.ctypes.data_as(ctypes.POINTER(ctypes.c_int8)),
+        )
+
+    def prefill(self, tokens: Sequence[int], sequence: int = 0, start: int = 0) -> Logits:
+        """Evaluate a prompt of any length, and return the logits that follow it."""
+        for offset in range(0, len(tokens), self.batch_size):
+            if offset and self.between_batches:
+                self.between_batches()
+            part = tokens[offset : offset + self.batch_size]
+            self._wanted[:] = 0
+            self._wanted[len(part) - 1] = 1
+            self._forward(part, np.arange(len(part)) + start + offset, sequence)
+        return self._logits(1)[0]
+
+    def decode(
+        self,
+        tokens: Sequence[int],
+        positions: ArrayLike,
+        sequences: ArrayLike,
+        wanted: Sequence[bool] | None = None,
+    ) -> Logits:
+        """One forward pass. Returns a row of logits for each token, or for each that is `wanted`."""
+        self._wanted[: len(tokens)] = 1 if wanted is None else wanted
+        self._forward(tokens, positions, sequences)
+        return self._logits(len(tokens) if wanted is None else sum(wanted))
+
+    def _forward(self, tokens: Sequence[int], positions: ArrayLike, sequences: ArrayLike) -> None:
+        count = self._batch.n_tokens = len(tokens)
+        if not 0 < count <= self.batch_size:
+            raise TrialError(f"a batch holds 1 to {self.batch_size} tokens, got {count}")
+        self._tokens[:count] = tokens
+        self._positions[:count] = positions
+        self._sequences[:count] = sequences
+        library.forget_complaints()
+        status = llama_cpp.llama_decode(self.pointer, self._batch)
+        if self._hook is not None:
+            self._hook.raise_pending()
+        if status == 1:
+            raise TrialError(f"the KV cache of {self.cells:,} tokens is full")
+        if status != 0:
+            raise TrialError(f"the forward pass failed: {library.complaint()}")
+
+    def _logits(self, rows: int) -> Logits:
+        if rows == 0:
+            return np.empty((0, self.model.n_vocab), np.float32)
+        address = ctypes.addressof(llama_cpp.llama_get_logits(self.pointer).contents)
+        buffer = (ctypes.c_float * (rows * self.model.n_vocab)).from_address(address)
+        return np.frombuffer(buffer, np.float32).reshape(rows, -1)
+
+    def fork(self, source: int, target: int) -> None:
+        """Make `target` share the cells of `source`, in place of its own. No data is copied."""
+        self.drop(target)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+
+    def drop(self, sequence: int) -> None:
+        llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
+
+    def clear(self) -> None:
+        llama_cpp.llama_memory_clear(self._memory, True)
+
+    def set_threads(self, threads: int) -> None:
+        llama_cpp.llama_set_n_threads(self.pointer, threads, threads)
+
+    def state_bytes(self) -> int:
+        """The size of the cells in use, as llama.cpp would save them."""
+        return llama_cpp.llama_state_get_size(self.pointer)
+
+    def close(self) -> None:
+        if self.pointer:
+            llama_cpp.llama_free(self.pointer)
+            self.pointer = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,87 @@
+"""From settings to llama.cpp's context parameters, refusing those that it would ignore."""
+
+import llama_cpp
+import psutil
+
+from experiments.engine.model import Model
+from experiments.engine.settings import ContextSettings
+from experiments.errors import InputError
+
+BATCH = 512
+"""Tokens in one forward pass. Fixed, since the split of a prompt changes rounding."""
+
+# ggml's number for each cache type, and the bytes that it takes for one value.
+_KV_TYPES = {"f32": (0, 4.0), "f16": (1, 2.0), "bf16": (30, 2.0), "q8_0": (8, 34 / 32), "q4_0": (2, 18 / 32)}
+_SCALINGS = {"none": 0, "linear": 1, "yarn": 2}
+_ROPE_NUMBERS = (
+    "rope_freq_base",
+    "rope_freq_scale",
+    "yarn_ext_factor",
+    "yarn_attn_factor",
+    "yarn_beta_fast",
+    "yarn_beta_slow",
+    "yarn_orig_ctx",
+)
+
+
+def kv_type(model: Model, settings: ContextSettings) -> str:
+    return settings.kv_type or ("f32" if model.is_f32 else "f16")
+
+
+def make_params(
+    model: Model, settings: ContextSettings, cells: int, sequences: int, threads: int
+) -> llama_cpp.llama_context_params:
+    type_number, value_bytes = _KV_TYPES[kv_type(model, settings)]
+    _refuse_ignored_rope(model, settings)
+    _refuse_beyond_memory(model, cells, sequences, value_bytes)
+
+    params = llama_cpp.llama_context_default_params()
+    params.n_ctx = max(cells, sequences)
+    params.n_batch = params.n_ubatch = BATCH
+    params.n_seq_max = sequences
+    params.n_threads = params.n_threads_batch = threads
+    # One pool of cells: forks share them, and results do not depend on the thread count.
+    params.kv_unified = True
+    params.no_perf = True
+    params.type_k = params.type_v = type_number
+    params.flash_attn_type = int(settings.flash_attention)
+    # A GPU build would otherwise move large batches to the GPU even with no layers there.
+    params.op_offload = params.offload_kqv = model.offloaded
+    # Always explicit: llama.cpp's default is a figure that an earlier YaRN context may have rewritten.
+    params.yarn_orig_ctx = int(
+        model.metadata(f"{model.architecture}.rope.scaling.original_context_length") or model.n_ctx_train
+    )
+    if settings.rope_scaling is not None:
+        params.rope_scaling_type = _SCALINGS[settings.rope_scaling]
+    for name in _ROPE_NUMBERS:
+        if (value := getattr(settings, name)) is not None:
+            setattr(params, name, value)
+    return params
+
+
+def _refuse_ignored_rope(model: Model, settings: ContextSettings) -> None:
+    given = [name for name in ("rope_scaling", *_ROPE_NUMBERS) if getattr(settings, name) is not None]
+    if given and model.rope_type == llama_cpp.LLAMA_ROPE_TYPE_NONE:
+        raise InputError(f"{given[0]} cannot act: this model ({model.architecture}) has no RoPE")
+    scaling = settings.rope_scaling or model.metadata(f"{model.architecture}.rope.scaling.type") or "linear"
+    if scaling == "none" and settings.rope_freq_scale not in (None, 1):
+        raise InputError("rope_freq_scale cannot act without scaling: set rope_scaling to linear or yarn")
+    yarn = scaling == "yarn" if settings.yarn_ext_factor is None else settings.yarn_ext_factor != 0
+    if yarn and "yarn_attn_factor" in given:
+        raise InputError("llama.cpp ignores yarn_attn_factor under YaRN, unless yarn_ext_factor is 0")
+    for name in ("yarn_beta_fast", "yarn_beta_slow", "yarn_orig_ctx"):
+        if name in given and not yarn:
+            raise InputError(f"{name} cannot act without YaRN: set rope_scaling to yarn")
+
+
+def _refuse_beyond_memory(model: Model, cells: int, sequences: int, value_bytes: float) -> None:
+    """The cache is written when it is made, so asking for too much would wake the kernel's OOM killer."""
+    if model.offloaded:
+        return
+    needed = cells * model.kv_values_per_cell() * value_bytes + sequences * model.n_vocab * 4
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise InputError(
+            f"a KV cache of {cells:,} tokens needs {needed / 2**30:.1f} GiB, and {available / 2**30:.1f} GiB is "
+            "free: lower context, max_tokens or beam_width"
+        )

@@ -1,0 +1,134 @@
+"""A loaded model: its weights, its tokenizer and its chat template."""
+
+import ctypes
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import llama_cpp
+
+from experiments.engine import chat_template, library
+from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError
+
+
+class Model:
+    def __init__(self, path: Path | str, settings: ModelSettings | None = None) -> None:
+        settings = settings or ModelSettings()
+        library.start()
+        if settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
+            raise InputError(
+                f"gpu_layers is {settings.gpu_layers}, but this build of llama.cpp finds no GPU: see docs/install.md"
+            )
+        params = llama_cpp.llama_model_default_params()
+        params.n_gpu_layers = settings.gpu_layers
+        params.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if settings.mmap else llama_cpp.LLAMA_LOAD_MODE_NONE
+        library.forget_complaints()
+        self.path = Path(path)
+        self.offloaded = settings.gpu_layers != 0
+        self.pointer = llama_cpp.llama_model_load_from_file(os.fsencode(path), params)
+        if not self.pointer:
+            raise InputError(f"cannot load the model {path}: {library.complaint()}")
+
+        self.vocab = llama_cpp.llama_model_get_vocab(self.pointer)
+        self.architecture = self.metadata("general.architecture") or "unknown"
+        self._refuse_unless_text_generator()
+        self.n_vocab: int = llama_cpp.llama_vocab_n_tokens(self.vocab)
+        # Read once: making a YaRN context rewrites the model's own figure.
+        self.n_ctx_train: int = llama_cpp.llama_model_n_ctx_train(self.pointer)
+        self.rope_type: int = llama_cpp.llama_model_rope_type(self.pointer)
+        self.is_f32: bool = llama_cpp.llama_model_ftype(self.pointer) == llama_cpp.LLAMA_FTYPE_ALL_F32
+        self.can_fork = not (
+            llama_cpp.llama_model_is_recurrent(self.pointer) or llama_cpp.llama_model_is_hybrid(self.pointer)
+        )
+        self.end_tokens = frozenset(
+            token for token in range(self.n_vocab) if llama_cpp.llama_vocab_is_eog(self.vocab, token)
+        )
+        self.chat_template = self.metadata("tokenizer.chat_template")
+        self._pieces: dict[tuple[int, bool], bytes] = {}
+
+    def _refuse_unless_text_generator(self) -> None:
+        if (
+            llama_cpp.llama_vocab_type(self.vocab) == llama_cpp.LLAMA_VOCAB_TYPE_NONE
+            or llama_cpp.llama_model_has_encoder(self.pointer)
+            or llama_cpp.llama_model_is_diffusion(self.pointer)
+            or self.metadata(f"{self.architecture}.attention.causal") == "false"
+        ):
+            self.close()
+            raise InputError(f"{self.path} ({self.architecture}) is not a decoder-only text model")
+
+    def metadata(self, key: str) -> str | None:
+        """A scalar from the GGUF header, as text."""
+        size = llama_cpp.llama_model_meta_val_str(self.pointer, key.encode(), None, 0)
+        if size < 0:
+            return None
+        buffer = ctypes.create_string_buffer(size + 1)
+        llama_cpp.llama_model_meta_val_str(self.pointer, key.encode(), buffer, size + 1)
+        return buffer.value.decode(errors="replace")
+
+    def kv_values_per_cell(self) -> int:
+        """The numbers that the KV cache holds for one token."""
+        heads = max(llama_cpp.llama_model_n_head(self.pointer), 1)
+        default = llama_cpp.llama_model_n_embd(self.pointer) // heads
+        sizes = (self.metadata(f"{self.architecture}.attention.{part}_length") for part in ("key", "value"))
+        per_head = sum(int(size or default) for size in sizes)
+        return (
+            llama_cpp.llama_model_n_layer(self.pointer)
+            * llama_cpp.llama_model_n_head_kv(self.pointer)
+            * per_head
+        )
+
+    def tokenize(self, text: str, add_special: bool = True, parse_special: bool = True) -> list[int]:
+        data = text.encode()
+        room = len(data) + 8
+        while True:
+            tokens = (llama_cpp.llama_token * room)()
+            count = llama_cpp.llama_tokenize(
+                self.vocab, data, len(data), tokens, room, add_special, parse_special
+            )
+            if count >= 0:
+                return tokens[:count]
+            room = -count
+
+    def piece(self, token: int, special: bool = False) -> bytes:
+        """The bytes of one token. Control tokens are empty unless `special`."""
+        known = self._pieces.get((token, special))
+        if known is None:
+            if not 0 <= token < self.n_vocab:
+                raise InputError(f"token {token} is outside the model's vocabulary of {self.n_vocab}")
+            size = -llama_cpp.llama_token_to_piece(self.vocab, token, None, 0, 0, special)
+            buffer = ctypes.create_string_buffer(size + 1)
+            llama_cpp.llama_token_to_piece(self.vocab, token, buffer, size, 0, special)
+            known = self._pieces[token, special] = buffer.raw[:size]
+        return known
+
+    def render_chat(self, messages: Sequence[Mapping[str, str]]) -> str:
+        if self.chat_template is None:
+            raise InputError("this model has no chat template: use template: raw")
+        bos, eos = (
+            self.piece(token, special=True).decode(errors="replace") if token >= 0 else ""
+            for token in (llama_cpp.llama_vocab_bos(self.vocab), llama_cpp.llama_vocab_eos(self.vocab))
+        )
+        return chat_template.render(self.chat_template, messages, bos, eos)
+
+    def tokenize_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
+        """Converters often drop BOS from a template and leave it to the tokenizer: exactly one results."""
+        tokens = self.tokenize(self.render_chat(messages), add_special=False)
+        bos = llama_cpp.llama_vocab_bos(self.vocab)
+        return (
+            [bos, *tokens]
+            if llama_cpp.llama_vocab_get_add_bos(self.vocab) and tokens[:1] != [bos]
+            else tokens
+        )
+
+    def close(self) -> None:
+        if self.pointer:
+            llama_cpp.llama_model_free(self.pointer)
+            self.pointer = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

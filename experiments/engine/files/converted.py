@@ -1,0 +1,77 @@
+"""The cache of converted checkpoints."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+
+from experiments import paths
+from experiments.engine.files.store import Progress, file_sha256, recall, remember, short_hash
+from experiments.errors import InputError, one_line
+
+FORMAT = 1
+"""Raise this when the converter's output changes, so that older files are made again."""
+
+
+def cached_conversion(
+    name: str, commit: str | None, version: str, quant: str, write: Callable[[Path], None], progress: Progress
+) -> tuple[Path, str]:
+    """The path and SHA-256 of a conversion, which `write` makes unless a sound one is cached.
+
+    A folder keeps one file for each type, replaced when its `version` changes. Each commit has its own.
+    """
+    label = re.sub(r"[^\w.-]", "_", Path(name).name, flags=re.ASCII)[:64]
+    target = paths.cache() / "models" / f"{label}-{short_hash(f'{name}@{commit}')}.{quant}.gguf"
+
+    def record(sha256: str) -> dict[str, object]:
+        return {"format": FORMAT, "version": version, "sha256": sha256}
+
+    def sound_sha256() -> str | None:
+        made = recall("conversions", target.name)
+        if made != record(made.get("sha256", "")) or not target.is_file():
+            return None
+        return made["sha256"] if file_sha256(target, progress) == made["sha256"] else None
+
+    if sha256 := sound_sha256():
+        return target, sha256
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with _acquire(
+            target.with_suffix(".lock"), f"Waiting for another process to convert {name}", progress
+        ):
+            if not (sha256 := sound_sha256()):
+                _write_atomically(target, write)
+                sha256 = file_sha256(target, progress)
+                remember("conversions", target.name, record(sha256))
+    except OSError as error:
+        raise InputError(
+            f"cannot convert {name} into {target.parent} (WORKBENCH_CACHE): {one_line(error)}"
+        ) from None
+    return target, sha256
+
+
+def _acquire(path: Path, message: str, progress: Progress) -> filelock.AcquireReturnProxy:
+    """The OS frees this lock when its holder dies, so a killed conversion blocks nobody."""
+    lock = filelock.FileLock(path)
+    while True:
+        try:
+            return lock.acquire(timeout=0.2)
+        except filelock.Timeout:
+            progress(message, None)
+
+
+def _write_atomically(target: Path, write: Callable[[Path], None]) -> None:
+    scratch = target.with_suffix(".partial")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        draft = scratch / target.name
+        write(draft)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,120 @@
+"""A GGUF file, whole or split into parts, checked before llama.cpp maps it."""
+
+import ctypes
+import functools
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from experiments.errors import InputError
+
+_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_UINT16, _UINT32 = 2, 4
+
+
+class _Header(NamedTuple):
+    file_type: int | None
+    parts: int
+    bytes_by_type: Counter[str]
+
+
+class _InitParams(ctypes.Structure):
+    _fields_ = (("no_alloc", ctypes.c_bool), ("context", ctypes.c_void_p))
+
+
+def part_names(name: str) -> list[str]:
+    """All the files of the model that this file belongs to, in order."""
+    match = _PART.fullmatch(name)
+    if not match or not int(match[2]):
+        return [name]
+    return [f"{match[1]}-{part:05}-of-{match[2]}.gguf" for part in range(1, int(match[2]) + 1)]
+
+
+def check_parts(parts: list[Path]) -> str:
+    """Refuse a model that is incomplete or is no GGUF, and otherwise name its quantisation."""
+    import gguf
+
+    for part in parts:
+        if not part.is_file():
+            cause = "is not a regular file" if part.exists() else "is missing"
+            raise InputError(f"the model file {part} {cause}")
+    headers = [_read_header(part) for part in parts]
+    if headers[0].parts != len(parts):
+        raise InputError(
+            f"{parts[0]} belongs to a model of {headers[0].parts} parts, "
+            f"whose names must end as in -00001-of-{headers[0].parts:05}.gguf"
+        )
+    names = {kind.value: kind.name for kind in gguf.LlamaFileType if kind.name != "GUESSED"}
+    if headers[0].file_type in names:
+        return str(names[headers[0].file_type].split("_", 1)[1].lower())
+    bytes_by_type = sum((header.bytes_by_type for header in headers), Counter[str]())
+    if not bytes_by_type:
+        raise InputError(f"{parts[0]} holds no weights")
+    return bytes_by_type.most_common(1)[0][0]
+
+
+def _read_header(path: Path) -> _Header:
+    # ggml's reader takes milliseconds where the gguf package's takes seconds.
+    from experiments.engine import library
+
+    def damaged(cause: str) -> InputError:
+        return InputError(f"{path.name} is damaged ({cause}): delete {path.resolve()} and fetch it again")
+
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise InputError(f"{path} is not a GGUF file. For a safetensors checkpoint, name its folder")
+    library.start()
+    library.forget_complaints()
+    ggml = _ggml()
+    header = ggml.gguf_init_from_file(os.fsencode(path), _InitParams(no_alloc=True))
+    if not header:
+        raise damaged(library.complaint())
+
+    def number(key: bytes, kind: int, get: Any) -> int | None:
+        index = ggml.gguf_find_key(header, key)
+        # Asking ggml for a value of another type aborts the process.
+        return get(header, index) if index >= 0 and ggml.gguf_get_kv_type(header, index) == kind else None
+
+    try:
+        bytes_by_type: Counter[str] = Counter()
+        needed_bytes = 0
+        for index in range(ggml.gguf_get_n_tensors(header)):
+            size_bytes = ggml.gguf_get_tensor_size(header, index)
+            kind = ggml.ggml_type_name(ggml.gguf_get_tensor_type(header, index))
+            bytes_by_type[kind.decode().lower()] += size_bytes
+            start = ggml.gguf_get_data_offset(header) + ggml.gguf_get_tensor_offset(header, index)
+            needed_bytes = max(needed_bytes, start + size_bytes)
+        if path.stat().st_size < needed_bytes:
+            raise damaged(f"it is cut short: {path.stat().st_size:,} of {needed_bytes:,} bytes")
+        file_type = number(b"general.file_type", _UINT32, ggml.gguf_get_val_u32)
+        return _Header(file_type, number(b"split.count", _UINT16, ggml.gguf_get_val_u16) or 1, bytes_by_type)
+    finally:
+        ggml.gguf_free(header)
+
+
+@functools.cache
+def _ggml() -> ctypes.CDLL:
+    import llama_cpp
+
+    ggml = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
+    header, index, size = ctypes.c_void_p, ctypes.c_int64, ctypes.c_size_t
+    signatures: dict[str, tuple[Any, ...]] = {
+        "gguf_init_from_file": (header, ctypes.c_char_p, _InitParams),
+        "gguf_free": (None, header),
+        "gguf_find_key": (index, header, ctypes.c_char_p),
+        "gguf_get_kv_type": (ctypes.c_int, header, index),
+        "gguf_get_val_u16": (ctypes.c_uint16, header, index),
+        "gguf_get_val_u32": (ctypes.c_uint32, header, index),
+        "gguf_get_data_offset": (size, header),
+        "gguf_get_n_tensors": (index, header),
+        "gguf_get_tensor_offset": (size, header, index),
+        "gguf_get_tensor_size": (size, header, index),
+        "gguf_get_tensor_type": (ctypes.c_int, header, index),
+        "ggml_type_name": (ctypes.c_char_p, ctypes.c_int),
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(ggml, name)
+        function.restype, function.argtypes = result, arguments
+    return ggml

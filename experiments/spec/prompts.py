@@ -11,6 +11,7 @@ import regex
 from pydantic import field_validator, model_validator
 
 from experiments import limits
+from experiments.analysis.checks import parse_number
 from experiments.errors import InputError
 from experiments.schema import Schema, setting
 
@@ -115,6 +116,8 @@ class Prompt(Schema):
                 raise ValueError(f"the check {self.check!r} needs an expected answer")
             return self
         _refuse_broken_text(self.expected, "the expected answer")
+        if self.check == "number" and parse_number(self.expected) is None:
+            raise ValueError(f"the check 'number' expects a number such as 3.5, got {self.expected[:60]!r}")
         if self.check == "regex":
             try:
                 regex.compile(self.expected)

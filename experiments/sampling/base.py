@@ -1,0 +1,201 @@
+"""What a sampler or a top-k implementation subclasses. Defining the subclass registers it."""
+
+import copy
+import importlib
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from experiments.errors import InputError, TrialError
+from experiments.plugins import Registry
+from experiments.sampling.candidates import Candidates, Ids, Logits, Positions
+from experiments.sampling.history import History
+from experiments.sampling.stage import Setup, Stage
+from experiments.schema import Schema
+
+T = TypeVar("T")
+
+_PACKAGE = "experiments.sampling."
+_BUILT_IN_MODULES = ("top_k", "truncation", "reshaping", "repetition", "dry", "constraints", "selectors")
+
+
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith(_PACKAGE)
+
+
+class _Registry(Registry[T]):
+    """The built-ins subclass what this module defines, so they are imported on first use."""
+
+    def add(self, name: str, cls: type[T]) -> None:
+        if not is_built_in(cls):
+            self._import_built_ins()
+        # A dot or a bracket would be taken apart in a sweep's path.
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+            raise InputError(
+                f"a {self.noun} name is a letter, then letters, digits or underscores, not {name!r}"
+            )
+        super().add(name, cls)
+
+    def get(self, name: object) -> type[T]:
+        if not isinstance(name, str) or name not in self._classes:
+            self._import_built_ins()
+        return super().get(name)
+
+    def all(self) -> dict[str, type[T]]:
+        self._import_built_ins()
+        return dict(sorted(super().all().items()))
+
+    def _import_built_ins(self) -> None:
+        for module in _BUILT_IN_MODULES:
+            importlib.import_module(_PACKAGE + module)
+
+
+SAMPLERS: Registry["Sampler"] = _Registry("sampler")
+TOP_KS: Registry["TopK"] = _Registry("top-k implementation")
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+
+
+class Step:
+    """What a sampler may know besides the candidates. Each beam has its own."""
+
+    def __init__(self, setup: Setup, history: History, memory: dict[str, Any], sampler: "Sampler") -> None:
+        self._setup, self._history, self._sampler = setup, history, sampler
+        self._rng: np.random.Generator | None = None
+        self.memory = memory
+        """Kept from step to step, and copied when a beam forks."""
+
+    def tokens(self, include_prompt: bool = True) -> Ids:
+        """The sequence so far."""
+        return self._history.tokens(include_prompt)
+
+    def piece(self, token: int) -> bytes:
+        """The text of a token."""
+        if not 0 <= token < self._setup.model.n_vocab:
+            raise TrialError(f"there is no token {token}")
+        return self._setup.model.piece(int(token), special=True)
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Random numbers that depend only on the trial's seed, the stage and the position."""
+        if not self._sampler.is_random:
+            raise TrialError("a sampler that uses step.rng must declare is_random = True")
+        if self._rng is None:
+            stream = [self._setup.seed, len(self.tokens()), *self._sampler.type.encode()]
+            self._rng = np.random.default_rng(stream)
+        return self._rng
+
+
+class Sampler(Schema):
+    """One stage of a chain: its parameters as fields, and `apply`. Its docstring's first line is its help."""
+
+    type: ClassVar[str]
+    """Its name in a chain. By default the class's name in snake case; a leading underscore hides the class."""
+    is_selector: ClassVar[bool] = False
+    """It ends a chain, and returns exactly one candidate."""
+    is_random: ClassVar[bool] = False
+    """Its result depends on the seed."""
+    key_noun: ClassVar[str] = "parameter"
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "type" in cls.model_fields:
+            raise InputError(
+                f'{cls.__name__}: write type = "name" with no annotation, as it is not a parameter'
+            )
+        if "type" not in vars(cls):
+            if cls.__name__.startswith("_"):
+                return
+            cls.type = _snake_case(cls.__name__)
+        SAMPLERS.add(cls.type, cls)
+
+    def apply(self, candidates: Candidates, step: Step) -> Candidates:
+        """The candidates that remain, with their new logits. Every logit given is finite."""
+        raise TrialError("it does not define apply(self, candidates, step)")
+
+    def start(self, setup: Setup) -> Stage:
+        """The state of this sampler for one sequence. Samplers that libllama runs override it."""
+        return _PythonStage(self, setup)
+
+    @property
+    def leaves_one(self) -> bool:
+        """Whether only the best candidate can survive it."""
+        return False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_type_is_no_parameter(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and data.get("type") == cls.type:
+            return {key: value for key, value in data.items() if key != "type"}
+        return data
+
+    @model_serializer(mode="wrap")
+    def _dump_with_type(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {"type": self.type} | dump(self)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+
+class TopK:
+    """One way to find the k largest logits, for the `impl` of `top_k` and for `workbench bench topk`."""
+
+    name: ClassVar[str]
+    """By default the class's name in snake case; a leading underscore hides the class."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            if cls.__name__.startswith("_"):
+                return
+            cls.name = _snake_case(cls.__name__)
+        TOP_KS.add(cls.name, cls)
+
+    def select(self, logits: Logits, k: int) -> Positions:
+        """The positions of the k largest logits, largest first. `logits` is read-only, and 1 <= k <= its size."""
+        raise TrialError("it does not define select(self, logits, k)")
+
+
+class _PythonStage(Stage):
+    """Runs `Sampler.apply`, and holds its result to the contract before libllama can see it."""
+
+    def __init__(self, sampler: Sampler, setup: Setup) -> None:
+        self._sampler, self._setup = sampler, setup
+        self._memory: dict[str, Any] = {}
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        given = candidates.above(-np.inf)
+        ids, is_whole = given.ids.view(), given.is_whole
+        ids.flags.writeable = False
+        step = Step(self._setup, history, self._memory, self._sampler)
+        result = self._sampler.apply(Candidates(ids, given.logits, is_whole=is_whole), step)
+        if not isinstance(result, Candidates):
+            returned = "nothing" if result is None else f"a {type(result).__name__}"
+            raise TrialError(f"it returned {returned}, where Candidates were expected")
+        kept, logits = np.asarray(result.ids), np.require(result.logits, np.float32, "W")
+        if kept.ndim != 1 or kept.shape != logits.shape:
+            raise TrialError(f"it returned ids of shape {kept.shape} with logits of shape {logits.shape}")
+        if self._sampler.is_selector and len(kept) != 1:
+            raise TrialError(f"a selector returns one candidate, and it returned {len(kept)}")
+        if kept is ids:
+            return Candidates(given.ids, logits, is_whole=is_whole)
+        if len(kept) and not self._is_subset(kept, ids, is_whole):
+            raise TrialError("it returned a token twice, or one that was not among its candidates")
+        return Candidates(kept.astype(np.int32, copy=False), logits)
+
+    def _is_subset(self, kept: Ids, given: Ids, is_whole: bool) -> bool:
+        n_vocab = self._setup.model.n_vocab
+        if kept.dtype.kind not in "iu" or kept.min() < 0 or kept.max() >= n_vocab:
+            return False
+        marked = np.zeros(n_vocab, bool)
+        marked[kept] = True
+        return np.count_nonzero(marked if is_whole else marked[given]) == len(kept)
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._memory = copy.deepcopy(self._memory) if self._memory else {}
+        return twin

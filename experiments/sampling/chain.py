@@ -1,0 +1,157 @@
+"""A sampler chain at work on one sequence."""
+
+import copy
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from experiments.engine.native_samplers import TokenArray
+from experiments.errors import InputError, TrialError, WorkbenchError, one_line
+from experiments.sampling.base import Sampler, is_built_in
+from experiments.sampling.candidates import Candidates, Logits, NoCandidates, all_ids
+from experiments.sampling.history import History
+from experiments.sampling.selectors import Greedy
+from experiments.sampling.stage import Setup, Stage
+from experiments.sampling.trace import StageTrace, Tracer
+
+if TYPE_CHECKING:
+    from experiments.engine.model import Model
+
+RANDOM_SEED = 0xFFFFFFFF
+"""libllama takes this to mean "draw a seed", so seeds are reduced below it."""
+
+
+class Chain:
+    """Turns logits into a token. A chain and its forks share buffers, so they belong to one thread."""
+
+    def __init__(
+        self, samplers: Sequence[Sampler], model: "Model", prompt_tokens: Sequence[int], seed: int, context_size: int
+    ) -> None:  # fmt: skip
+        self._samplers = tuple(samplers)
+        self._model = model
+        self._ids = all_ids(model.n_vocab)
+        self._history = History(prompt_tokens)
+        self.is_plain = len(samplers) == 1
+        """There is a selector and no filter."""
+        self._is_argmax = self.is_plain and type(samplers[0]) is Greedy
+        setup = Setup(
+            model, self._history, seed, context_size, TokenArray(model.n_vocab), TokenArray(model.n_vocab)
+        )
+        self._stages: list[Stage] = []
+        earlier: Counter[str] = Counter()
+        for sampler in samplers:
+            # Every stage gets the trial's seed, as in llama.cpp, but a second XTC must not echo the first.
+            own_seed = (seed + earlier[sampler.type] * 0x9E3779B9) % RANDOM_SEED
+            earlier[sampler.type] += 1
+            try:
+                self._stages.append(sampler.start(dataclasses.replace(setup, seed=own_seed)))
+            except (Exception, SystemExit) as error:
+                raise _blame(sampler, error) from error
+
+    def pick(self, logits: Logits) -> int:
+        """Choose a token. `logits` is left as it is, and the token is not accepted yet."""
+        if self._is_argmax:
+            token = int(logits.argmax())
+            _check_best(logits[token], None)
+            return token
+        candidates = self._begin(logits)
+        for index in range(len(self._stages)):
+            candidates = self._run(index, candidates)
+        return int(candidates.ids[0])
+
+    def filter(self, scores: Logits) -> Candidates:
+        """What every stage but the selector leaves of `scores`. It is the caller's to keep, and may hold -inf."""
+        candidates = self._begin(scores)
+        for index in range(len(self._stages) - 1):
+            candidates = self._run(index, candidates)
+        ids = self._ids if candidates.is_whole else candidates.ids.copy()
+        logits = candidates.logits if candidates.logits.flags.owndata else candidates.logits.copy()
+        return dataclasses.replace(candidates, ids=ids, logits=logits)
+
+    def trace(self, logits: Logits) -> tuple[int, list[StageTrace]]:
+        """As `pick`, and also what each stage did."""
+        candidates, traces = self._trace(logits, len(self._stages))
+        return int(candidates.ids[0]), traces
+
+    def trace_filters(self, scores: Logits) -> list[StageTrace]:
+        """What each stage of `filter` does."""
+        return self._trace(scores, len(self._stages) - 1)[1]
+
+    def accept(self, token: int) -> None:
+        """Add a token to the sequence."""
+        if not 0 <= token < len(self._ids):
+            raise TrialError(f"token {token} is outside the model's vocabulary of {len(self._ids):,}")
+        for stage in self._stages:
+            stage.accept(token)
+        self._history.append(token)
+
+    def fork(self) -> "Chain":
+        """An independent chain with the same history and the same random state."""
+        twin = copy.copy(self)
+        twin._history = self._history.fork()
+        twin._stages = []
+        for sampler, stage in zip(self._samplers, self._stages, strict=True):
+            try:
+                twin._stages.append(stage.fork())
+            except Exception as error:
+                raise _blame(sampler, error) from error
+        return twin
+
+    def close(self) -> None:
+        """Let go of libllama's samplers. Each is freed with the last fork that uses it."""
+        self._stages.clear()
+
+    def _begin(self, logits: Logits) -> Candidates:
+        own = logits.astype(np.float32)
+        _check_best(own[own.argmax()], None)
+        return Candidates(self._ids, own, False, True)
+
+    def _run(self, index: int, candidates: Candidates) -> Candidates:
+        """Run one stage. libllama aborts on an empty or NaN distribution, so none gets past here."""
+        stage = self._stages[index]
+        try:
+            result = stage.apply(candidates, self._history)
+        except (Exception, SystemExit) as error:
+            raise _blame(self._samplers[index], error) from error
+        if not stage.keeps_best_finite:
+            logits = result.logits
+            _check_best(logits[logits.argmax()] if len(logits) else -math.inf, self._samplers[index])
+        return result
+
+    def _trace(self, logits: Logits, stages: int) -> tuple[Candidates, list[StageTrace]]:
+        candidates = self._begin(logits)
+        tracer, traces = Tracer(self._model, candidates), []
+        for index, sampler in enumerate(self._samplers[:stages]):
+            started = perf_counter()
+            candidates = self._run(index, candidates)
+            traces.append(tracer.after(sampler, candidates, (perf_counter() - started) * 1e6))
+        return candidates, traces
+
+
+def _name(sampler: Sampler) -> str:
+    return (
+        f"the sampler {sampler.type}" if is_built_in(type(sampler)) else f"the plug-in sampler {sampler.type}"
+    )
+
+
+def _blame(sampler: Sampler, error: BaseException) -> WorkbenchError:
+    if isinstance(error, InputError):
+        return InputError(f"{_name(sampler)}: {error}")
+    return TrialError(f"{_name(sampler)} failed: {one_line(error)}")
+
+
+def _check_best(best: float, source: Sampler | None) -> None:
+    """Refuse a distribution by its argmax, which is NaN if any logit is."""
+    if math.isfinite(best):
+        return
+    if best == -math.inf:
+        if source is None:
+            raise NoCandidates("there are no candidates: every logit is -inf before the first sampler")
+        raise NoCandidates(f"{_name(source)} left no candidates: it ruled out every token that reached it")
+    culprit = "the model" if source is None else _name(source)
+    raise TrialError(f"{culprit} produced a logit of {'NaN' if math.isnan(best) else '+inf'}")

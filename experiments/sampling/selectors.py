@@ -1,0 +1,94 @@
+"""The stages that end a chain by choosing one token."""
+
+from experiments.engine import native_samplers
+from experiments.sampling.base import Sampler
+from experiments.sampling.candidates import Candidates
+from experiments.sampling.history import History
+from experiments.sampling.stage import Setup, Stage, Stateful, without_zeros
+from experiments.schema import setting
+
+MIROSTAT_FITTED_TOKENS = 100
+"""How many leading tokens Mirostat 1 fits its Zipf exponent to: the paper's number, and llama.cpp's."""
+
+
+class _Argmax(Stage):
+    keeps_best_finite = True
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        return candidates.keep(candidates.logits.argmax())
+
+
+class _Draw(Stateful):
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        buffer = self._buffer
+        buffer.load(candidates.ids, candidates.logits, candidates.is_sorted)
+        buffer.apply(self._sampler)
+        chosen = slice(buffer.selected, buffer.selected + 1)
+        return Candidates(buffer.ids[chosen], buffer.logits[chosen])
+
+
+class _MirostatDraw(_Draw):
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        return super().apply(without_zeros(candidates), history)
+
+
+class Greedy(Sampler):
+    """Take the likeliest candidate."""
+
+    type = "greedy"
+    is_selector = True
+
+    def start(self, setup: Setup) -> Stage:
+        return _Argmax()
+
+
+class Sample(Sampler):
+    """Draw a candidate in proportion to its probability."""
+
+    type = "sample"
+    is_selector = True
+    is_random = True
+
+    def start(self, setup: Setup) -> Stage:
+        return _Draw(native_samplers.create("dist", setup.seed), setup)
+
+
+class _Mirostat(Sampler):
+    is_selector = True
+    is_random = True
+
+    tau: float = setting(5.0, "The surprise to aim for, in bits a token.", gt=0, le=30)
+    eta: float = setting(0.1, "How fast the cut-off follows the error.", ge=0, le=1)
+
+
+class Mirostat(_Mirostat):
+    """Mirostat 1: draw from a top-k that is steered to hold the surprise at tau."""
+
+    type = "mirostat"
+
+    def start(self, setup: Setup) -> Stage:
+        arguments = (setup.model.n_vocab, setup.seed, self.tau, self.eta, MIROSTAT_FITTED_TOKENS)
+        return _MirostatDraw(native_samplers.create("mirostat", *arguments), setup)
+
+
+class MirostatV2(_Mirostat):
+    """Mirostat 2: draw from the tokens under a surprise limit that is steered to hold the surprise at tau."""
+
+    type = "mirostat_v2"
+
+    def start(self, setup: Setup) -> Stage:
+        return _Draw(native_samplers.create("mirostat_v2", setup.seed, self.tau, self.eta), setup)
+
+
+class AdaptiveP(Sampler):
+    """Prefer tokens whose probability is near p, steering so that the chosen ones average p."""
+
+    type = "adaptive_p"
+    is_selector = True
+    is_random = True
+
+    p: float = setting(0.5, "The probability to aim for.", ge=0, le=1)
+    decay: float = setting(0.9, "How long past choices count: about 1 / (1 - decay) tokens.", ge=0, le=0.99)
+
+    def start(self, setup: Setup) -> Stage:
+        return _Draw(native_samplers.create("adaptive_p", self.p, self.decay, setup.seed), setup)

@@ -1,0 +1,87 @@
+"""The sampler chain as a setting."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import FieldSerializationInfo, field_serializer, field_validator
+
+from experiments.errors import InputError, suggestion
+from experiments.plugins import source_hash
+from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
+from experiments.sampling.chains import NAMED_CHAINS
+from experiments.sampling.selectors import Greedy, Sample
+from experiments.sampling.top_k import TopKFilter
+from experiments.schema import Schema, setting
+
+MOST_STAGES = 64
+
+
+def parse_stage(data: object) -> Sampler:
+    """A stage from `{type, ...parameters}`, or an InputError."""
+    if isinstance(data, Sampler):
+        return data
+    if not isinstance(data, Mapping) or "type" not in data:
+        raise InputError(f"a stage is written {{type: NAME, ...parameters}}, got {data!r:.60}")
+    return SAMPLERS.get(data["type"]).parse(data, data["type"])
+
+
+class SamplingSettings(Schema):
+    samplers: tuple[Sampler, ...] = setting(
+        (Greedy(),),
+        "Filters in order, then one selector (sample, if none is given); or the name of a starting chain.",
+    )
+
+    @field_validator("samplers", mode="before")
+    @classmethod
+    def _parse_chain(cls, value: Any) -> tuple[Sampler, ...]:
+        if isinstance(value, str):
+            if value not in NAMED_CHAINS:
+                raise ValueError(f"unknown starting chain {value!r}: {suggestion(value, NAMED_CHAINS)}")
+            value = NAMED_CHAINS[value]
+        if not isinstance(value, list | tuple):
+            raise ValueError(f"should be a list of stages, such as [{{type: greedy}}], got {value!r:.60}")
+        if len(value) > MOST_STAGES:
+            raise ValueError(f"a chain has at most {MOST_STAGES} stages, got {len(value)}")
+        try:
+            stages = tuple(parse_stage(stage) for stage in value)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        selectors = [stage.type for stage in stages if stage.is_selector]
+        if len(selectors) > 1:
+            raise ValueError(
+                f"a chain has one selector, and this has {len(selectors)}: {', '.join(selectors)}"
+            )
+        if selectors and not stages[-1].is_selector:
+            raise ValueError(f"the selector {selectors[0]} must come last, and {stages[-1].type} follows it")
+        return stages if selectors else (*stages, Sample())
+
+    @field_serializer("samplers")
+    def _dump_chain(self, stages: tuple[Sampler, ...], info: FieldSerializationInfo) -> list[dict[str, Any]]:
+        return [stage.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults) for stage in stages]
+
+    @property
+    def selector(self) -> Sampler:
+        return self.samplers[-1]
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether every seed gives the same tokens."""
+        deciding = (stage for stage in self.samplers if stage.is_random or stage.leaves_one)
+        return not next(deciding, self.selector).is_random
+
+    @property
+    def plugin_hashes(self) -> dict[str, str]:
+        """The SHA-256 of the source of each plug-in that the chain uses."""
+        classes: dict[str, type] = {stage.type: type(stage) for stage in self.samplers}
+        for stage in self.samplers:
+            if isinstance(stage, TopKFilter):
+                classes[f"top_k.{stage.impl}"] = TOP_KS.get(stage.impl)
+        return {name: digest for name, cls in classes.items() if (digest := source_hash(cls))}
+
+    def check_beams(self) -> None:
+        """Raise ValueError if the selector cannot work with beams."""
+        if type(self.selector) not in (Greedy, Sample):
+            raise ValueError(
+                f"{self.selector.type} cannot work with beams: it picks one token for one sequence, and a "
+                "beam step picks several from all the beams at once; end the chain in greedy or sample"
+            )

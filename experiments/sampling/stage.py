@@ -1,0 +1,110 @@
+"""A stage of a running chain: one sampler's state for one sequence."""
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from experiments.engine.native_samplers import NativeSampler, TokenArray
+from experiments.sampling.candidates import Candidates, Ids
+from experiments.sampling.history import History
+
+if TYPE_CHECKING:
+    from experiments.engine.model import Model
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a sampler is given to start its stage."""
+
+    model: "Model"
+    history: History
+    seed: int
+    context_size: int
+    buffer: TokenArray
+    """Holds the candidates for every native stage of a chain and of its forks."""
+    scratch: TokenArray
+    """For a few tokens on the side, while `buffer` is in use."""
+
+
+class Stage(ABC):
+    keeps_best_finite = False
+    """Given a finite best logit it always returns one, so the chain need not look."""
+
+    @abstractmethod
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        """The candidates after this stage. The logits given may be overwritten."""
+
+    def accept(self, token: int) -> None:  # noqa: B027 (most stages read the history instead)
+        """This token was added to the sequence."""
+
+    def fork(self) -> Self:
+        """A stage that goes on independently from this state."""
+        return self
+
+
+class NativeStage(Stage):
+    """A libllama sampler that drops or reorders candidates, and remembers nothing."""
+
+    keeps_best_finite = True
+
+    def __init__(self, sampler: NativeSampler, setup: Setup) -> None:
+        self._sampler = sampler
+        self._buffer = setup.buffer
+        self._scratch = setup.scratch
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        buffer = self._buffer
+        buffer.load(candidates.ids, candidates.logits, candidates.is_sorted)
+        buffer.apply(self._sampler)
+        return Candidates(buffer.ids, buffer.logits, buffer.is_sorted)
+
+
+class RescoringStage(NativeStage):
+    """A libllama sampler that changes logits and leaves every candidate in its place."""
+
+    keeps_best_finite = False
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        result = super().apply(candidates, history)
+        result.is_whole = candidates.is_whole
+        return result
+
+
+class Stateful(NativeStage):
+    """Mixed in where the libllama sampler holds tokens or random state."""
+
+    def accept(self, token: int) -> None:
+        self._sampler.accept(token)
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._sampler = self._sampler.clone()
+        return twin
+
+
+class SparseStage(RescoringStage):
+    """A libllama sampler that changes only a few known tokens. It is spared the rest of the vocabulary."""
+
+    @abstractmethod
+    def reach(self, history: History) -> Ids:
+        """Every token that it may change. Repeats do no harm."""
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        tokens = self.reach(history)
+        if not candidates.is_whole or len(tokens) > len(candidates):
+            result = super().apply(candidates, history)
+            result.is_sorted = False
+            return result
+        if len(tokens):
+            self._scratch.load(tokens, candidates.logits[tokens], False)
+            self._scratch.apply(self._sampler)
+            candidates.logits[tokens] = self._scratch.logits
+        return Candidates(candidates.ids, candidates.logits, False, True)
+
+
+def without_zeros(candidates: Candidates) -> Candidates:
+    """Drop what has no probability in float32, for the libllama samplers that would take its logarithm."""
+    return candidates.above(np.nextafter(candidates.logits.max() - np.float32(80), np.float32(-np.inf)))

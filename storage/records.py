@@ -1,0 +1,111 @@
+"""What goes into the database and comes out of it."""
+
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal["experiment", "playground", "api", "replay", "benchmark"]
+JobStatus = Literal["queued", "running", "finished", "failed", "cancelled", "interrupted"]
+TrialStatus = Literal["planned", "ok", "failed", "cancelled"]
+Winner = Literal["left", "right", "tie"]
+
+ACTIVE: tuple[JobStatus, ...] = ("queued", "running")
+
+
+def new_uuid() -> str:
+    return str(uuid.uuid4())
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class ExperimentRecord:
+    name: str
+    kind: Kind
+    id: int = 0
+    uuid: str = field(default_factory=new_uuid)
+    status: JobStatus = "queued"
+    error: str | None = None
+    created_at: str = field(default_factory=now)
+    cancel_requested: bool = False
+    notes: str = ""
+    tags: list[str] = field(default_factory=list)
+    replay_of: str | None = None
+    """The UUID of the experiment that this one repeats."""
+    total: int = 0
+    ok: int = 0
+    failed: int = 0
+    seconds_left: int | None = None
+
+
+@dataclass(frozen=True)
+class ConfigRecord:
+    name: str
+    family: str
+    point: dict[str, Any]
+    settings: dict[str, Any]
+    baseline: str | None
+
+
+class TrialKey(NamedTuple):
+    """Unique within an experiment. `config` is a position in its list of configurations."""
+
+    config: int
+    prompt_index: int
+    seed: int
+    repeat: int
+    turn: int
+
+
+class PlannedTrial(NamedTuple):
+    key: TrialKey
+    unit: int
+    """Units run in this order. One is a conversation, a round of several workers, or a batched group."""
+    timed: bool
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that running a trial adds to its plan."""
+
+    status: TrialStatus
+    error: str | None = None
+    environment: str | None = None
+    sampler_seed: int | None = None
+    finish_reason: str | None = None
+    text: str | None = None
+    measures: dict[str, float | int | bool | None] | None = None
+    """Times, counts and drift."""
+    metrics: dict[str, float | None] | None = None
+    evidence: dict[str, Any] | None = None
+    """What took effect: resolved settings, each thread's CPUs, the RoPE device."""
+    prompt_token_ids: list[int] | None = None
+    token_ids: list[int] | None = None
+    logprobs: list[float] | None = None
+    token_ms: list[float] | None = None
+    beams: list[dict[str, Any]] | None = None
+    tree: list[tuple[int, int, str, float, str]] | None = None
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    key: TrialKey
+    unit: int
+    timed: bool
+    outcome: Outcome = Outcome("planned")
+    uuid: str = field(default_factory=new_uuid)
+    id: int = 0
+    experiment_id: int = 0
+
+
+@dataclass(frozen=True)
+class VoteRecord:
+    left: str
+    right: str
+    """The UUIDs of the two trials."""
+    winner: Winner
+    uuid: str = field(default_factory=new_uuid)
+    created_at: str = field(default_factory=now)

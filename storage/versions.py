@@ -1,0 +1,71 @@
+"""Which version a database file has, and its migration to the present one."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import StaticPool, create_engine
+
+from storage.errors import StorageError
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+
+
+def known_revisions() -> list[str]:
+    """Oldest first. Read from the file names, since importing Alembic would slow every command."""
+    return sorted(file.name.split("_")[0] for file in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+def bring_up_to_date(path: Path, journal_mode: str, timeout_s: float) -> None:
+    """Create or migrate the database. One that is not ours, or is newer, is refused before any write."""
+    head = known_revisions()[-1]
+    with closing(sqlite3.connect(path, timeout_s, isolation_level=None)) as connection:
+        current = _revision(connection, path) == head
+        if current and connection.execute("PRAGMA journal_mode").fetchone()[0].upper() == journal_mode:
+            return
+        with FileLock(path.with_name(f"{path.name}.lock")):
+            revision = _revision(connection, path)
+            if revision not in (None, head):
+                _back_up(connection, path.with_name(f"{path.name}.before-{head}.bak"))
+            connection.execute(f"PRAGMA journal_mode = {journal_mode}")
+            if revision != head:
+                _migrate(connection)
+
+
+def _revision(connection: sqlite3.Connection, path: Path) -> str | None:
+    tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    if not tables:
+        return None
+    found = "alembic_version" in tables and connection.execute("SELECT * FROM alembic_version").fetchone()
+    if not found:
+        raise StorageError(f"{path} is not a Decoding Workbench database, and was left as it is")
+    if found[0] not in known_revisions():
+        raise StorageError(
+            f"the database {path} is from a newer version (format {found[0]}), and was left as it is: "
+            "upgrade Decoding Workbench to open it"
+        )
+    return str(found[0])
+
+
+def _back_up(connection: sqlite3.Connection, target: Path) -> None:
+    partial = target.with_suffix(".partial")
+    try:
+        with closing(sqlite3.connect(partial)) as copy:
+            connection.backup(copy)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """In one transaction. Foreign keys stay off here: rebuilding a table would delete its children."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    with create_engine("sqlite://", creator=lambda: connection, poolclass=StaticPool).begin() as transaction:
+        transaction.exec_driver_sql("BEGIN IMMEDIATE")
+        config.attributes["connection"] = transaction
+        command.upgrade(config, "head")

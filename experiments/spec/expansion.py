@@ -1,0 +1,132 @@
+"""From an experiment's base, overrides and sweep to its configurations."""
+
+import itertools
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from experiments import limits
+from experiments.errors import InputError, suggestion
+from experiments.spec.experiment import Experiment
+from experiments.spec.settings import Settings, missing_stage, stages_at, with_overrides
+from storage.records import ConfigRecord
+
+
+@dataclass(frozen=True)
+class Configuration:
+    name: str
+    family: str
+    point: dict[str, Any]
+    settings: Settings
+    baseline: str | None
+
+    def record(self) -> ConfigRecord:
+        return ConfigRecord(self.name, self.family, self.point, self.settings.stored(), self.baseline)
+
+    @classmethod
+    def of(cls, record: ConfigRecord) -> "Configuration":
+        settings = Settings.parse(record.settings, record.name)
+        return cls(record.name, record.family, record.point, settings, record.baseline)
+
+
+def trials_per_configuration(experiment: Experiment) -> int:
+    """With a latency pass it is an upper bound, since sampled conversations differ in length."""
+    turns = [len(prompt.turns or "1") for prompt in experiment.prompts]
+    if experiment.mode == "latency":
+        return sum(turns) * len(experiment.seeds) * experiment.repeats
+    sampled = min(experiment.latency_sample, len(turns) * len(experiment.seeds))
+    return sum(turns) * len(experiment.seeds) + sampled * max(turns) * experiment.repeats
+
+
+def expand(experiment: Experiment) -> list[Configuration]:
+    """Every configuration, validated. The limits are checked before anything is multiplied out."""
+    families = _families(experiment)
+    axes = _axes(experiment, families)
+    count = sum(math.prod(len(experiment.sweep[axis]) for axis in own) for own in axes.values())
+    limits.CONFIGURATIONS.check(count, "the sweep")
+    limits.TRIALS.check(count * trials_per_configuration(experiment), "the experiment")
+
+    result: list[Configuration] = []
+    first = next(iter(families))
+    for family, settings in families.items():
+        for point in _points(experiment, settings, axes[family]):
+            name = _name(family if experiment.configs or not point else "", point)
+            candidates = [config for config in result if config.family == first]
+            baseline = _baseline(candidates, {} if family == first else point)
+            parsed = Settings.parse(with_overrides(settings, point), name)
+            if parsed.workers > 1 and experiment.mode == "throughput":
+                raise InputError(f"{name}: workers above 1 need mode: latency")
+            result.append(Configuration(name, family, point, parsed, baseline))
+    if len({config.name for config in result}) < len(result):
+        raise InputError("two configurations have the same name once the sweep is expanded")
+    return result
+
+
+def _families(experiment: Experiment) -> dict[str, dict[str, Any]]:
+    families = {}
+    for name, overrides in (experiment.configs or {"default": {}}).items():
+        try:
+            families[name] = with_overrides({}, experiment.base | overrides)
+            for path in overrides:
+                if "." in path and not stages_at(families[name], path):
+                    raise missing_stage(path, [families[name]])
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    for path in experiment.base:
+        if "." in path and not any(stages_at(settings, path) for settings in families.values()):
+            raise missing_stage(path, list(families.values()))
+    return families
+
+
+def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dict[str, list[str]]:
+    """The axes that reach each family."""
+    chains = {name: _chains(experiment, settings) for name, settings in families.items()}
+    axes: dict[str, list[str]] = {name: [] for name in families}
+    for axis, values in experiment.sweep.items():
+        if "." not in axis and axis not in Settings.model_fields:
+            raise InputError(f"sweep: unknown setting {axis!r}: {suggestion(axis, Settings.model_fields)}")
+        if len({json.dumps(value, sort_keys=True) for value in values}) < len(values):
+            raise InputError(f"sweep: {axis} lists a value twice")
+        reached = [
+            name
+            for name in families
+            if "." not in axis or any(stages_at(chain, axis) for chain in chains[name])
+        ]
+        if not reached:
+            raise missing_stage(axis, list(itertools.chain(*chains.values())))
+        for name in reached:
+            axes[name].append(axis)
+    return axes
+
+
+def _chains(experiment: Experiment, settings: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"samplers": chain} for chain in experiment.sweep.get("samplers", ())] or [settings]
+
+
+def _points(experiment: Experiment, settings: dict[str, Any], axes: list[str]) -> list[dict[str, Any]]:
+    """The chain itself may be an axis, and then a stage's axis reaches only some points."""
+    points: dict[str, dict[str, Any]] = {}
+    for values in itertools.product(*(experiment.sweep[axis] for axis in axes)):
+        point = dict(zip(axes, values, strict=True))
+        point = {
+            axis: value
+            for axis, value in point.items()
+            if "." not in axis or stages_at(settings | point, axis)
+        }
+        points.setdefault(json.dumps(point), point)
+    return list(points.values())
+
+
+def _baseline(candidates: list[Configuration], point: Mapping[str, Any]) -> str | None:
+    """The first of the baseline's configurations that agrees with `point` on the axes that they share."""
+    for config in candidates:
+        if all(config.point.get(axis, value) == value for axis, value in point.items()):
+            return config.name
+    return None
+
+
+def _name(family: str, point: Mapping[str, Any]) -> str:
+    values = ", ".join(f"{axis}={v if isinstance(v, str) else json.dumps(v)}" for axis, v in point.items())
+    return f"{family} [{values}]" if family and point else family or values

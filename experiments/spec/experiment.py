@@ -1,0 +1,116 @@
+"""An experiment, as its file describes it."""
+
+import secrets
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
+
+from experiments.engine.settings import ModelSettings
+from experiments.schema import Schema, setting
+from experiments.spec.prompts import Prompt
+
+Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Overrides = dict[str, JsonValue]
+
+
+class Arrivals(Schema):
+    rate: float = setting(help="Mean requests a second.", ge=0.001, le=1e6)
+    seed: Seed = setting(0, "Seeds the arrival times, which every configuration shares.")
+
+
+class Experiment(Schema):
+    key_noun: ClassVar[str] = "key"
+
+    name: Name = setting("Untitled", "Shown in History and on charts.")
+    prompts: tuple[Prompt, ...] = setting(
+        help="A list of prompts, {file: PATH} or {set: NAME}.", min_length=1
+    )
+    seeds: tuple[Seed, ...] = setting(
+        help="Each prompt runs once for each. Default: one drawn seed.", min_length=1
+    )
+    repeats: int = setting(1, "Timing repeats of each prompt and seed; rounds, for several workers.", ge=1)
+    base: Overrides = setting({}, "Settings that every configuration starts from.")
+    configs: dict[Name, Overrides] = setting({}, "Named overrides of the base. The first is the baseline.")
+    sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = setting(
+        {}, "Values for settings or for samplers.STAGE.PARAMETER, crossed with the configurations."
+    )
+    mode: Literal["latency", "throughput"] = setting(
+        "latency", "latency times one trial at a time; throughput batches trials, for quality only."
+    )
+    batch: int = setting(32, "In throughput mode, the sequences that are decoded together.", ge=1, le=128)
+    latency_sample: int = setting(
+        0, "In throughput mode, how many pairs of prompt and seed also run one at a time, timed.", ge=0
+    )
+    arrivals: Arrivals | None = setting(
+        None, "Poisson arrivals, as a rate or {rate, seed}. Empty: requests come back to back."
+    )
+    judge: ModelSettings | None = setting(
+        None, "A second model that scores each output's perplexity: a name, or {model, quant, revision}."
+    )
+    drift: bool = setting(
+        True, "Compare each external RoPE backend's logits with native ones, off the clock."
+    )
+    margin: float | None = setting(
+        None, "Differences within this share of the baseline count as none.", gt=0, lt=1
+    )
+    order_seed: Seed = setting(0, "Seeds the order in which trials are interleaved.")
+    stall_timeout_s: float = setting(600, "A trial that makes no progress for this long is failed.", gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            raise ValueError(f"an experiment is a mapping with at least prompts, got {repr(data)[:60]}")
+        # In YAML a key with nothing after it is null, which means the same as leaving it out.
+        given = {
+            key: value for key, value in data.items() if value is not None or key not in cls.model_fields
+        }
+        return {"seeds": [secrets.randbelow(2**31)], **given}
+
+    @field_validator("name", mode="before")
+    @classmethod
+    def _numeric_name(cls, value: Any) -> Any:
+        return str(value) if type(value) in (int, float) else value
+
+    @field_validator("prompts", "seeds", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return list(value) if isinstance(value, range) else [value] if isinstance(value, str | int) else value
+
+    @field_validator("configs", mode="before")
+    @classmethod
+    def _empty_overrides(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        if len({str(name).strip() for name in value}) < len(value):
+            raise ValueError("two configurations have the same name")
+        return {str(name): {} if overrides is None else overrides for name, overrides in value.items()}
+
+    @field_validator("arrivals", mode="before")
+    @classmethod
+    def _bare_rate(cls, value: Any) -> Any:
+        return {"rate": value} if isinstance(value, int | float) else value
+
+    @field_validator("judge", mode="before")
+    @classmethod
+    def _bare_model(cls, value: Any) -> Any:
+        return {"model": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("seeds: a seed is listed twice; use repeats to time the same output again")
+        if self.mode == "latency":
+            if self.latency_sample:
+                raise ValueError(
+                    "latency_sample needs mode: throughput; in latency mode every trial is timed"
+                )
+        elif self.arrivals is not None:
+            raise ValueError("arrivals need mode: latency")
+        elif self.repeats > 1 and not self.latency_sample:
+            raise ValueError(
+                "repeats are for timing, and throughput mode times nothing without latency_sample"
+            )
+        return self

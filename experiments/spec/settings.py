@@ -1,0 +1,62 @@
+"""Every setting of one configuration, composed from the parts that own them."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from experiments.decoding.settings import DecodingSettings
+from experiments.engine.settings import ContextSettings, ModelSettings
+from experiments.errors import InputError, suggestion
+from experiments.pinning.settings import PinningSettings
+from experiments.rope.settings import RopeSettings
+
+
+class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
+    @model_validator(mode="after")
+    def _cache_type_is_usable(self) -> Self:
+        if self.kv_type in ("q8_0", "q4_0") and not self.flash_attention:
+            raise ValueError(f"kv_type {self.kv_type} needs flash_attention: true")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def worker_environment(self) -> dict[str, str]:
+        return self.pinning_environment() | self.rope_environment()
+
+
+def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply overrides by name or dotted path. A list replaces a list; a missing stage is passed over."""
+    result = dict(settings) | {name: value for name, value in overrides.items() if "." not in name}
+    for path, value in overrides.items():
+        if "." in path and (positions := stages_at(result, path)):
+            parameter = path.split(".")[2]
+            result["samplers"] = [
+                {**stage, parameter: value} if position in positions else stage
+                for position, stage in enumerate(_stages(result))
+            ]
+    return result
+
+
+def stages_at(settings: Mapping[str, Any], path: str) -> list[int]:
+    """The positions of the stages that `samplers.TYPE.PARAMETER` or `samplers.INDEX.PARAMETER` reaches."""
+    parts = path.split(".")
+    if len(parts) != 3 or parts[0] != "samplers":
+        raise InputError(f"{path!r} is not a setting: a dotted path is samplers.STAGE.PARAMETER")
+    return [
+        position
+        for position, stage in enumerate(_stages(settings))
+        if parts[1] in (stage["type"], str(position))
+    ]
+
+
+def missing_stage(path: str, chains: list[Mapping[str, Any]]) -> InputError:
+    present = {stage["type"] for settings in chains for stage in _stages(settings)}
+    name = path.split(".")[1]
+    return InputError(f"{path}: no configuration has the stage {name!r}: {suggestion(name, present)}")
+
+
+def _stages(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
+    given = {"samplers": settings["samplers"]} if "samplers" in settings else {}
+    return DecodingSettings.parse(given).model_dump(mode="json")["samplers"]

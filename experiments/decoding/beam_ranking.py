@@ -59,8 +59,8 @@ def _highest(offers: Sequence[Offer], count: int) -> list[tuple[int, int]]:
     floor = float(np.partition(maxima, -count)[-count]) if len(maxima) > count else -np.inf
     entries = []
     for base, scores, _ in offers:
-        own_floor = floor - base
-        entries.append(np.flatnonzero(scores > own_floor - _ROUNDING_SLACK * (1 + abs(own_floor))))
+        slack = _ROUNDING_SLACK * (1 + abs(floor) + abs(base))
+        entries.append(np.flatnonzero(scores > floor - base - slack))
     beams = np.repeat(np.arange(len(offers)), [len(found) for found in entries])
     totals = np.concatenate(
         [np.add(o.scores[found], o.base, dtype=np.float64) for o, found in zip(offers, entries, strict=True)]

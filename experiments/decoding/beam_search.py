@@ -44,7 +44,7 @@ class Rules:
 
 
 class BeamSearch:
-    """Call `advance` with each step's candidates until `done`. `finished` then holds the results, best first."""
+    """Call `advance` with each step's candidates until `done`. `finished` holds the results, best first."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules = rules

@@ -1,7 +1,6 @@
 """Beam search on a model: one batched forward pass a step, over a KV cache that the beams share."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -16,6 +15,7 @@ from experiments.decoding.records import FinishReason, Generation, Hypothesis, T
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
 from experiments.errors import InputError, TrialError
+from experiments.sampling.candidates import NoCandidates
 from experiments.sampling.chain import Chain
 
 if TYPE_CHECKING:
@@ -50,19 +50,19 @@ def generate_beams(
         raise TrialError(f"{settings.beam_width} beams do not fit a context of {context.sequences} sequences")
     context.clear()
     clock = Clock()
-    with closing(_Beams(context, settings, prompt_tokens, seed, capacity)) as beams:
-        while not beams.search.done:
-            clock.start()
-            logits = beams.decode()
-            clock.decoded()
-            beams.advance(logits)
-            clock.stop()
+    beams = _Beams(context, settings, prompt_tokens, seed, capacity)
+    while not beams.search.done:
+        clock.start()
+        logits = beams.decode()
+        clock.decoded()
+        beams.advance(logits)
+        clock.stop()
 
-            if beams.search.length == 1:
-                watcher.prefilled()
-            if watcher.step():
-                watcher.show(beams.leading_text())
-        return beams.result(clock.timing())
+        if beams.search.length == 1:
+            watcher.prefilled()
+        if watcher.step():
+            watcher.show(beams.leading_text())
+    return beams.result(clock.timing())
 
 
 @dataclass
@@ -90,11 +90,11 @@ class _Beams:
         self._rng = np.random.default_rng(seed) if settings.selector.type == "sample" else None
         self._logprobs: dict[int, float] = {}
         self._endings: dict[int, tuple[str, FinishReason]] = {}
+        self._dead_end = "every token is ruled out"
         self._free_sequences = list(range(1, settings.beam_width))
         chain = Chain(settings.samplers, self._model, prompt, seed, capacity)
         self._is_plain = chain.is_plain
         self._beams = [_Beam(0, chain, Text(settings.stop))]
-        self._open_chains = {chain}
 
     def decode(self) -> NDArray[np.float32]:
         """A row of logits for each running beam."""
@@ -123,12 +123,16 @@ class _Beams:
         if not search.done:
             self._branch([added[node] for node in search.running])
         elif not search.finished:
-            raise TrialError(f"the samplers ruled out every token on every beam, at token {search.length}")
+            raise TrialError(f"no beam could go on at token {search.length}: {self._dead_end}")
 
     def _offer(self, beam: _Beam, score: float, logits: NDArray[np.float32], normaliser: float) -> Offer:
         if self._is_plain:
             return Offer(score - normaliser, logits)
-        kept = beam.chain.filter(logits - np.float32(normaliser))
+        try:
+            kept = beam.chain.filter(logits - np.float32(normaliser))
+        except NoCandidates as dead_end:
+            self._dead_end = str(dead_end)
+            return Offer(score, np.empty(0, np.float32))
         return Offer(score, kept.logits, kept.ids)
 
     def _text(self, candidate: Candidate) -> Text:
@@ -149,12 +153,8 @@ class _Beams:
         """A beam's first child inherits its sequence and chain. Its other children fork them."""
         childless = set(range(len(self._beams))) - {candidate.beam for candidate in survivors}
         for index in sorted(childless):
-            dead = self._beams[index]
-            self._context.drop(dead.sequence)
-            self._free_sequences.append(dead.sequence)
-            if not self._is_plain:
-                self._open_chains.remove(dead.chain)
-                dead.chain.close()
+            self._context.drop(self._beams[index].sequence)
+            self._free_sequences.append(self._beams[index].sequence)
         beams, inherited = [], set()
         for candidate in survivors:
             parent = self._beams[candidate.beam]
@@ -162,9 +162,7 @@ class _Beams:
             if candidate.beam in inherited:
                 child.sequence = self._free_sequences.pop()
                 self._context.fork(parent.sequence, child.sequence)
-                if not self._is_plain:
-                    child.chain = parent.chain.fork()
-                    self._open_chains.add(child.chain)
+                child.chain = parent.chain if self._is_plain else parent.chain.fork()
             inherited.add(candidate.beam)
             beams.append(child)
         self._beams = beams
@@ -205,7 +203,3 @@ class _Beams:
             piece = self._model.piece(token, special=True).decode(errors="backslashreplace")
             tree.append(TreeNode(parent, token, piece, score, states.get(index, "pruned")))
         return tree
-
-    def close(self) -> None:
-        for chain in self._open_chains:
-            chain.close()

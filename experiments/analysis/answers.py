@@ -16,6 +16,7 @@ class Answer(Metric):
     better = "higher"
     unit = "share"
     bounds = (0, 1)
+    binary = True
 
     def score(self, output: Output) -> float | None:
         implied = self.by_default and output.check is None and output.expected is not None
@@ -94,6 +95,7 @@ class Chrf(Answer):
     by_default = True
     unit = "0-100"
     bounds = (0, 100)
+    binary = False
 
     def grade(self, output: Output, expected: str) -> float:
         return checks.chrf(output.text, expected)
@@ -112,6 +114,7 @@ class Correct(Metric):
     better = "higher"
     unit = "share"
     bounds = (0, 1)
+    binary = True
 
     def score(self, output: Output) -> float | None:
         test = PASS_OR_FAIL.get(output.check or "contains")

@@ -22,6 +22,8 @@ class Measure:
     bounds: Bounds = (None, None)
     ratio: bool = False
     """Positive and skewed: compared as a ratio, and summarised by the geometric mean."""
+    binary: bool = False
+    """Pass or fail, so that its mean is a proportion."""
 
     @property
     def title(self) -> str:
@@ -95,7 +97,14 @@ ACROSS_SEEDS = (
 )
 
 WIN_RATE = Measure("win_rate", "Win rate", "share",
-                   "Blind votes won, a tie counting as half.", "higher", bounds=(0, 1))
+                   "Blind votes won, a tie counting as half.", "higher", bounds=(0, 1), binary=True)
+
+ON_REQUEST = frozenset({
+    "prefill_ms", "decode_ms", "tokenize_ms", "load_ms", "peak_rss_mb", "token_p50_ms", "token_p99_ms",
+    "rope_kernel_ms_per_token", "rope_transfer_ms_per_token", "rope_hook_ms_per_token", "context_switches",
+    "migrations",
+})
+"""Compared only when named: each further test makes the correction stricter for all the others."""
 
 RECORDED = frozenset({
     "experiment", "experiment_uuid", "trial", "trial_uuid", "config", "settings", "prompt", "prompt_index",

@@ -57,6 +57,8 @@ class Metric(ABC):
     """The least and the most that a score can be. Intervals stay inside them."""
     ratio: ClassVar[bool] = False
     """For positive, skewed scores: compare by ratio, and summarise by the geometric mean."""
+    binary: ClassVar[bool] = False
+    """For scores of 0 or 1, whose mean is a proportion."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

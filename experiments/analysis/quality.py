@@ -79,6 +79,7 @@ class EndsInLoop(Metric):
     better = "lower"
     unit = "share"
     bounds = (0, 1)
+    binary = True
 
     def score(self, output: Output) -> float | None:
         tokens = output.token_ids[:-1] if output.finish_reason == "eos" else output.token_ids

@@ -1,0 +1,106 @@
+"""The answer for one configuration, in a sentence or two: how much faster, what else changed, how sure."""
+
+from collections.abc import Mapping, Sequence
+
+from experiments.analysis.columns import Measure
+from experiments.analysis.rows import Row
+from experiments.analysis.verdicts import FINDINGS, Verdict
+from experiments.analysis.wording import amount, count, coverage, shift
+
+MOST_FINDINGS = 3
+_OTHER_SPEEDS = ("round_tokens_per_s", "arrival_ttft_ms", "total_ms")
+
+
+def describe_baseline(name: str, rows: Sequence[Row], measures: Mapping[str, Measure]) -> str:
+    speeds = [row for row in rows if row.metric == "ms_per_token"]
+    quality = [row for row in rows if measures[row.metric].kind == "quality"]
+    facts = [
+        f"{_name(measures[row.metric])} {amount(row.estimate, measures[row.metric])}"
+        for row in (speeds if len(speeds) == 1 else []) + quality[:2]
+    ]
+    return f"{name} is the baseline" + (f": {', '.join(facts)}." if facts else ".")
+
+
+def describe(
+    name: str, baseline: str, rows: Sequence[Row], measures: Mapping[str, Measure], identical: tuple[int, int]
+) -> str:
+    """`identical` counts the paired outputs that are the same, and all paired outputs."""
+    by_metric = {row.metric: row for row in rows}
+    latency = {metric: row for metric, row in by_metric.items() if measures[metric].kind == "latency"}
+    others = [row for metric, row in by_metric.items() if metric not in latency]
+    quality = [row for row in others if measures[row.metric].kind == "quality"] or others
+    if rows and all(row.change is None for row in rows) and not latency:
+        return f"{name} cannot be compared with {baseline}: they have no finished prompt in common."
+    parts = [_speed(name, baseline, latency, measures)] if latency else []
+    if said := _quality(quality, measures, identical):
+        parts.append(said[0].upper() + said[1:] if latency else f"{name} against {baseline}: {said}")
+    return " ".join(parts) or f"{name} has no value of these metrics."
+
+
+def _speed(name: str, baseline: str, rows: Mapping[str, Row], measures: Mapping[str, Measure]) -> str:
+    paired = [row for row in rows.values() if row.change is not None]
+    if not paired:
+        return f"{name} cannot be timed against {baseline}: no prompt was timed for both on one machine."
+    row = next((row for row in paired if row.metric == "ms_per_token"), paired[0])
+    measure = measures[row.metric]
+    timed = measure.unit.startswith(("ms", "tokens/s"))
+    assert row.change is not None
+    seen = "faster" if (row.change < measure.ratio) == (measure.better == "lower") else "slower"
+    unsure = f"ran {seen} than" if timed and row.change != measure.ratio else "may differ from"
+    lead = {
+        Verdict.BETTER: f"is {'faster' if timed else 'better'} than {baseline}",
+        Verdict.WORSE: f"is {'slower' if timed else 'worse'} than {baseline}",
+        Verdict.WITHIN_MARGIN: f"is within the margin of {baseline}",
+        Verdict.NO_DIFFERENCE: f"is not detectably different from {baseline}" + (" in speed" * timed),
+        Verdict.TOO_FEW: f"{unsure} {baseline}, with too few samples to be sure",
+    }[row.verdict]
+    also = [rows[metric] for metric in _OTHER_SPEEDS if metric in rows and rows[metric] is not row]
+    found = [row, *[other for other in also if other.verdict in FINDINGS][:1]]
+    clauses = [_clause(each, measures[each.metric], each is row, each is not row) for each in found]
+    return f"{name} {lead}: {', '.join(clauses)}."
+
+
+def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], identical: tuple[int, int]) -> str:
+    paired = [row for row in rows if row.change is not None]
+    found = [row for row in paired if row.verdict in FINDINGS]
+    same, outputs = identical
+    if paired and outputs and same == outputs and not found:
+        return f"the outputs are identical ({count(outputs, 'pairs')})."
+    if found:
+        # rep-2, rep-3 and diversity tell the same story as rep-4.
+        if any(row.metric == "rep_4" for row in found):
+            found = [row for row in found if row.metric not in ("rep_2", "rep_3", "diversity")]
+        clauses = [_clause(row, measures[row.metric], row is found[0], True) for row in found[:MOST_FINDINGS]]
+        return f"quality changed: {', '.join(clauses)}."
+    if not paired:
+        return ""
+    row = paired[0]
+    lead = {
+        Verdict.WITHIN_MARGIN: "quality is within the margin",
+        Verdict.NO_DIFFERENCE: "no change in quality is detectable",
+        Verdict.TOO_FEW: "quality has too few samples for a verdict",
+    }[row.verdict]
+    return f"{lead}: {_clause(row, measures[row.metric], True, False)}."
+
+
+def _clause(row: Row, measure: Measure, with_coverage: bool, with_verdict: bool) -> str:
+    assert row.change is not None and row.pairs is not None and row.paired_over is not None
+    notes = [row.verdict.value] if with_verdict else []
+    over = coverage(row.pairs, row.paired_over)
+    if row.change_low is None or row.change_high is None:
+        notes.append(f"no interval from {over if row.paired_over in ('prompts', 'rounds') else 'one sample'}")
+    else:
+        ends = f"{shift(row.change_low, measure).split(' ')[0]} to {shift(row.change_high, measure)}"
+        notes.append(f"95% interval {ends} over {over}" if with_coverage else ends)
+        clear = not row.change_low <= float(measure.ratio) <= row.change_high
+        if clear and row.verdict is Verdict.NO_DIFFERENCE:
+            notes.append("which could be chance among this many comparisons")
+    if row.needed is not None:
+        notes.append(f"about {row.needed:,} {row.paired_over} would do")
+    return f"{_name(measure)} {shift(row.change, measure)} ({'; '.join(notes)})"
+
+
+def _name(measure: Measure) -> str:
+    """The label as it stands inside a sentence, where "RoPE time" and "KL drift" keep their capitals."""
+    first = measure.label.split()[0].split("-")[0]
+    return measure.label[0].lower() + measure.label[1:] if first.istitle() else measure.label

@@ -1,0 +1,73 @@
+"""Numbers as people read them, the same in sentences, tables and charts."""
+
+import json
+import math
+from typing import Any
+
+from experiments.analysis.columns import Measure
+from experiments.analysis.rows import Row
+
+
+def number(value: float, signed: bool = False) -> str:
+    """Three significant digits, in plain notation wherever that is short."""
+    sign = "+" if signed and value > 0 else ""
+    if not value or not 1e-4 <= abs(value) < 1e9:
+        return f"{sign}{value + 0.0:.3g}"
+    text = f"{value:,.{max(2 - math.floor(math.log10(abs(value))), 0)}f}"
+    return sign + (text.rstrip("0").rstrip(".") if "." in text else text)
+
+
+def amount(value: float, measure: Measure) -> str:
+    if measure.unit == "share":
+        return f"{number(100 * value)}%"
+    return number(value) + (f" {measure.unit}" if measure.unit[:1].isalpha() else "")
+
+
+def shift(value: float, measure: Measure) -> str:
+    """A paired change: `+12%` or `2.5×` for a ratio, `-21 points` for a share, else a signed amount."""
+    if measure.ratio:
+        return f"{number(value)}×" if value >= 2 else f"{number(round(100 * (value - 1), 1), True)}%"
+    if measure.unit == "share":
+        return f"{number(100 * value, True)} points"
+    return ("+" if value > 0 else "") + amount(value, measure)
+
+
+def count(n: int, plural: str) -> str:
+    return f"{n:,} {plural.removesuffix('s') if n == 1 else plural}"
+
+
+def coverage(n: int, over: str) -> str:
+    """What an interval was taken over."""
+    return count(n, over) + ("" if over in ("prompts", "rounds") else " of one prompt")
+
+
+def estimate_text(row: Row, measure: Measure) -> str:
+    text = amount(row.estimate, measure)
+    if row.low is None or row.high is None:
+        return text
+    scale = 100 if measure.unit == "share" else 1
+    return f"{text} [{number(scale * row.low)}, {number(scale * row.high)}]"
+
+
+def change_text(row: Row, measure: Measure) -> str:
+    if row.change is None:
+        return ""
+    text = shift(row.change, measure)
+    if row.change_low is None or row.change_high is None:
+        return text
+    ends = (shift(end, measure).split(" ")[0] for end in (row.change_low, row.change_high))
+    return f"{text} [{', '.join(ends)}]"
+
+
+def setting_text(value: Any) -> str:
+    """A setting's value on one line. A sampler chain reads `top_k(k=40) > sample`."""
+    if isinstance(value, list | tuple) and value and all(isinstance(v, dict) and "type" in v for v in value):
+        return " > ".join(map(_stage_text, value))
+    if isinstance(value, str) and value and value.isprintable():
+        return value
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _stage_text(stage: dict[str, Any]) -> str:
+    parameters = ", ".join(f"{key}={setting_text(value)}" for key, value in stage.items() if key != "type")
+    return f"{stage['type']}({parameters})" if parameters else str(stage["type"])

@@ -21,7 +21,7 @@ _NO_SEPARATOR = "\0"
 def read_csv(path: Path) -> Iterator[Prompt]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.INPUT_FILE.most + 1))
     # str.splitlines would also break at form feeds and Unicode's line separator, which are text here.
-    lines = re.findall(r"[^\n]*\n|[^\n]+", read_text(path))
+    lines = re.findall(r"[^\n]*\n|[^\n]+", records.unfenced(read_text(path)))
     filled = (index for index, line in enumerate(lines) if line.strip(_SEPARATORS + ' "\n'))
     top = list(itertools.islice(filled, records.HEADER_SEARCH_ROWS))
     if not top:
@@ -61,8 +61,10 @@ def _rows(name: str, lines: list[str], start: int, separator: str, quoted: bool)
         skipinitialspace=True,
         strict=True,
     )
+    width = 0
     while True:
-        where = f"{name}, line {start + reader.line_num + 1}"
+        index = start + reader.line_num
+        where = f"{name}, line {index + 1}"
         try:
             cells = next(reader)
         except StopIteration:
@@ -72,5 +74,19 @@ def _rows(name: str, lines: list[str], start: int, separator: str, quoted: bool)
                 f"{where}: a quote opens a value and does not close at its end; "
                 'put the whole value in quotes and double those inside it ("")'
             ) from None
+        width = width or len(cells)
+        # `Hello, world,` under two names is not the text Hello with the answer world and a spare comma.
+        if (
+            len(cells) > width
+            and _splits_prose(lines[index], separator)
+            and not _splits_prose(lines[start], separator)
+        ):
+            raise InputError(
+                f"{where}: {len(cells)} values under {width} column names; quote a text that holds {separator!r}"
+            )
         if any(cells):
             yield Row(where, cells)
+
+
+def _splits_prose(line: str, separator: str) -> bool:
+    return re.search(rf"{re.escape(separator)} \w", re.sub(r'"[^"]*("|$)', '""', line)) is not None

@@ -19,7 +19,7 @@ _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
 def read_json(path: Path) -> Iterator[Prompt]:
-    source = _Source(path.name, read_text(path))
+    source = _Source(path.name, records.unfenced(read_text(path)))
     for start, value in source.items():
         where = source.where(start)
         yield (

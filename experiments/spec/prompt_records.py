@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from experiments import limits
@@ -38,11 +39,16 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
     """The index of the header among rows that are not blank. Rows above it are a title."""
     scores = [*map(header_score, rows), 0]
     first = next((index for index, score in enumerate(scores) if score), None)
-    if first is None or not scores[first + 1]:
-        return first
     # A title can itself be the word "Prompt".
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows[first : first + 2]]
-    return first + 1 if scores[first + 1] > scores[first] or filled[1] == 1 == filled[0] else first
+    return first + 1 if first is not None and scores[first + 1] > scores[first] else first
+
+
+def unfenced(text: str) -> str:
+    """Without the Markdown fence around data that was copied from a chat or a page. Lines keep their numbers."""
+    opening = re.match(r"\s*(```\w*) *\n", text)
+    if opening is None or not text.rstrip().endswith("\n```"):
+        return text
+    return text[: opening.start(1)] + text[opening.end(1) :].rstrip().removesuffix("```")
 
 
 def no_header(first: Row) -> InputError:
@@ -57,14 +63,11 @@ def table_prompts(rows: Iterator[Row], comma_may_be_decimal: bool = False) -> It
     """The prompts under a header, which is the first row."""
     header = next(rows)
     names = _without_empty_tail(list(map(name_of, header.cells)))
-    # pandas writes its index under an empty name.
+    # pandas writes its index under an empty name, and a table need not start in column A.
     columns = [name or f"column {number}" for number, name in enumerate(names, 1)]
     _refuse_rival_names(columns, header.where)
     for where, raw in rows:
-        # Padding around a one-line cell is an accident, whereas code needs its indentation.
-        cells = _without_empty_tail(
-            [cell if "\n" in cell.strip(" ") and cell.strip() else cell.strip() for cell in raw]
-        )
+        cells = _without_empty_tail(list(map(_unpadded, raw)))
         if not cells or (len(cells) == len(names) and list(map(name_of, cells)) == names):
             continue
         if len(cells) > len(names):
@@ -72,7 +75,11 @@ def table_prompts(rows: Iterator[Row], comma_may_be_decimal: bool = False) -> It
                 f"{where}: {len(cells)} values under {len(names)} column names; "
                 "name the column, or quote a text that holds the separator"
             )
-        values: dict[str, Any] = dict.fromkeys(columns, "") | dict(zip(columns, cells, strict=False))
+        values: dict[str, Any] = {
+            column: cell
+            for column, name, cell in zip_longest(columns, names, cells, fillvalue="")
+            if name or cell
+        }
         for name in ("messages", "turns"):
             if values.get(name):
                 values[name] = _json_cell(values[name], f"{where}: {name}")
@@ -117,6 +124,11 @@ def _refuse_rival_names(names: Sequence[str], where: str) -> None:
         seen.add(name)
     if {"prompt", "text"} <= seen:
         raise InputError(f"{where}: both prompt and text could be the prompt; rename one of them")
+
+
+def _unpadded(cell: str) -> str:
+    # Padding around one line is an accident, whereas code of several lines needs its indentation.
+    return cell if "\n" in cell and not cell.isspace() else cell.strip()
 
 
 def _without_empty_tail(cells: list[str]) -> list[str]:

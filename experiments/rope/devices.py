@@ -96,7 +96,6 @@ def _matches(wanted: str, index: int, device: Device) -> bool:
         return int(wanted) == index
     if wanted in ("gpu", "cpu", "accelerator"):
         return wanted == device.kind.lower()
+    label = device.label.lower()
     hardware = _POCL_DRIVER.sub("", wanted).replace(", inline", "")
-    return wanted in device.label.lower() or (
-        bool(hardware) and hardware in device.label.lower().replace(", inline", "")
-    )
+    return wanted in label or (hardware != "" and hardware in label.replace(", inline", ""))

@@ -6,24 +6,26 @@ outlives the work never loads one.
 
 import os
 import pickle
+import pkgutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from experiments.errors import EXPECTED, TrialError
 
-Result = TypeVar("Result")
-
 
 def call_in_child(
-    function: Callable[..., Result],
+    function: str,
     *arguments: Any,
     environment: Mapping[str, str] | None = None,
     progress: Callable[..., None] | None = None,
-) -> Result:
-    """Return `function(*arguments)`. With `progress`, the function gets a relay to it as a last argument."""
+) -> Any:
+    """Return the result of `function`, which is named as `module:name` so that only the child imports it.
+
+    With `progress`, the function gets a relay to it as a last argument.
+    """
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -50,9 +52,7 @@ def call_in_child(
             status = child.wait()
             log.seek(0)
             last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
-            cause = ": ".join(
-                [f"the process for {function.__name__} ended with status {status}", *last_words]
-            )
+            cause = ": ".join([f"the process for {function} ended with status {status}", *last_words])
             raise TrialError(cause) from None
         finally:
             child.kill()
@@ -70,7 +70,7 @@ def _serve() -> None:
     function, arguments, reports = pickle.load(sys.stdin.buffer)
     relay = [lambda *message: send("progress", message)] if reports else []
     try:
-        send("result", function(*arguments, *relay))
+        send("result", pkgutil.resolve_name(function)(*arguments, *relay))
     except EXPECTED as error:
         send("error", error)
 

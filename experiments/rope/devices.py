@@ -38,7 +38,7 @@ class Device(NamedTuple):
 def list_devices() -> list[Device]:
     """Every device, or none if no driver works. The calling process stays free of OpenCL."""
     try:
-        return call_in_child(_describe_devices)
+        return call_in_child(f"{__name__}:_describe_devices")
     except TrialError:
         return []
 

@@ -42,7 +42,7 @@ def verify_backends(model_settings: ModelSettings, progress: Progress) -> list[V
 
     The work is done in child processes, so a driver that crashes fails only its own rows.
     """
-    model_path, refusal = call_in_child(_inspect_model, model_settings, progress=progress)
+    model_path, refusal = call_in_child(f"{__name__}:_inspect_model", model_settings, progress=progress)
     devices = list_devices()
     cases: list[tuple[RopeSettings, str | None]] = [(RopeSettings(rope="numpy"), None)]
     for index, device in enumerate(devices):
@@ -56,7 +56,11 @@ def verify_backends(model_settings: ModelSettings, progress: Progress) -> list[V
         progress(f"Checking {settings.rope}" + (f" on {label}" if label else ""), done / len(cases))
         try:
             row = call_in_child(
-                verify_backend, model_path, model_settings, settings, environment=settings.rope_environment()
+                f"{__name__}:verify_backend",
+                model_path,
+                model_settings,
+                settings,
+                environment=settings.rope_environment(),
             )
         except WorkbenchError as error:
             row = Verification(settings.rope, label, False, note=str(error))

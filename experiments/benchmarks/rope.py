@@ -1,0 +1,67 @@
+"""`workbench bench rope`: the kernels alone in each layout, then every backend inside generation."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from experiments.benchmarks.timing import Progress, Row
+from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError, suggestion
+from experiments.pinning.settings import PinningSettings
+from experiments.rope.child import call_in_child
+from experiments.rope.devices import choose_device, list_devices
+from experiments.rope.layouts import LAYOUTS, Shape
+from experiments.rope.rotation import DTYPES
+from experiments.rope.settings import RopeSettings
+from experiments.rope.source import read_source
+
+_KERNELS = "experiments.benchmarks.rope_kernels:race_kernels"
+_GENERATION = "experiments.benchmarks.rope_generation:race_backends"
+
+
+def run(
+    quick: bool,
+    progress: Progress,
+    device: str | None = None,
+    shape: str | None = None,
+    kernel: str | None = None,
+    layouts: Sequence[str] = (),
+    dtypes: Sequence[str] = (),
+    model: ModelSettings | None = None,
+) -> list[Row]:
+    """Race the kernels in `layouts` and `dtypes` (default: all), at `shape` (`B,S,H,D[,R]`) or the listed one.
+
+    `kernel` is a user's .cl file, raced as the impl `user`. Generation is raced on `model` if one is given,
+    and on the default model unless `shape`, `layouts` or `dtypes` narrows the run to kernels.
+    """
+    settings = RopeSettings.parse({"rope": "opencl", "rope_device": device, "rope_kernel": kernel})
+    own_shape = None if shape is None else Shape.from_text(shape)
+    cases = [
+        (name, dtype, own_shape or LAYOUTS[name].shape)
+        for name in _known("layout", layouts, LAYOUTS)
+        for dtype in _known("type", dtypes, DTYPES)
+    ]
+    if kernel:
+        read_source(kernel)
+    choose_device(list_devices(), settings.rope_device)
+
+    # Kernels get the driver's own threads. Generation gets the environment of a worker.
+    result = call_in_child(_KERNELS, cases, settings, 9 if quick else 41, progress=progress)
+    if model or not (own_shape or layouts or dtypes):
+        environment = PinningSettings().pinning_environment() | settings.rope_environment()
+        rounds = 7 if quick else 31
+        result += call_in_child(
+            _GENERATION,
+            model or ModelSettings(),
+            settings,
+            rounds,
+            environment=environment,
+            progress=progress,
+        )
+    return result
+
+
+def _known(noun: str, asked: Sequence[str], known: Collection[Any]) -> list[Any]:
+    for name in asked:
+        if name not in known:
+            raise InputError(f"unknown {noun} {name!r}: {suggestion(name, known)}")
+    return list(dict.fromkeys(asked or known))

@@ -65,7 +65,9 @@ class Repository:
 
         self._progress(f"Looking up {self.name}", None)
         try:
-            info = huggingface_hub.model_info(self.name, revision=revision, timeout=_LISTING_TIMEOUT_S)
+            info = huggingface_hub.HfApi().model_info(
+                self.name, revision=revision, timeout=_LISTING_TIMEOUT_S
+            )
         except _hub_errors() as error:
             if snapshot := self._snapshot(revision):
                 return snapshot

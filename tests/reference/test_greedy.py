@@ -1,0 +1,27 @@
+import pytest
+
+from experiments.decoding.loop import generate
+from experiments.decoding.prompting import prompt_tokens
+from experiments.decoding.records import Watcher
+from experiments.decoding.settings import DecodingSettings
+from experiments.engine.context import Context
+from tests.reference.recorded import recorded
+
+
+@pytest.mark.parametrize("case", recorded("tokens"))
+def test_prompt_tokens_equal_transformers(case, f32_model):
+    settings = DecodingSettings(template=case["template"])
+    messages = [{"role": "user", "content": case["text"]}]
+    assert prompt_tokens(f32_model(case["model"]), settings, messages) == case["ids"]
+
+
+@pytest.mark.parametrize("case", recorded("greedy"))
+def test_greedy_output_equals_transformers(case, f32_model):
+    model = f32_model(case["model"])
+    settings = DecodingSettings(template=case["template"], max_tokens=16)
+    prompt = prompt_tokens(model, settings, [{"role": "user", "content": case["prompt"]}])
+    assert prompt == case["prompt_token_ids"]
+    with Context(model, cells=256) as context:
+        generation = generate(context, settings, prompt, 0, Watcher(), 256)
+    assert generation.token_ids == case["token_ids"]
+    assert generation.text == case["text"]

@@ -87,7 +87,7 @@ class ThreadPool:
         _attach(context_pointer, self._pointer, self._pointer)
 
     def roll_call(self) -> list[int]:
-        """The OS id of each compute thread, in ggml's order: each runs a one-node graph and reports its own."""
+        """Each compute thread's OS id, in ggml's order. Each reports its own from a one-node graph."""
         self._answers.clear()
         _compute(self._graph, self._plan)
         return [self._answers[index] for index in sorted(self._answers)]

@@ -82,7 +82,7 @@ class Pinner:
             return
         if outside := set(placement.cpus) - set(self._allowed):
             raise InputError(
-                f"CPU {format_cpus(outside)} is outside the worker's allowed set, {format_cpus(self._allowed)}"
+                f"CPU {format_cpus(outside)} is outside the allowed set, {format_cpus(self._allowed)}"
             )
         affinity.place(own, placement.cpus)
 

@@ -82,7 +82,7 @@ def _rows(name: str, lines: list[str], start: int, separator: str, quoted: bool)
             and not _splits_prose(lines[start], separator)
         ):
             raise InputError(
-                f"{where}: {len(cells)} values under {width} column names; quote a text that holds {separator!r}"
+                f"{where}: {len(cells)} values under {width} names; quote a text that holds {separator!r}"
             )
         if any(cells):
             yield Row(where, cells)

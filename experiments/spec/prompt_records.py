@@ -44,7 +44,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
 
 
 def unfenced(text: str) -> str:
-    """Without the Markdown fence around data that was copied from a chat or a page. Lines keep their numbers."""
+    """Without the Markdown fence around data copied from a chat or a page. Lines keep their numbers."""
     opening = re.match(r"\s*(```\w*) *\n", text)
     if opening is None or not text.rstrip().endswith("\n```"):
         return text

@@ -54,7 +54,7 @@ def read_xlsx(path: Path) -> Iterator[Prompt]:
         raise records.no_header(sheets[0].rows[0])
     if len(tables) > 1:
         raise InputError(
-            f"{tables[1].rows[0].where}: sheet {tables[0].title!r} has prompts too; delete or hide one of them"
+            f"{tables[1].rows[0].where}: sheet {tables[0].title!r} has prompts too; delete or hide one"
         )
     _, rows, faults = tables[0]
     for row in rows:

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, ClassVar, Literal, Self
 
-import regex
 from pydantic import field_validator, model_validator
 
 from experiments import limits
 from experiments.analysis.checks import parse_number
 from experiments.errors import InputError
 from experiments.schema import Schema, setting
+from experiments.spec.prompt_regex import check_pattern
 
 Check = Literal["exact", "contains", "number", "regex", "json", "python", "chrf"]
 CHECKS_WITHOUT_ANSWER = ("json", "python")
@@ -119,10 +119,7 @@ class Prompt(Schema):
         if self.check == "number" and parse_number(self.expected) is None:
             raise ValueError(f"the check 'number' expects a number such as 3.5, got {self.expected[:60]!r}")
         if self.check == "regex":
-            try:
-                regex.compile(self.expected)
-            except (regex.error, RecursionError, OverflowError) as error:
-                raise ValueError(f"expected is not a valid regular expression: {error}") from None
+            check_pattern(self.expected)
         return self
 
 

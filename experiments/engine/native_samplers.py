@@ -55,7 +55,7 @@ class TokenArray:
         self._header.sorted = is_sorted
 
     def apply(self, sampler: "NativeSampler") -> None:
-        """Run a sampler on the records, which must not be empty, and point `ids` and `logits` at its result."""
+        """Run a sampler on the records, which must not be empty. `ids` and `logits` then view its result."""
         self._apply(sampler.pointer, self._reference)
         extent = (self._data.value, self._header.size)
         if extent != self._extent:
@@ -77,14 +77,15 @@ class TokenArray:
 
 
 class NativeSampler:
-    """Owns one `llama_sampler`, which is freed on `close` or with this object."""
+    """Owns one `llama_sampler`, which is freed with this object."""
 
     def __init__(self, pointer: Any) -> None:
         self.pointer = pointer
-        self.close = weakref.finalize(self, _llama().llama_sampler_free, pointer)
+        self._accept = _llama().llama_sampler_accept
+        weakref.finalize(self, _llama().llama_sampler_free, pointer)
 
     def accept(self, token: int) -> None:
-        _llama().llama_sampler_accept(self.pointer, token)
+        self._accept(self.pointer, token)
 
     def clone(self) -> "NativeSampler":
         return NativeSampler(_llama().llama_sampler_clone(self.pointer))

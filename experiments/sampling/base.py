@@ -95,7 +95,7 @@ class Sampler(Schema):
     """One stage of a chain: its parameters as fields, and `apply`. Its docstring's first line is its help."""
 
     type: ClassVar[str]
-    """Its name in a chain. By default the class's name in snake case; a leading underscore hides the class."""
+    """Its name in a chain. By default the class's name in snake case, unless that starts with `_`."""
     is_selector: ClassVar[bool] = False
     """It ends a chain, and returns exactly one candidate."""
     is_random: ClassVar[bool] = False
@@ -146,7 +146,7 @@ class TopK:
     """One way to find the k largest logits, for the `impl` of `top_k` and for `workbench bench topk`."""
 
     name: ClassVar[str]
-    """By default the class's name in snake case; a leading underscore hides the class."""
+    """By default the class's name in snake case, unless that starts with `_`."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -156,7 +156,7 @@ class TopK:
         TOP_KS.add(cls.name, cls)
 
     def select(self, logits: Logits, k: int) -> Positions:
-        """The positions of the k largest logits, largest first. `logits` is read-only, and 1 <= k <= its size."""
+        """The positions of the k largest logits, largest first. `logits` is read-only and has k or more."""
         raise TrialError("it does not define select(self, logits, k)")
 
 
@@ -168,7 +168,7 @@ class _PythonStage(Stage):
         self._memory: dict[str, Any] = {}
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
-        given = candidates.above(-np.inf)
+        given = candidates.above(-np.inf).writable()
         ids, is_whole = given.ids.view(), given.is_whole
         ids.flags.writeable = False
         step = Step(self._setup, history, self._memory, self._sampler)

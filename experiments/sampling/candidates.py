@@ -54,6 +54,12 @@ class Candidates:
         """The same tokens with other logits."""
         return Candidates(self.ids, np.array(logits, np.float32), is_whole=self.is_whole)
 
+    def writable(self) -> "Candidates":
+        """With logits that may be edited. The model's own are read-only, and are copied only when needed."""
+        if self.logits.flags.writeable:
+            return self
+        return Candidates(self.ids, self.logits.copy(), self.is_sorted, self.is_whole)
+
     def find(self, tokens: ArrayLike) -> Positions:
         """The positions of those of `tokens` that are candidates, each once."""
         wanted = np.asarray(tokens, np.intp)

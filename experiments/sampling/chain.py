@@ -30,8 +30,13 @@ class Chain:
     """Turns logits into a token. A chain and its forks share buffers, so they belong to one thread."""
 
     def __init__(
-        self, samplers: Sequence[Sampler], model: "Model", prompt_tokens: Sequence[int], seed: int, context_size: int
-    ) -> None:  # fmt: skip
+        self,
+        samplers: Sequence[Sampler],
+        model: "Model",
+        prompt_tokens: Sequence[int],
+        seed: int,
+        context_size: int,
+    ) -> None:
         self._samplers = tuple(samplers)
         self._model = model
         self._ids = all_ids(model.n_vocab)
@@ -65,7 +70,7 @@ class Chain:
         return int(candidates.ids[0])
 
     def filter(self, scores: Logits) -> Candidates:
-        """What every stage but the selector leaves of `scores`. It is the caller's to keep, and may hold -inf."""
+        """What the filters leave of `scores`. It is the caller's to keep, and may hold -inf."""
         candidates = self._begin(scores)
         for index in range(len(self._stages) - 1):
             candidates = self._run(index, candidates)
@@ -91,7 +96,7 @@ class Chain:
         self._history.append(token)
 
     def fork(self) -> "Chain":
-        """An independent chain with the same history and the same random state."""
+        """An independent chain with the same history, whose filters have the same random state."""
         twin = copy.copy(self)
         twin._history = self._history.fork()
         twin._stages = []
@@ -107,9 +112,10 @@ class Chain:
         self._stages.clear()
 
     def _begin(self, logits: Logits) -> Candidates:
-        own = logits.astype(np.float32)
-        _check_best(own[own.argmax()], None)
-        return Candidates(self._ids, own, False, True)
+        borrowed = logits.view()
+        borrowed.setflags(write=False)
+        _check_best(np.maximum.reduce(borrowed), None)
+        return Candidates(self._ids, borrowed, False, True)
 
     def _run(self, index: int, candidates: Candidates) -> Candidates:
         """Run one stage. libllama aborts on an empty or NaN distribution, so none gets past here."""
@@ -118,9 +124,10 @@ class Chain:
             result = stage.apply(candidates, self._history)
         except (Exception, SystemExit) as error:
             raise _blame(self._samplers[index], error) from error
-        if not stage.keeps_best_finite:
-            logits = result.logits
-            _check_best(logits[logits.argmax()] if len(logits) else -math.inf, self._samplers[index])
+        # Logits that are still the caller's own were checked on the way in.
+        if not stage.keeps_best_finite and result.logits.flags.writeable:
+            best = result.logits[0] if result.is_sorted else result.logits.max(initial=-math.inf)
+            _check_best(best, self._samplers[index])
         return result
 
     def _trace(self, logits: Logits, stages: int) -> tuple[Candidates, list[StageTrace]]:
@@ -146,7 +153,7 @@ def _blame(sampler: Sampler, error: BaseException) -> WorkbenchError:
 
 
 def _check_best(best: float, source: Sampler | None) -> None:
-    """Refuse a distribution by its argmax, which is NaN if any logit is."""
+    """Refuse a distribution by its best logit, which is NaN if any logit is."""
     if math.isfinite(best):
         return
     if best == -math.inf:

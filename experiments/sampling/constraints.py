@@ -19,7 +19,7 @@ from experiments.schema import setting
 Bias = Annotated[float, Field(ge=-1000, le=1000)]
 
 _OVERLONG_NUL = re.compile(rb"\xc0[@\x80\xc0]|\xe0[@\x80\xc0]{2}|[\xf0\xf8][@\x80\xc0]{3}")
-"""Invalid UTF-8 that libllama reads as character 0: its grammar allows the token, then throws on accepting it."""
+"""Invalid UTF-8 that libllama reads as character 0. Its grammar allows it, then throws on accepting it."""
 
 
 class _BiasStage(SparseStage):

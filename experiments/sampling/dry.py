@@ -51,13 +51,25 @@ class Dry(Sampler):
     impl: Literal["native", "numpy"] = setting("native", "libllama's DRY or ours. They give the same logits.")
 
     def start(self, setup: Setup) -> Stage:
-        window = window_size(self.last_n, setup)
-        if self.impl == "numpy":
-            return _NumpyDry(self, setup, window)
-        arguments = (self.multiplier, self.base, self.allowed_length, window, self.breakers)
-        return WindowStage(
-            native_samplers.create_dry(setup.model, *arguments), setup, window, self.include_prompt
+        stage = _NumpyDry if self.impl == "numpy" else _NativeDry
+        return stage(self, setup, window_size(self.last_n, setup))
+
+
+class _NativeDry(WindowStage):
+    def __init__(self, dry: Dry, setup: Setup, window: int) -> None:
+        sampler = native_samplers.create_dry(
+            setup.model, dry.multiplier, dry.base, dry.allowed_length, window, dry.breakers
         )
+        super().__init__(sampler, setup, window, dry.include_prompt)
+        self._allowed_length = dry.allowed_length
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        # At most steps the last few tokens have never occurred before, and a byte search shows that soonest.
+        tokens = self.reach(history)
+        if tokens[-self._allowed_length :].tobytes() in tokens[:-1].tobytes():
+            return super().apply(candidates, history)
+        candidates.is_sorted = False
+        return candidates
 
 
 def suffix_matches(tokens: Ids) -> NDArray[np.int32]:
@@ -102,6 +114,7 @@ class _NumpyDry(Stage):
         self._known = len(tokens)
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
+        candidates.is_sorted = False
         tokens, allowed = history.tokens(self._dry.include_prompt), self._dry.allowed_length
         self._catch_up(tokens)
         size = min(len(tokens), self._window)
@@ -117,6 +130,7 @@ class _NumpyDry(Stage):
         followers, which = np.unique(tokens[len(tokens) - distances], return_inverse=True)
         longest = np.zeros(len(followers), lengths.dtype)
         np.maximum.at(longest, which, lengths)
+        candidates = candidates.writable()
         with np.errstate(over="ignore"):
             growth = self._base ** np.minimum(longest - allowed, self._top_exponent)
             penalties = np.where(self._breakers.inside[followers], 0, self._multiplier * growth).astype(
@@ -129,7 +143,7 @@ class _NumpyDry(Stage):
                 candidates.logits[positions] -= penalties[
                     np.searchsorted(followers, candidates.ids[positions])
                 ]
-        return Candidates(candidates.ids, candidates.logits, False, candidates.is_whole)
+        return candidates
 
     def fork(self) -> Self:
         return copy.copy(self)

@@ -26,7 +26,7 @@ class Breakers:
     tail_lengths: list[int]
 
     def latest(self, tokens: NDArray[np.int32], known: int, span: tuple[int, int]) -> tuple[int, int]:
-        """The first and last position of the breaker that starts last, given its `span` in `tokens[:known]`."""
+        """The first and last position of the last breaker, given that `span` for `tokens[:known]`."""
         for end in range(known, len(tokens)):
             if self.inside[tokens[end]]:
                 span = (end, end)

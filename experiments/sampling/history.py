@@ -17,7 +17,7 @@ class History:
 
     def tokens(self, include_prompt: bool = True) -> Ids:
         view = self._buffer[0 if include_prompt else self.prompt_length : self._length]
-        view.flags.writeable = False
+        view.setflags(write=False)
         return view
 
     def append(self, token: int) -> None:

@@ -35,7 +35,7 @@ class Stage(ABC):
 
     @abstractmethod
     def apply(self, candidates: Candidates, history: History) -> Candidates:
-        """The candidates after this stage. The logits given may be overwritten."""
+        """The candidates after this stage. It may edit the logits of `candidates.writable()`."""
 
     def accept(self, token: int) -> None:  # noqa: B027 (most stages read the history instead)
         """This token was added to the sequence."""
@@ -99,10 +99,13 @@ class SparseStage(RescoringStage):
             result.is_sorted = False
             return result
         if len(tokens):
-            self._scratch.load(tokens, candidates.logits[tokens], False)
+            before = candidates.logits.take(tokens)
+            self._scratch.load(tokens, before, False)
             self._scratch.apply(self._sampler)
-            candidates.logits[tokens] = self._scratch.logits
-        return Candidates(candidates.ids, candidates.logits, False, True)
+            if self._scratch.logits.tobytes() != before.tobytes():
+                candidates = candidates.writable()
+                candidates.logits.put(tokens, self._scratch.logits)
+        return candidates
 
 
 def without_zeros(candidates: Candidates) -> Candidates:

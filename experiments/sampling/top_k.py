@@ -20,7 +20,7 @@ from experiments.schema import setting
 
 def _best_of(positions: Positions, logits: Logits, k: int) -> Positions:
     """The k best of some rising positions. A stable sort keeps the lower position first."""
-    return positions[(-logits[positions]).argsort(kind="stable")[:k]]
+    return positions.take((-logits.take(positions)).argsort(kind="stable")[:k])
 
 
 def _from_floor(logits: Logits, floor: float, k: int) -> Positions:
@@ -75,7 +75,7 @@ class Native(TopK):
 
 
 class Blocks(TopK):
-    """Take the maximum of each block of logits. The k-th largest of those is a floor that few logits reach."""
+    """Take the maximum of each block of logits. The k-th largest of those is a floor that few reach."""
 
     name = "blocks"
 
@@ -100,7 +100,7 @@ class Auto(TopK):
 
     def select(self, logits: Logits, k: int) -> Positions:
         if k == 1:
-            return logits.argmax(keepdims=True)
+            return logits.argmax(0, keepdims=True)
         if len(logits) <= 256:
             return (-logits).argsort(kind="stable")[:k]
         return self._blocks.select(logits, k)
@@ -141,7 +141,7 @@ class _TopKStage(Stage):
         positions = (
             self._impl.select(logits, k) if self._is_built_in else checked_select(self._impl, logits, k)
         )
-        result = Candidates(candidates.ids[positions], logits[positions], True)
+        result = Candidates(candidates.ids.take(positions), logits.take(positions), True)
         return result if result.logits[-1] > -math.inf else result.above(-math.inf)
 
 

@@ -83,7 +83,7 @@ def _at_least(candidates: Candidates, probs: np.ndarray, floor: float) -> Candid
 
 
 class Epsilon(Sampler):
-    """Keep the tokens whose probability is at least p, or else the best (Hewitt et al., 2022)."""
+    """Keep the tokens whose probability is at least p, or else the best."""
 
     type = "epsilon"
 
@@ -94,7 +94,7 @@ class Epsilon(Sampler):
 
 
 class Eta(Sampler):
-    """Epsilon sampling whose floor falls to sqrt(p) * exp(-entropy) when that is lower (Hewitt et al., 2022)."""
+    """Epsilon sampling whose floor falls to sqrt(p) * exp(-entropy) when that is lower."""
 
     type = "eta"
 

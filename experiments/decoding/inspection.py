@@ -1,0 +1,90 @@
+"""One token of a stored generation in detail, recomputed by replay so that no trial pays for it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from experiments.decoding.logprobs import log_sum_exp
+from experiments.decoding.settings import DecodingSettings
+from experiments.errors import InputError
+from experiments.sampling.candidates import Logits
+from experiments.sampling.chain import Chain
+from experiments.sampling.trace import Alternative, StageTrace, likeliest, piece_text, softmax
+
+if TYPE_CHECKING:
+    from experiments.engine.context import Context
+    from experiments.engine.model import Model
+
+
+@dataclass(frozen=True)
+class TokenDetail:
+    position: int
+    chosen: Alternative
+    """The stored token, with its probability under the model's untouched distribution."""
+    rank: int
+    """Its place in that distribution, from 1."""
+    entropy_nats: float
+    alternatives: list[Alternative]
+    """The model's likeliest tokens, before any stage."""
+    stages: list[StageTrace]
+    """In the chain's order. For a beam search, the filters alone."""
+    diverged_at: int | None
+    """The first position where the replay chose another token than the stored one, as other rounding can
+    make it do. It goes on with the stored tokens. Always None for beams, whose search is not run again."""
+
+
+def inspect_tokens(
+    context: "Context",
+    settings: DecodingSettings,
+    prompt_tokens: Sequence[int],
+    token_ids: Sequence[int],
+    seed: int,
+    position: int,
+    capacity: int,
+) -> TokenDetail:
+    """Replay `token_ids` up to `position`, which counts from 0, and trace the chain there."""
+    model = context.model
+    if not 0 <= position < len(token_ids):
+        raise InputError(f"there is no token at position {position}: the output has {len(token_ids)} tokens")
+    if not all(0 <= token < model.n_vocab for token in (*prompt_tokens, *token_ids)):
+        raise InputError(f"the stored tokens do not fit this model's vocabulary of {model.n_vocab:,}")
+    is_beam = settings.beam_width > 1
+    picked: list[int] = []
+    context.clear()
+    with closing(Chain(settings.samplers, model, prompt_tokens, seed, capacity)) as chain:
+        # One token a pass, as in the run: a larger batch would round differently.
+        logits = context.prefill(prompt_tokens)
+        for step, token in enumerate(token_ids[:position]):
+            if is_beam:
+                chain.filter(_chain_input(model, settings, logits, step))
+            else:
+                picked.append(chain.pick(_chain_input(model, settings, logits, step)))
+            chain.accept(token)
+            logits = context.decode([token], len(prompt_tokens) + step, 0)[0]
+        if is_beam:
+            stages = chain.trace_filters(_chain_input(model, settings, logits, position))
+        else:
+            last, stages = chain.trace(_chain_input(model, settings, logits, position))
+            picked.append(last)
+
+    token, probs = token_ids[position], softmax(logits)
+    return TokenDetail(
+        position=position,
+        chosen=Alternative(token, piece_text(model, token), float(probs[token])),
+        rank=int(np.count_nonzero(logits > logits[token])) + 1,
+        entropy_nats=-float((probs[probs > 0] * np.log(probs[probs > 0])).sum()),
+        alternatives=likeliest(model, logits),
+        stages=stages,
+        diverged_at=next((step for step, pick in enumerate(picked) if pick != token_ids[step]), None),
+    )
+
+
+def _chain_input(model: "Model", settings: DecodingSettings, logits: Logits, generated: int) -> Logits:
+    """What the token loop, or the beam search, hands to the chain."""
+    scores = logits - np.float32(log_sum_exp(logits)) if settings.beam_width > 1 else logits.copy()
+    if not settings.may_end(generated):
+        scores[list(model.end_tokens)] = -np.inf
+    return scores

@@ -1,0 +1,41 @@
+"""Something to draw for every chart."""
+
+import dataclasses
+
+import numpy as np
+
+from experiments.benchmarks.timing import rows
+from experiments.decoding.records import TreeNode
+from tests.analysis.synthetic import WORDS
+
+
+def beam_nodes(width, steps, words=WORDS):
+    """A search that keeps `width` of twice as many candidates at each step."""
+    rng = np.random.default_rng(0)
+    nodes, beams = [], [-1]
+    for step in range(steps):
+        grown = [(b, (nodes[b].score if b >= 0 else 0) - rng.gamma(2, 0.8)) for b in beams * 2 * width]
+        best = sorted(grown, key=lambda pair: -pair[1])[: 2 * width]
+        beams = list(range(len(nodes), len(nodes) + width))
+        for rank, (parent, score) in enumerate(best):
+            state = "pruned" if rank >= width else "finished" if step == steps - 1 else "continued"
+            nodes.append(TreeNode(parent, rank, f" {rng.choice(words)}", score, state))
+    parents = {node.parent for node in nodes}
+    nodes = [
+        dataclasses.replace(node, state="pruned") if node.state == "continued" and i not in parents else node
+        for i, node in enumerate(nodes)
+    ]
+    nodes[beams[0]] = dataclasses.replace(nodes[beams[0]], state="winner")
+    return nodes
+
+
+def bench_rows(cases, speed=1.0):
+    rng = np.random.default_rng(0)
+    table = []
+    for index, case in enumerate(cases):
+        costs = {"scalar": 4000, "vector": 700 / speed, "copy": 500}
+        times = {
+            impl: (us * (1 + index / 3) * rng.lognormal(0, 0.1, 15)).tolist() for impl, us in costs.items()
+        }
+        table += [row | {"gb_per_s": 29_000 / row["median_us"]} for row in rows(case, times, "scalar")]
+    return table

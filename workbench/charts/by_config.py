@@ -1,0 +1,106 @@
+"""Charts with one row for each configuration: its estimates, or its paired changes from the baseline."""
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from experiments.analysis.columns import Measure
+from experiments.analysis.comparison import compare, default_metrics
+from experiments.analysis.rows import Row
+from experiments.analysis.samples import Sample
+from experiments.analysis.verdicts import FINDINGS
+from experiments.analysis.wording import amount, change_text
+from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
+from workbench.charts.text import wrap
+from workbench.charts.theme import translucent
+from workbench.charts.view import View, hover, measure_axis, point
+
+MOST_RAW_POINTS = 200
+
+
+def by_metric(view: View, metric: str | None = None) -> Figure:
+    measure = view.samples.measure(metric or next(iter(view.quality() + view.headline()), "rep_4"))
+    return _estimates(view, [measure], f"{measure.label} by configuration")
+
+
+def speed(view: View) -> Figure:
+    names = [name for name in ("ms_per_token", "total_ms", "n_tokens") if name in view.samples.measures]
+    return _estimates(view, view.measures(names), "Time per token and in total")
+
+
+def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
+    canvas = Canvas(view.theme, title)
+    axes = [measure_axis(measure, 84 // len(measures), len(measures) == 1) for measure in measures]
+    thinned = False
+    for panel, measure in zip(canvas.rows(list(view.labels().values()), axes), measures, strict=True):
+        for row, name in enumerate(view.names):
+            if len(sample := view.sample(name, measure)):
+                thinned |= len(sample) > MOST_RAW_POINTS
+                _raw_points(view, panel, row, name, sample, measure)
+                found = view.estimate(sample, measure)
+                panel.dot(
+                    point(found), row - 0.12, view.looks[name], hovertext=[hover(name, (measure, found))]
+                )
+    raw = f"Small dots are single values, at most {MOST_RAW_POINTS} a row." if thinned else ""
+    return view.finish(canvas, raw or "Small dots are single values.")
+
+
+def _raw_points(view: View, panel: Panel, row: int, name: str, sample: Sample, measure: Measure) -> None:
+    if len(sample) > MOST_RAW_POINTS:
+        # Evenly spaced by rank, so that the extremes stay in view.
+        ranks = np.linspace(0, len(sample) - 1, MOST_RAW_POINTS).round().astype(int)
+        sample = sample[np.argsort(sample["value"])[ranks]]
+    values = sample["value"].tolist()
+    # A vote is no trial, and has the row -1.
+    prompts = view.samples.ok["prompt"].reindex(sample["row"]).fillna("").tolist()
+    panel.add(
+        x=values,
+        y=(row + 0.1 + 0.24 * (np.arange(len(values)) * 0.618 % 1)).round(3).tolist(),
+        mode="markers",
+        marker={"color": translucent(view.looks[name].colour, 0.5), "size": 4},
+        hovertext=[
+            f"{wrap(amount(value, measure))}<br>{wrap(prompt[:200], 60, 1)}"
+            for value, prompt in zip(values, prompts, strict=True)
+        ],
+    )
+
+
+def forest(view: View, metrics: list[str] | None = None, margin: float | None = None) -> Figure:
+    measures = view.measures(metrics or view.headline())
+    # The same family of tests as the comparison table, so that the two give the same verdicts.
+    family = list(dict.fromkeys([*default_metrics(view.study), *(measure.name for measure in measures)]))
+    rows = [row for row in compare(view.study, family, margin).rows if row.change is not None]
+    baselines = {c.name: c.baseline for c in view.study.configs if c.baseline in view.names}
+    labels = view.labels()
+    only = set(baselines.values())
+    canvas = Canvas(view.theme, f"Change from {only.pop() if len(only) == 1 else 'each baseline'}")
+    tables = [[row for row in rows if row.metric == measure.name] for measure in measures]
+    axes = [_change_axis(*pair, 84 // len(measures)) for pair in zip(measures, tables, strict=True)]
+    places = {name: index for index, name in enumerate(baselines)}
+    panels = canvas.rows([labels[name] for name in baselines], axes)
+    for panel, measure, table in zip(panels, measures, tables, strict=True):
+        panel.rule(float(measure.ratio))
+        # Rows of several machines share one ratio, and each has its own difference.
+        for row in {(row.config, row.change): row for row in table}.values():
+            assert row.change is not None and row.pairs and row.paired_over
+            view.covered(row.pairs, row.paired_over)
+            lines = (row.config, f"against {row.baseline}", change_text(row, measure), row.reading)
+            panel.dot(
+                Point(row.change, row.change_low, row.change_high),
+                places[row.config],
+                view.looks[row.config],
+                hollow=row.verdict not in FINDINGS,
+                hovertext=["<br>".join(wrap(line, 60, 4) for line in lines)],
+            )
+    note = "Paired changes. A filled mark is a difference that holds after correction for all comparisons."
+    return view.finish(canvas, note)
+
+
+def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
+    hint = "" if measure.better == "neither" else f", {measure.better} is better"
+    ends = [end for row in rows for end in (row.change, row.change_low, row.change_high) if end is not None]
+    if measure.ratio:
+        ticks = log_ticks(min([*ends, 1.0]), max([*ends, 1.0]))
+        return axis(wrap(f"{measure.label} (ratio){hint}", width, 3), **ticks)
+    unit = "points" if measure.unit == "share" else measure.unit
+    title = wrap(f"{measure.label} (difference{f' in {unit}' if unit else ''}){hint}", width, 3)
+    return axis(title, rangemode="tozero", **({"tickformat": "+~%"} if measure.unit == "share" else {}))

@@ -1,0 +1,188 @@
+"""The frame that every chart shares: heading, notes, panels, axes, and points with intervals."""
+
+import html
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from plotly.graph_objects import Figure
+
+from workbench.charts.text import escape, wrap
+from workbench.charts.theme import FONT, Look, Theme
+
+WIDTH = 960
+"""Pixels that a chart is laid out for. On a page it stretches."""
+
+_NOTE_LINE = 16
+_BOTTOM = 56
+
+Spec = dict[str, Any]
+
+
+class Point(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def error_bars(points: Sequence[Point], colour: str) -> Spec:
+    return {
+        "type": "data",
+        "symmetric": False,
+        "array": [None if point.high is None else point.high - point.value for point in points],
+        "arrayminus": [None if point.low is None else point.value - point.low for point in points],
+        "color": colour,
+        "thickness": 1.5,
+        "width": 3,
+    }
+
+
+def axis(title: str, **more: Any) -> Spec:
+    return {"title": {"text": title, "standoff": 8}} | more
+
+
+def log_ticks(low: float, high: float) -> Spec:
+    """A logarithmic axis with a few plainly written ticks, where Plotly would label bare digits."""
+    decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 1)
+    if high / low < 4:
+        return {"type": "log", "nticks": 5}
+    steps = (1, 2, 5) if high / low < 150 else (1,)
+    ticks = [float(f"{step}e{decade}") for decade in decades[:: len(decades) // 9 + 1] for step in steps]
+    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
+
+
+@dataclass(frozen=True)
+class Panel:
+    canvas: "Canvas"
+    x: str
+    y: str
+
+    def add(self, kind: str = "scatter", **trace: Any) -> None:
+        hover = "text" if "hovertext" in trace else "skip"
+        legend = {} if kind == "heatmap" else {"showlegend": False}
+        self.canvas.traces.append(
+            {"type": kind, "xaxis": self.x, "yaxis": self.y, "hoverinfo": hover} | legend | trace
+        )
+
+    def dot(self, point: Point, row: float, look: Look, hollow: bool = False, **trace: Any) -> None:
+        """An estimate with its interval, on one row of a chart of rows."""
+        bars = error_bars([point], look.colour)
+        marker = self.canvas.marker(look, hollow)
+        self.add(x=[point.value], y=[row], mode="markers", marker=marker, error_x=bars, **trace)
+
+    def rule(self, x: float) -> None:
+        line = {"color": self.canvas.theme.muted, "width": 1}
+        ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "xref": self.x, "yref": f"{self.y} domain"}
+        self.canvas.layout["shapes"].append({"type": "line", "line": line, "layer": "below"} | ends)
+
+
+class Canvas:
+    def __init__(self, theme: Theme, title: str) -> None:
+        self.theme = theme
+        self.title = title
+        self.traces: list[Spec] = []
+        self.layout: Spec = {"annotations": [], "shapes": []}
+        self.height = 400
+        """Of the panels alone."""
+        self._panels = 0
+        self._headed = False
+
+    def marker(self, look: Look, hollow: bool = False, size: int = 10) -> Spec:
+        fill, edge = (self.theme.paper, look.colour) if hollow else (look.colour, self.theme.ink)
+        line = {"color": edge, "width": 1.5 if hollow else 0.6}
+        return {"color": fill, "symbol": look.symbol, "size": size, "line": line}
+
+    def panel(
+        self,
+        x: Spec,
+        y: Spec,
+        place: tuple[int, int, int] = (0, 1, 1),
+        gaps: tuple[float, float] = (0.04, 0),
+        heading: str = "",
+    ) -> Panel:
+        """`place` is the panel's index, and the grid's columns and rows. `gaps`: a share across, pixels down."""
+        index, columns, rows = place
+        across = _domain(index % columns, columns, gaps[0])
+        down = [1 - edge for edge in _domain(index // columns, rows, gaps[1] / self.height)[::-1]]
+        self._panels += 1
+        suffix = "" if self._panels == 1 else str(self._panels)
+        style = {"gridcolor": self.theme.grid, "linecolor": self.theme.muted, "zeroline": False}
+        style |= {"automargin": True, "exponentformat": "none", "separatethousands": True}
+        self.layout[f"xaxis{suffix}"] = (
+            style | {"domain": across, "anchor": f"y{suffix}", "showline": True} | x
+        )
+        self.layout[f"yaxis{suffix}"] = style | {"domain": down, "anchor": f"x{suffix}"} | y
+        if heading:
+            self._headed = True
+            where = {"xref": "paper", "yref": "paper", "x": across[0], "y": down[1]}
+            anchors = {"xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False}
+            self.layout["annotations"].append({"text": heading, "font": {"size": 11}} | where | anchors)
+        return Panel(self, f"x{suffix}", f"y{suffix}")
+
+    def rows(self, labels: Sequence[str], axes: Sequence[Spec], row_height: int = 0) -> list[Panel]:
+        """Panels side by side, with one row for each label. Row 0 is at the top."""
+        lines = max(label.count("<br>") for label in labels) + 1
+        roomy = 44 if len(labels) <= 8 else 22
+        self.height = max(len(labels) * max(row_height, roomy, 15 * lines + 4), 110)
+        shared = {"tickvals": list(range(len(labels))), "ticktext": list(labels), "ticklen": 6}
+        shared |= {"range": [len(labels) - 0.5, -0.5], "ticks": "outside", "tickcolor": self.theme.paper}
+        panels = []
+        for index, x in enumerate(axes):
+            y = shared | ({"showticklabels": False, "matches": "y"} if index else {})
+            ticks = {"nticks": 5, "tickangle": 0} if len(axes) > 1 else {}
+            panels.append(self.panel(ticks | x, y, (index, len(axes), 1)))
+        return panels
+
+    def figure(self, notes: Sequence[str]) -> Figure:
+        theme = self.theme
+        entries = [trace["name"] for trace in self.traces if trace.get("showlegend")]
+        legend_height = sum(6 + 15 * (name.count("<br>") + 1) for name in entries)
+        top = 58 + 26 * self._headed
+        layout = {
+            "template": "none",
+            "title": {
+                "text": f"<b>{wrap(self.title, 100, 1)}</b>",
+                "font": {"size": 16},
+                "subtitle": {"text": escape(" ".join(notes)), "font": {"size": 12, "color": theme.muted}},
+                "x": 0,
+                "xref": "container",
+                "xanchor": "left",
+                "pad": {"l": 16, "t": 14},
+                "y": 1,
+                "yref": "container",
+                "yanchor": "top",
+            },
+            "height": max(self.height, legend_height) + top + _BOTTOM + _NOTE_LINE,
+            "margin": {"l": 24, "r": 24, "t": top + _NOTE_LINE, "b": _BOTTOM},
+            "font": {"family": FONT, "size": 12, "color": theme.ink},
+            "paper_bgcolor": theme.paper,
+            "plot_bgcolor": theme.paper,
+            "hovermode": "closest",
+            "hoverlabel": {"align": "left", "bgcolor": theme.paper, "font": {"color": theme.ink}},
+            "showlegend": bool(entries),
+            "legend": {"font": {"size": 11}, "x": 1.02, "y": 1, "traceorder": "normal"},
+            "modebar": {"bgcolor": theme.paper, "color": theme.muted, "activecolor": theme.ink},
+        }
+        figure = Figure(self.traces, layout | self.layout)
+        fit_notes(figure, WIDTH)
+        return figure
+
+
+def fit_notes(figure: Figure, width: int) -> None:
+    """Wrap the notes under the heading to this width, and make room for them: Plotly does neither."""
+    layout = figure.layout
+    if not layout.title.subtitle.text:
+        return
+    before = layout.title.subtitle.text.split("<br>")
+    lines = textwrap.wrap(html.unescape(" ".join(before)), int((width - 40) / 5.8), break_on_hyphens=False)
+    layout.title.subtitle.text = "<br>".join(map(escape, lines))
+    layout.margin.t += _NOTE_LINE * (len(lines) - len(before))
+    layout.height += _NOTE_LINE * (len(lines) - len(before))
+
+
+def _domain(index: int, count: int, gap: float) -> list[float]:
+    gap = min(gap, 0.5 / count)
+    size = (1 - gap * (count - 1)) / count
+    return [index * (size + gap), min(index * (size + gap) + size, 1.0)]

@@ -1,0 +1,137 @@
+"""Every chart by name. The pages, the command line and the Python API all draw through here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from plotly.graph_objects import Figure
+
+from experiments.analysis.comparison import differing_settings
+from experiments.analysis.samples import samples_of
+from experiments.analysis.study import Study
+from experiments.decoding.records import TreeNode
+from experiments.errors import InputError, suggestion
+from workbench.charts import benchmarks, by_config, curves, sweeps, timing
+from workbench.charts.beam_tree import beam_tree
+from workbench.charts.theme import DARK, LIGHT, swept_axes
+from workbench.charts.tradeoff import tradeoff
+from workbench.charts.view import View
+
+DEFAULT_CHART = "tradeoff"
+
+Source = Study | Sequence[TreeNode] | benchmarks.Runs
+SourceKind = Literal["study", "tree", "benchmark"]
+_SOURCES = {"study": "an experiment's trials", "tree": "one beam search", "benchmark": "a benchmark run"}
+
+
+@dataclass(frozen=True)
+class Need:
+    met: Callable[[Study], object]
+    what: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    draw: Callable[..., Figure]
+    options: tuple[str, ...] = ()
+    need: Need | None = None
+    source: SourceKind = "study"
+
+    def lacks(self, source: Source) -> str | None:
+        """What it needs and this source does not have."""
+        kind = (
+            "study" if isinstance(source, Study) else "benchmark" if isinstance(source, Mapping) else "tree"
+        )
+        if kind != self.source:
+            return _SOURCES[self.source]
+        if not isinstance(source, Study):
+            return None
+        if samples_of(source).ok.empty:
+            return "a finished trial"
+        return self.need.what if self.need and not self.need.met(source) else None
+
+    def applies(self, source: Source) -> bool:
+        return self.lacks(source) is None
+
+
+def _has(name: str) -> Callable[[Study], bool]:
+    return lambda study: name in samples_of(study).measures
+
+
+_TIMED = Need(_has("total_ms"), "latency, which throughput mode does not measure: try the metric chart")
+_STEPS = Need(
+    lambda study: _has("ms_per_token")(study) and "token_ms" in study.trials,
+    "timed outputs of several tokens",
+)
+_PAIRS = Need(
+    lambda study: {config.baseline for config in study.configs} & {config.name for config in study.configs},
+    "a configuration and a baseline to compare it with",
+)
+_AXIS = Need(lambda study: swept_axes(study.configs), "a sweep")
+_AXES = Need(lambda study: len(swept_axes(study.configs)) > 1, "a sweep over two parameters")
+_WORDS = Need(_has("rep_4"), "outputs of four words or more")
+_TURNS = Need(
+    lambda study: _has("echo")(study) and samples_of(study).tags["turn"].any(), "prompts with turns"
+)
+_WIDTHS = Need(lambda study: "beam_width" in differing_settings(study.configs), "several beam widths")
+_ROUNDS = Need(
+    lambda study: "worker" in study.trials and samples_of(study).tags["round"].max() >= 0,
+    "a run with several workers or with arrivals",
+)
+
+CHARTS = {
+    "tradeoff": Chart("Latency against quality", tradeoff, ("latency", "quality", "machine"), _TIMED),
+    "metric": Chart("One metric by configuration", by_config.by_metric, ("metric", "machine")),
+    "forest": Chart("Change from the baseline", by_config.forest, ("metrics", "margin"), _PAIRS),
+    "sweep": Chart("Along a swept parameter", sweeps.sweep, ("metrics", "axis", "machine"), _AXIS),
+    "heatmap": Chart("Over two swept parameters", sweeps.heatmap, ("metric", "x", "y", "machine"), _AXES),
+    "beam_width": Chart("Beam width", sweeps.beam_width, ("metrics", "machine"), _WIDTHS),
+    "speed": Chart("Time per token and in total", by_config.speed, ("machine",), _TIMED),
+    "token_latency": Chart("Distribution of per-token latency", timing.token_latency, ("machine",), _STEPS),
+    "latency_by_position": Chart("Latency by position", curves.latency_by_position, ("machine",), _STEPS),
+    "time_split": Chart("Where the time goes", timing.time_split, ("machine",), _TIMED),
+    "repetition_by_position": Chart("Repetition by position", curves.repetition_by_position, (), _WORDS),
+    "echo_by_turn": Chart("Echo by turn", curves.by_turn, ("metric", "machine"), _TURNS),
+    "workers": Chart("Latency of each worker", timing.workers, (), _ROUNDS),
+    "beam_tree": Chart("Beam search tree", beam_tree, ("start",), source="tree"),
+    "bench": Chart("Benchmark latency", benchmarks.latency, source="benchmark"),
+    "bench_saved": Chart("Percentage saved", benchmarks.saved, source="benchmark"),
+    "bench_bandwidth": Chart("Memory bandwidth", benchmarks.bandwidth, source="benchmark"),
+}
+
+
+def find_chart(name: str) -> Chart:
+    if name not in CHARTS:
+        raise InputError(f"unknown chart {name!r}: {suggestion(name, CHARTS)}")
+    return CHARTS[name]
+
+
+def chart(name: str, source: Source, *, dark: bool = False, **options: Any) -> Figure:
+    """Draw a chart. An option that is None takes its default."""
+    entry = find_chart(name)
+    given = {option: value for option, value in options.items() if value is not None}
+    if "metric" in given and "metrics" in entry.options:
+        given["metrics"] = [given.pop("metric")]
+    for option in given:
+        if option not in entry.options:
+            raise InputError(
+                f"the chart {name} has no option {option!r}: {suggestion(option, entry.options)}"
+            )
+    if lacking := entry.lacks(source):
+        raise InputError(f"the chart {name} needs {lacking}")
+    theme = DARK if dark else LIGHT
+    if isinstance(source, Study):
+        return entry.draw(View(source, theme, given.pop("machine", None)), **given)
+    return entry.draw(source, theme, **given)
+
+
+def choices(name: str, study: Study) -> dict[str, list[str]]:
+    """For each of a chart's options that is chosen from a list, what this study offers."""
+    samples = samples_of(study)
+    timed = [metric for metric, measure in samples.measures.items() if measure.kind == "latency"]
+    offered = {"latency": timed, "quality": [metric for metric in samples.measures if metric not in timed]}
+    offered |= {option: list(samples.measures) for option in ("metric", "metrics")}
+    offered |= {option: list(swept_axes(study.configs)) for option in ("axis", "x", "y")}
+    offered["machine"] = samples.machines if len(samples.machines) > 1 else []
+    return {option: offered[option] for option in find_chart(name).options if offered.get(option)}

@@ -1,0 +1,166 @@
+"""Metrics along one swept parameter, and over two."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from plotly.graph_objects import Figure
+
+from experiments.analysis.comparison import differing_settings
+from experiments.analysis.study import Config
+from experiments.analysis.wording import amount, setting_text
+from experiments.errors import InputError, suggestion
+from workbench.charts import canvas as frame
+from workbench.charts.canvas import Canvas, Spec, error_bars
+from workbench.charts.text import labels, wrap
+from workbench.charts.theme import DASHES, group_series, swept_axes
+from workbench.charts.view import View, hover, measure_axis, point
+
+MOST_HEAT_MAPS = 12
+
+
+def sweep(view: View, metrics: list[str] | None = None, axis: str | None = None) -> Figure:
+    axes = swept_axes(view.study.configs)
+    axis = _known_axis(axis or next(iter(axes)), axes)
+    return _along(view, view.study.configs, axis, metrics or view.headline(), f"Sweep of {axis}")
+
+
+def beam_width(view: View, metrics: list[str] | None = None) -> Figure:
+    configs = view.study.configs
+    if "beam_width" not in swept_axes(configs):
+        # The widths were named one by one. Those whose other settings agree make a series.
+        others = [
+            table for key, table in differing_settings(configs).items() if key not in ("beam_width", "n_best")
+        ]
+        first: dict[str, str] = {}
+        configs = [
+            replace(
+                config,
+                family=first.setdefault(repr([table[config.name] for table in others]), config.name),
+                point={"beam_width": config.settings.get("beam_width", 1)},
+            )
+            for config in configs
+        ]
+    usual = [name for name in ("total_ms", "logprob", "rep_4") if name in view.samples.measures]
+    return _along(view, configs, "beam_width", metrics or usual, "What a wider beam costs and buys")
+
+
+def _along(view: View, configs: Sequence[Config], axis: str, metrics: list[str], title: str) -> Figure:
+    measures = view.measures(metrics)
+    values = _ordered(swept_axes(configs)[axis])
+    places, x = _positions(values, axis)
+    series = group_series([config for config in configs if axis in config.point], [axis])
+    canvas = Canvas(view.theme, title)
+    stacked = len(series) > 1 and len(measures) > 1
+    canvas.height = 220 * len(measures) if stacked else 340
+    for index, measure in enumerate(measures):
+        grid = (index, 1, len(measures)) if stacked else (index, len(measures), 1)
+        own_x = x | {"title": None} if stacked and index < len(measures) - 1 else x
+        panel = canvas.panel(own_x, measure_axis(measure, 30 if stacked else 50), grid, (0.1, 44))
+        estimates = view.estimates(measure)
+        for number, (label, members) in enumerate(zip(labels(list(series)), series.values(), strict=True)):
+            spots = sorted(
+                (places[values.index(c.point[axis])], c.name) for c in members if c.name in estimates
+            )
+            found = [estimates[name] for _, name in spots]
+            looks = [view.looks[name] for _, name in spots]
+            hues = {look.hue for look in looks}
+            colour = hues.pop() if len(hues) == 1 else view.theme.muted
+            shared = {"x": [place for place, _ in spots], "y": [each.value for each in found]}
+            panel.add(
+                **shared,
+                name=label,
+                mode="lines",
+                line={"color": colour, "width": 1.8, "dash": DASHES[number % len(DASHES)]},
+                legendgroup=str(number),
+                showlegend=len(series) > 1 and not index,
+            )
+            panel.add(
+                **shared,
+                mode="markers",
+                marker={"color": [look.colour for look in looks], "symbol": [look.symbol for look in looks]}
+                | {"size": 9, "line": {"color": view.theme.ink, "width": 0.6}},
+                error_y=error_bars([point(each) for each in found], colour),
+                hovertext=[hover(name, (measure, estimates[name])) for _, name in spots],
+                legendgroup=str(number),
+            )
+    unswept = len(configs) - sum(map(len, series.values()))
+    return view.finish(canvas, f"{unswept} of {len(configs)} configurations lack this axis." * bool(unswept))
+
+
+def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str | None = None) -> Figure:
+    axes = swept_axes(view.study.configs)
+    x = _known_axis(x or next(axis for axis in axes if axis != y), axes)
+    y = _known_axis(y or next(axis for axis in axes if axis != x), axes)
+    if x == y:
+        raise InputError(f"a heat map needs two different axes, got {x} twice")
+    measure = view.samples.measure(metric or next(iter(view.quality() + view.headline()), "rep_4"))
+    estimates = view.estimates(measure)
+    series = group_series([config for config in view.study.configs if {x, y} <= config.point.keys()], [x, y])
+    if not 0 < len(series) <= MOST_HEAT_MAPS:
+        raise InputError(f"{x} by {y} makes {len(series)} heat maps, and 1 to {MOST_HEAT_MAPS} can be drawn")
+    across, up = _ordered(axes[x]), _ordered(axes[y])
+    columns = 2 if len(series) > 1 and len(across) <= 6 else 1
+    rows = math.ceil(len(series) / columns)
+    canvas = Canvas(view.theme, f"{measure.label} over {x} and {y}")
+    canvas.height = rows * (max(36 * len(up), 240 // rows) + 100) - 100
+    for index, (label, members) in enumerate(zip(labels(list(series), 60), series.values(), strict=True)):
+        names = {(across.index(c.point[x]), up.index(c.point[y])): c.name for c in members}
+        grid = [[names.get((i, j), "") for i in range(len(across))] for j in range(len(up))]
+        cells = [[(name, estimates.get(name)) for name in line] for line in grid]
+        own_y = _categories(up, y, 24) | ({"showticklabels": False, "title": None} if index % columns else {})
+        own_x = _categories(across, x, max(100 // columns // len(across), 8))
+        panel = canvas.panel(own_x, own_y, (index, columns, rows), (0.04, 100), label * (len(series) > 1))
+        panel.add(
+            "heatmap",
+            z=[[found and found.value for _, found in line] for line in cells],
+            text=[
+                [wrap(amount(found.value, measure)) if found else "" for _, found in line] for line in cells
+            ],
+            hovertext=[
+                [hover(name, (measure, found)) if found else "" for name, found in line] for line in cells
+            ],
+            texttemplate="%{text}",
+            textfont={"size": 12 if len(across) * columns <= 12 else 9},
+            coloraxis="coloraxis",
+            xgap=2,
+            ygap=2,
+        )
+    scale = measure_axis(measure)
+    bar = {"title": {"text": scale["title"]["text"], "side": "right"}, "tickformat": scale.get("tickformat")}
+    canvas.layout["coloraxis"] = {
+        "colorscale": "Cividis",
+        "colorbar": bar | {"thickness": 12, "outlinewidth": 0},
+    }
+    return view.finish(canvas, "Hover over a cell for its interval.")
+
+
+def _known_axis(axis: str, axes: dict[str, list[Any]]) -> str:
+    if axis not in axes:
+        raise InputError(f"{axis!r} was not swept: {suggestion(axis, axes)}")
+    return axis
+
+
+def _numeric(values: Sequence[Any]) -> bool:
+    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+
+
+def _ordered(values: list[Any]) -> list[Any]:
+    return sorted(values) if _numeric(values) else values
+
+
+def _positions(values: list[Any], name: str) -> tuple[list[float], Spec]:
+    if not _numeric(values):
+        return list(range(len(values))), _categories(values, name, 14) | {"range": [-0.4, len(values) - 0.6]}
+    ticks = {"tickvals": values, "ticktext": [f"{value:,g}" for value in values]} if len(values) <= 8 else {}
+    # Doublings, as of beam widths, are evenly spaced on a logarithmic axis.
+    spread_out = len(values) > 2 and values[0] > 0 and values[-1] >= 8 * values[0]
+    middle = (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
+    scale = {"type": "log"} if spread_out and middle < 0.4 * values[-1] else {}
+    return values, frame.axis(wrap(name, 40), **ticks, **scale)
+
+
+def _categories(values: Sequence[Any], name: str, width: int) -> Spec:
+    texts = labels([setting_text(value) for value in values], width)
+    return frame.axis(wrap(name, 40), tickvals=list(range(len(values))), ticktext=texts, showgrid=False)

@@ -1,0 +1,153 @@
+"""Rows as CSV or JSONL, streamed, and the comparison as tables of text, Markdown and LaTeX."""
+
+import csv
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+
+from experiments.analysis.comparison import Comparison
+from experiments.analysis.estimates import Estimate
+from experiments.analysis.wording import change_text, coverage, estimate_text, number, setting_text
+from experiments.analysis.workers import WORKER_MEASURES
+
+Record = Mapping[str, Any]
+
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@＝＋－＠]")
+_NOT_UTF8_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "×": r"$\times$"}
+)
+
+
+def write_jsonl(rows: Iterable[Record], columns: Sequence[str], stream: TextIO) -> None:
+    """One object a line, with every column. Text is exact, and what is missing or not finite is null."""
+    for row in rows:
+        line = _json({column: row.get(column) for column in columns})
+        # Some readers split lines at these, and no encoder writes a lone surrogate.
+        stream.write(_NOT_UTF8_LINES.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n")
+
+
+def write_csv(rows: Iterable[Record], columns: Sequence[str], stream: TextIO) -> None:
+    """Open a file for it with `newline=""`. Lists and mappings become JSON."""
+    writer = csv.writer(stream)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        # A spreadsheet shows a cell that starts with an apostrophe as text, and runs none of it.
+        return f"'{value}" if _FORMULA.match(value) else value
+    return _json(value) if isinstance(value, Mapping | list | tuple | np.ndarray) else _finite(value)
+
+
+def _json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except (ValueError, TypeError):
+        # Walking every token's values is slow, and seldom needed.
+        return json.dumps(_finite(value), ensure_ascii=False, allow_nan=False)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class Table(NamedTuple):
+    """Cells of plain text, not yet escaped for anything."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    several = len({row.machine for row in comparison.rows if row.machine}) > 1
+    order = list(comparison.measures)
+    rows = []
+    for row in sorted(comparison.rows, key=lambda row: order.index(row.metric)):
+        measure = comparison.measures[row.metric]
+        label = measure.label + (f" on {row.machine}" if several and row.machine else "")
+        values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure)
+        rows.append([label, row.config, *values, row.reading])
+    return Table(["Metric", "Configuration", "Estimate [95%]", "Over", "Change [95%]", "Verdict"], rows)
+
+
+def settings_table(comparison: Comparison) -> Table:
+    """Only the settings that differ."""
+    names = [summary.config for summary in comparison.summaries] if comparison.settings else []
+    rows = [
+        [name, *(setting_text(values[name]) for values in comparison.settings.values())] for name in names
+    ]
+    return Table(["Configuration", *comparison.settings], rows)
+
+
+def worker_table(comparison: Comparison) -> Table:
+    several = len({row.machine for row in comparison.workers}) > 1
+    rows = [
+        [
+            row.config,
+            f"{row.worker} on {row.machine}" if several else str(row.worker),
+            str(row.trials),
+            *(_interval(row.times.get(name)) for name in WORKER_MEASURES),
+            _interval(row.total_tokens_per_s),
+        ]
+        for row in comparison.workers
+    ]
+    times = [measure.title for measure in WORKER_MEASURES.values()]
+    return Table(["Configuration", "Worker", "Trials", *times, "All workers (tokens/s)"], rows)
+
+
+def _interval(found: Estimate | None) -> str:
+    if found is None:
+        return ""
+    if found.low is None or found.high is None:
+        return number(found.value)
+    return f"{number(found.value)} [{number(found.low)}, {number(found.high)}]"
+
+
+def _tables(comparison: Comparison) -> list[Table]:
+    tables = (make(comparison) for make in (comparison_table, worker_table, settings_table))
+    return [table for table in tables if table.rows]
+
+
+def _sentences(comparison: Comparison) -> list[str]:
+    return [*(summary.text for summary in comparison.summaries), *comparison.notes]
+
+
+def markdown(comparison: Comparison) -> str:
+    def text(cell: str) -> str:
+        escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split()))
+        return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+    blocks = []
+    for header, rows in _tables(comparison):
+        lines = [[*map(text, header)], ["---"] * len(header), *([*map(text, row)] for row in rows)]
+        blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
+    return "\n\n".join([*map(text, _sentences(comparison)), *blocks]) + "\n"
+
+
+def latex(comparison: Comparison) -> str:
+    """Plain `tabular`s, which need no package. The sentences are comments."""
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(" ".join(cell.split()).translate(_LATEX) for cell in cells) + r" \\"
+
+    blocks = ["\n".join(f"% {' '.join(text.split()).translate(_LATEX)}" for text in _sentences(comparison))]
+    for header, rows in _tables(comparison):
+        begin = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
+        rule = r"\hline"
+        blocks.append("\n".join([begin, rule, line(header), rule, *map(line, rows), rule, r"\end{tabular}"]))
+    return "\n\n".join(blocks) + "\n"

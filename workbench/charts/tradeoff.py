@@ -1,0 +1,74 @@
+"""Latency against quality, with the Pareto frontier."""
+
+from collections.abc import Mapping
+
+from plotly.graph_objects import Figure
+
+from experiments.analysis.columns import Measure
+from experiments.errors import InputError
+from workbench.charts.canvas import Canvas, error_bars
+from workbench.charts.theme import translucent
+from workbench.charts.view import View, hover, measure_axis, point
+
+MOST_UNNUMBERED = 8
+
+
+def frontier(points: Mapping[str, tuple[float, float]], across: Measure, up: Measure) -> list[str]:
+    """The configurations that no other beats on one measure while matching it on the other."""
+    flips = [1 if measure.better == "lower" else -1 for measure in (across, up)]
+    costs = {name: (flips[0] * x, flips[1] * y) for name, (x, y) in points.items()}
+    best: list[str] = []
+    for name in sorted(costs, key=costs.__getitem__):
+        if not best or costs[name][1] < costs[best[-1]][1] or costs[name] == costs[best[-1]]:
+            best.append(name)
+    return best
+
+
+def tradeoff(view: View, latency: str | None = None, quality: str | None = None) -> Figure:
+    found = view.samples.measures
+    across = view.samples.measure(latency or ("ms_per_token" if "ms_per_token" in found else "total_ms"))
+    up = view.samples.measure(quality or next(iter(view.quality()), "rep_4"))
+    xs, ys = view.estimates(across), view.estimates(up)
+    names = [name for name in view.names if name in xs and name in ys]
+    if not names:
+        raise InputError(f"no configuration has both {across.name} and {up.name}")
+    canvas = Canvas(view.theme, f"{across.label} against {up.label}")
+    canvas.height = 440
+    panel = canvas.panel(measure_axis(across), measure_axis(up))
+    notes = []
+    if undirected := [measure.label for measure in (across, up) if measure.better == "neither"]:
+        notes.append(f"{undirected[0]} has no better direction, so there is no Pareto frontier.")
+    elif len(names) > 1:
+        best = frontier({name: (xs[name].value, ys[name].value) for name in names}, across, up)
+        panel.add(
+            x=[xs[name].value for name in best],
+            y=[ys[name].value for name in best],
+            name="Pareto frontier",
+            mode="lines+markers",
+            line={"color": view.theme.muted, "dash": "dot", "width": 1.5, "shape": "hv"},
+            marker={"symbol": "circle-open", "size": 20, "color": view.theme.muted},
+            showlegend=True,
+            legendrank=2000,
+        )
+    numbered = len(view.names) > MOST_UNNUMBERED
+    for number, (name, label) in enumerate(view.labels().items(), 1):
+        if name not in names:
+            continue
+        look = view.looks[name]
+        bars = translucent(look.colour, 0.45 if numbered else 1)
+        panel.add(
+            x=[xs[name].value],
+            y=[ys[name].value],
+            name=f"<b>{number}</b> {label}" if numbered else label,
+            mode="markers+text" if numbered else "markers",
+            text=[str(number)],
+            textposition="top right",
+            marker=canvas.marker(look, size=11),
+            error_x=error_bars([point(xs[name])], bars),
+            error_y=error_bars([point(ys[name])], bars),
+            hovertext=[hover(name, (across, xs[name]), (up, ys[name]))],
+            showlegend=True,
+        )
+    if absent := len(view.names) - len(names):
+        notes.append(f"{absent} of {len(view.names)} configurations lack one of the two and are not drawn.")
+    return view.finish(canvas, *notes)

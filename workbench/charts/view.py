@@ -1,0 +1,146 @@
+"""A study as one chart sees it: its values, names and colours, and the notes that a reader needs."""
+
+from collections import Counter
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from experiments.analysis.columns import Measure
+from experiments.analysis.estimates import Estimate, estimate
+from experiments.analysis.measures import HEADLINE_QUALITY
+from experiments.analysis.samples import Sample, samples_of
+from experiments.analysis.study import Study
+from experiments.analysis.wording import amount, count, coverage
+from experiments.errors import InputError, suggestion
+from workbench.charts.canvas import Canvas, Point, Spec, axis
+from workbench.charts.text import labels, wrap
+from workbench.charts.theme import Theme, looks
+
+MOST_PANELS = 4
+
+
+class View:
+    def __init__(self, study: Study, theme: Theme, machine: str | None = None) -> None:
+        self.study = study
+        self.theme = theme
+        self.samples = samples_of(study)
+        self.names = self.samples.names
+        self.looks = looks(study)
+        self._machine = self._machine_code(machine)
+        self._timed = False
+        self._coverages: set[tuple[str, int]] = set()
+        self._geometric: list[str] = []
+        trials = self.samples.trials
+        self._failed = Counter(trials.loc[trials["status"] == "failed", "config"].tolist())
+
+    def _machine_code(self, machine: str | None) -> int:
+        machines = self.samples.machines
+        if machine is not None:
+            if machine not in machines:
+                raise InputError(f"unknown machine {machine!r}: {suggestion(machine, machines)}")
+            return machines.index(machine)
+        codes = self.samples.tags["machine"]
+        timed = next((m.name for m in self.samples.measures.values() if m.kind == "latency"), None)
+        if timed:
+            codes = codes[~np.isnan(self.samples.values(timed))]
+        return int(np.bincount(codes, minlength=1).argmax())
+
+    def measures(self, names: str | list[str]) -> list[Measure]:
+        wanted = list(dict.fromkeys([names] if isinstance(names, str) else names))
+        if not 1 <= len(wanted) <= MOST_PANELS:
+            raise InputError(f"a chart shows 1 to {MOST_PANELS} metrics, got {len(wanted)}")
+        return [self.samples.measure(name) for name in wanted]
+
+    def quality(self) -> list[str]:
+        """The study's measures of quality, the one that most configurations have first."""
+        found = self.samples.measures
+        names = [name for name in HEADLINE_QUALITY if name in found]
+        names = names or [name for name, measure in found.items() if measure.kind != "latency"]
+
+        def missing(name: str) -> int:
+            return sum(not len(self.samples.sample(config, found[name])) for config in self.names)
+
+        return sorted(names, key=missing)
+
+    def headline(self) -> list[str]:
+        """What a chart shows unless it is told otherwise: speed, then quality."""
+        return [name for name in ("ms_per_token",) if name in self.samples.measures] + self.quality()[:2]
+
+    def on_machine(self, sample: Sample) -> Sample:
+        """Latency is never pooled, so a chart shows that of one machine."""
+        self._timed = True
+        return sample[sample["machine"] == self._machine]
+
+    def sample(self, config: str, measure: Measure) -> Sample:
+        sample = self.samples.sample(config, measure)
+        return self.on_machine(sample) if measure.kind == "latency" else sample
+
+    def estimate(self, sample: Sample, measure: Measure) -> Estimate:
+        found = estimate(sample, measure)
+        self.covered(found.n, found.over)
+        if measure.ratio and measure.label not in self._geometric:
+            self._geometric.append(measure.label)
+        return found
+
+    def estimates(self, measure: Measure) -> dict[str, Estimate]:
+        samples = {name: self.sample(name, measure) for name in self.names}
+        return {name: self.estimate(sample, measure) for name, sample in samples.items() if len(sample)}
+
+    def covered(self, n: int, over: str) -> None:
+        """Record what an interval in the chart was taken over."""
+        self._coverages.add((over, n))
+
+    def labels(self, width: int = 38) -> dict[str, str]:
+        failed = (f" <i>({self._failed[name]:,} failed)</i>" * (name in self._failed) for name in self.names)
+        return dict(zip(self.names, map(str.__add__, labels(self.names, width), failed), strict=True))
+
+    def finish(self, canvas: Canvas, *notes: str) -> Figure:
+        return canvas.figure([*filter(None, notes), *self._interval_notes(), *self._trial_notes()])
+
+    def _interval_notes(self) -> list[str]:
+        notes, spans = [], []
+        for over in sorted({over for over, n in self._coverages if n > 1}):
+            counts = [n for kind, n in self._coverages if kind == over and n > 1]
+            spans.append(f"{min(counts):,} to " * (min(counts) < max(counts)) + coverage(max(counts), over))
+        if spans:
+            notes.append(f"95% intervals over {' or '.join(spans)}.")
+        if any(n == 1 for _, n in self._coverages):
+            notes.append("A value from a single sample has no interval.")
+        if self._geometric and spans:
+            notes.append(f"Geometric means: {', '.join(self._geometric)}.")
+        return notes
+
+    def _trial_notes(self) -> list[str]:
+        total, ok, failed = len(self.samples.trials), len(self.samples.ok), self._failed.total()
+        disturbed = int(self.samples.ok["disturbed"].isin([True]).sum()) if self._timed else 0
+        troubles = {"failed": failed, "unfinished": total - ok - failed, "ran beside other load": disturbed}
+        notes = [
+            ", ".join([count(total, "trials"), *(f"{n:,} {how}" for how, n in troubles.items() if n)]) + "."
+        ]
+        if self._timed and len(machines := self.samples.machines) > 1:
+            notes.append(
+                f"Latency is that of {machines[self._machine]} alone, one of {len(machines)} machines."
+            )
+        return notes
+
+
+def point(found: Estimate) -> Point:
+    return Point(found.value, found.low, found.high)
+
+
+def measure_axis(measure: Measure, width: int = 60, direction: bool = True) -> Spec:
+    hint = f", {measure.better} is better" if direction and measure.better != "neither" else ""
+    if measure.unit == "share":
+        return axis(wrap(f"{measure.label} (%){hint}", width, 3), tickformat="~%")
+    return axis(wrap(measure.title + hint, width, 3))
+
+
+def hover(name: str, *values: tuple[Measure, Estimate]) -> str:
+    lines = [f"<b>{wrap(name, 60, 4)}</b>"]
+    for measure, found in values:
+        text = f"{measure.label}: {amount(found.value, measure)}"
+        if found.low is not None and found.high is not None:
+            ends = f"{amount(found.low, measure)} to {amount(found.high, measure)}"
+            text += f" ({ends}, over {coverage(found.n, found.over)})"
+        lines.append(wrap(text, 100))
+    return "<br>".join(lines)

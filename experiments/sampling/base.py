@@ -112,6 +112,10 @@ class Sampler(Schema):
             if cls.__name__.startswith("_"):
                 return
             cls.type = _snake_case(cls.__name__)
+        if required := [name for name, field in cls.model_fields.items() if field.is_required()]:
+            raise InputError(
+                f"{cls.__name__}.{required[0]} needs a default, for the chain editor to start from"
+            )
         SAMPLERS.add(cls.type, cls)
 
     def apply(self, candidates: Candidates, step: Step) -> Candidates:

@@ -127,22 +127,20 @@ class _NumpyDry(Stage):
         if not len(distances):
             return candidates
         lengths = np.minimum(self._matches[distances - 1], np.minimum(size - distances, limit))
-        followers, which = np.unique(tokens[len(tokens) - distances], return_inverse=True)
-        longest = np.zeros(len(followers), lengths.dtype)
-        np.maximum.at(longest, which, lengths)
-        candidates = candidates.writable()
+        return self._penalise(candidates.writable(), tokens.take(len(tokens) - distances), lengths - allowed)
+
+    def _penalise(self, candidates: Candidates, followers: Ids, excess: NDArray[np.intp]) -> Candidates:
+        """A token that follows several matches pays for the longest."""
         with np.errstate(over="ignore"):
-            growth = self._base ** np.minimum(longest - allowed, self._top_exponent)
-            penalties = np.where(self._breakers.inside[followers], 0, self._multiplier * growth).astype(
-                np.float32
-            )
+            growth = self._base ** np.minimum(excess, self._top_exponent)
+            penalties = (self._multiplier * growth).astype(np.float32)
+            penalties[self._breakers.inside.take(followers)] = 0
             if candidates.is_whole:
-                candidates.logits[followers] -= penalties
+                np.minimum.at(candidates.logits, followers, candidates.logits.take(followers) - penalties)
             else:
-                positions = candidates.find(followers)
-                candidates.logits[positions] -= penalties[
-                    np.searchsorted(followers, candidates.ids[positions])
-                ]
+                by_token = np.zeros(len(self._breakers.inside), np.float32)
+                np.maximum.at(by_token, followers, penalties)
+                candidates.logits -= by_token.take(candidates.ids)
         return candidates
 
     def fork(self) -> Self:

@@ -55,7 +55,7 @@ class LlamaFlags:
 
 
 def llama_flags(samplers: Sequence[Sampler], context_size: int, seed: int | None = None) -> LlamaFlags:
-    """`seed` is a trial's sampler seed. llama-cli has no "whole context" window, so it gets `context_size`."""
+    """`seed` is a trial's sampler seed. A window of the whole context becomes `context_size`."""
     result = LlamaFlags()
     selector = samplers[-1]
     is_mirostat = type(selector) in (Mirostat, MirostatV2)
@@ -135,7 +135,7 @@ def _add_constraint(result: LlamaFlags, stage: LogitBias | Grammar, earlier: Seq
             return
         result.flags += ["--grammar", stage.grammar]
         result.lost.append(
-            "the grammar holds, but the text can differ: llama-cli applies it only after a token that breaks it"
+            "the grammar holds, but the text can differ: llama-cli draws first, and checks afterwards"
         )
         return
     for token, amount in stage.bias.items():

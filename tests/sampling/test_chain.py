@@ -87,7 +87,8 @@ import json, sys
 from experiments.engine.model import Model
 from tests.sampling.driving import make_chain, noise, walk
 model = Model(sys.argv[1])
-print([walk(make_chain(model, stages, seed=0xFFFFFFFF), noise(model, 30)) for stages in json.loads(sys.argv[2])])
+chains = [make_chain(model, stages, seed=0xFFFFFFFF) for stages in json.loads(sys.argv[2])]
+print([walk(chain, noise(model, 30)) for chain in chains])
 """
     command = [sys.executable, "-c", script, tiny_model, json.dumps(chains)]
     printed = subprocess.run(command, capture_output=True, check=True, cwd=Path(__file__).parents[2]).stdout

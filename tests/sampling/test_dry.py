@@ -10,6 +10,7 @@ from experiments.engine.context import Context
 from experiments.sampling.candidates import all_ids
 from tests.sampling.driving import filtered, make_chain, walk
 
+BREAKERS = [":", "h", "ab", "abc", "bca", "b", "cc", "ha", "ath", "é"]
 BOTH = pytest.mark.parametrize("impl", ["native", "numpy"])
 
 
@@ -120,7 +121,7 @@ def assert_both_equal_libllama(model, parameters, tokens, prompt_length, before=
         "base": st.sampled_from([1.0, 1.75, 1000.0]),
         "allowed_length": st.integers(1, 4),
         "last_n": st.sampled_from([-1, -1, 1, 3, 8, 35]),
-        "breakers": st.lists(st.sampled_from([":", "h", "ab", "abc", "bca", "b", "cc", "ha", "ath", "é"]), max_size=3),
+        "breakers": st.lists(st.sampled_from(BREAKERS), max_size=3),
     }),
 )  # fmt: skip
 def test_both_equal_libllama_on_random_histories(model, runs, prompt_share, truncated, parameters):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from experiments import plugins
 from experiments.errors import InputError, TrialError
 from experiments.sampling.base import SAMPLERS, Candidates, Sampler, TopK
 from experiments.sampling.settings import SamplingSettings
@@ -42,6 +43,19 @@ def test_the_top_k_in_the_docs_works_and_its_ties_are_settled(model, home):
     assert survivors(model, [stage], [1] * 50 + [2]) == [0, 1, 50]
     assert survivors(model, [stage], [1, 2]) == [0, 1]
     assert SamplingSettings.parse({"samplers": [stage]}).plugin_hashes == {"top_k.argpartition": digest}
+
+
+def test_an_entry_point_is_a_plug_in_too(model, tmp_path, monkeypatch):
+    install_example(tmp_path / "site", "Sampler")
+    package = tmp_path / "site" / "plugins"
+    (package / "example.py").rename(package / "recency_sampler.py")
+    info = package / "recency-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: recency\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[decoding_workbench]\nrecency = recency_sampler\n")
+    monkeypatch.syspath_prepend(package)
+    monkeypatch.setattr(plugins, "_entry_points", plugins._entry_points.__wrapped__)
+    assert after(model, [{"type": "recency"}], [0, 0], [1]).tolist() == [0, -2]
 
 
 def scramble_ids(candidates):

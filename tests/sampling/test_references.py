@@ -93,8 +93,15 @@ def test_a_stage_that_reorders_logits_is_not_taken_as_sorted(model):
     assert survivors(model, stages, FOUR) == [3]
 
 
-@pytest.mark.parametrize("stage", [{"type": "penalties"}, {"type": "no_repeat_ngram", "n": 2}, {"type": "dry"},
-                                   {"type": "dry", "impl": "numpy"}])  # fmt: skip
+@pytest.mark.parametrize(
+    "stage",
+    [
+        {"type": "penalties"},
+        {"type": "no_repeat_ngram", "n": 2},
+        {"type": "dry"},
+        {"type": "dry", "impl": "numpy"},
+    ],
+)
 def test_include_prompt_decides_whether_the_prompt_is_history(model, stage):
     tokens, row = [0, 1, 2, 0, 1], padded(model, FOUR)
     assert after(model, [stage], FOUR, tokens)[2] < row[2]

@@ -85,6 +85,13 @@ class Database:
                 f"the database {self.path} {_CAUSES.get(family, 'refused a query')} ({cause})"
             ) from error
 
+    def check(self) -> None:
+        """Read every page, and raise StorageError if one is damaged."""
+        with self.read() as connection:
+            verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        if verdict != "ok":
+            raise StorageError(f"the database {self.path} {_DAMAGED} ({' '.join(str(verdict).split())})")
+
     def close(self) -> None:
         self._engine.dispose()
 

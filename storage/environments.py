@@ -23,14 +23,20 @@ def add(db: Database, data: dict[str, Any]) -> str:
     return digest(data)
 
 
-def by_config(db: Database, experiment_id: int) -> list[tuple[int, str]]:
-    """Each pair of a configuration's position and an environment in which it ran."""
-    query = select(trials.c.config, trials.c.environment).distinct()
+def models(db: Database, experiment_id: int) -> dict[int, dict[str, Any]]:
+    """The model file that each configuration has run with, by the configuration's position."""
+    described = of_experiment(db, experiment_id)
+    query = (
+        select(trials.c.config, trials.c.environment)
+        .distinct()
+        .where(trials.c.experiment_id == experiment_id)
+    )
     with db.read() as connection:
-        rows = connection.execute(
-            query.where(trials.c.experiment_id == experiment_id, trials.c.status == "ok")
-        )
-        return [(config, environment) for config, environment in rows if environment]
+        return {
+            config: described[used]["model"]
+            for config, used in connection.execute(query)
+            if used in described
+        }
 
 
 def of_experiment(db: Database, experiment_id: int) -> dict[str, dict[str, Any]]:

@@ -52,7 +52,7 @@ def search(
     limit: int | None = None,
     offset: int = 0,
 ) -> list[ExperimentRecord]:
-    """Newest first. Every word of `text` must be in the id, name, notes, tags, or a configuration or model."""
+    """Newest first. Every word of `text` must be in the id, name, notes, tags, a configuration or a model."""
     query = select(experiments).order_by(experiments.c.id.desc()).limit(limit).offset(offset)
     tags = func.json_each(experiments.c.tags).table_valued("value")
     for word in text.casefold().split():

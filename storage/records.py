@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
+# Bundles are checked against these records by pydantic, which needs this TypedDict before Python 3.12.
+from typing_extensions import TypedDict
+
 Kind = Literal["experiment", "playground", "api", "replay", "benchmark"]
 JobStatus = Literal["queued", "running", "finished", "failed", "cancelled", "interrupted"]
 TrialStatus = Literal["planned", "ok", "failed", "cancelled"]
@@ -67,6 +70,28 @@ class PlannedTrial(NamedTuple):
     timed: bool
 
 
+class Evidence(TypedDict, total=False):
+    """What took effect in a trial."""
+
+    resolved: dict[str, Any]
+    """The settings that the worker chose or filled in."""
+    thread_cpus: list[list[int]] | None
+    runtime_cpus: list[list[int]] | None
+    rope_device: str | None
+    forgotten_turns: int
+    notes: list[str]
+    score_errors: dict[str, str]
+    judge: dict[str, str]
+
+
+class BeamRecord(TypedDict):
+    token_ids: list[int]
+    text: str
+    score: float
+    logprob: float
+    finish_reason: Literal["eos", "stop", "length", "context"]
+
+
 @dataclass(frozen=True)
 class Outcome:
     """All that running a trial adds to its plan."""
@@ -80,13 +105,12 @@ class Outcome:
     measures: dict[str, float | int | bool | None] | None = None
     """Times, counts and drift."""
     metrics: dict[str, float | None] | None = None
-    evidence: dict[str, Any] | None = None
-    """What took effect: resolved settings, each thread's CPUs, the RoPE device."""
+    evidence: Evidence | None = None
     prompt_token_ids: list[int] | None = None
     token_ids: list[int] | None = None
     logprobs: list[float] | None = None
     token_ms: list[float] | None = None
-    beams: list[dict[str, Any]] | None = None
+    beams: list[BeamRecord] | None = None
     tree: list[tuple[int, int, str, float, str]] | None = None
 
 

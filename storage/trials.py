@@ -5,7 +5,7 @@ from dataclasses import fields
 from itertools import groupby, islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, insert, null, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, null, select, tuple_, update
 
 from storage.database import Database
 from storage.records import Outcome, TrialKey, TrialRecord
@@ -13,6 +13,7 @@ from storage.tables import experiments, trials
 
 PAGE = 200
 OUTCOME = tuple(field.name for field in fields(Outcome))
+RESULTS = tuple(name for name in OUTCOME if name != "status")
 BULKY = ("prompt_token_ids", "logprobs", "token_ms", "beams", "tree")
 
 _KEY = [trials.c[name] for name in TrialKey._fields]
@@ -38,8 +39,8 @@ def add(db: Database, experiment_id: int, records: Iterable[TrialRecord]) -> Non
 
 def store(
     db: Database, experiment_id: int, outcomes: Mapping[int, Outcome], seconds_left: int | None = None
-) -> None:
-    """Commit outcomes by trial id, all or none. A trial that is already ok keeps its result."""
+) -> int:
+    """Commit outcomes by trial id, all or none, and count them. A trial that is ok keeps its result."""
     with db.write() as connection:
         before, after = [], []
         for trial_id, outcome in outcomes.items():
@@ -49,6 +50,7 @@ def store(
                 before.append(status)
                 after.append(outcome.status)
         _count(connection, experiment_id, 0, before, after, seconds_left=seconds_left)
+    return len(after)
 
 
 def _count(
@@ -62,24 +64,24 @@ def _count(
     )
 
 
-def revise(db: Database, column: str, values: Mapping[int, Any]) -> None:
-    """Replace one column of finished trials, by id: for scores that are computed after generation."""
-    if values:
-        with db.write() as connection:
-            connection.execute(
-                update(trials).where(trials.c.id == bindparam("trial")),
-                [{"trial": trial_id, column: value} for trial_id, value in values.items()],
-            )
-
-
-def relabel(db: Database, experiment_id: int, old: str, new: str) -> None:
-    """Move trials between planned and cancelled, the two states that hold no result."""
+def revise(db: Database, changes: Mapping[int, Mapping[str, Any]]) -> None:
+    """Replace columns of finished trials, by id: for scores that are computed after generation."""
     with db.write() as connection:
-        connection.execute(
-            update(trials)
-            .where(trials.c.experiment_id == experiment_id, trials.c.status == old)
-            .values(status=new)
-        )
+        for trial_id, values in changes.items():
+            connection.execute(update(trials).where(trials.c.id == trial_id), values)
+
+
+def cancel_planned(db: Database, experiment_id: int) -> None:
+    query = update(trials).where(trials.c.experiment_id == experiment_id, trials.c.status == "planned")
+    with db.write() as connection:
+        connection.execute(query.values(status="cancelled"))
+
+
+def reopen(db: Database, experiment_id: int) -> None:
+    """Plan cancelled trials again. A failed one keeps its error until it has run again."""
+    query = update(trials).where(trials.c.experiment_id == experiment_id, trials.c.status == "cancelled")
+    with db.write() as connection:
+        connection.execute(query.values(status="planned"))
 
 
 def find(db: Database, id_or_uuid: int | str) -> TrialRecord | None:
@@ -106,6 +108,15 @@ def stream(
         page = _fetch(db, [*where, tuple_(*_KEY) > tuple(page[-1].key)], _KEY, without, PAGE)
 
 
+def in_order_of_plan(db: Database, experiment_id: int, without: Sequence[str] = ()) -> Iterator[TrialRecord]:
+    """The same in the order in which they run, which within a unit is the order of admission."""
+    order, ours = [trials.c.unit, trials.c.id], trials.c.experiment_id == experiment_id
+    page = _fetch(db, [ours], order, without, PAGE)
+    while page:
+        yield from page
+        page = _fetch(db, [ours, tuple_(*order) > (page[-1].unit, page[-1].id)], order, without, PAGE)
+
+
 def unfinished_units(db: Database, experiment_id: int) -> Iterator[list[TrialRecord]]:
     """Each unit that has a trial left to run, whole and in order."""
     ours = trials.c.experiment_id == experiment_id
@@ -122,12 +133,11 @@ def unfinished_units(db: Database, experiment_id: int) -> Iterator[list[TrialRec
         last = numbers[-1]
 
 
-def next_unit(db: Database, experiment_id: int) -> int:
+def last_unit_and_repeat(db: Database, experiment_id: int) -> tuple[int, int]:
+    query = select(func.max(trials.c.unit), func.max(trials.c.repeat))
     with db.read() as connection:
-        last = connection.scalar(
-            select(func.max(trials.c.unit)).where(trials.c.experiment_id == experiment_id)
-        )
-    return 0 if last is None else last + 1
+        unit, repeat = connection.execute(query.where(trials.c.experiment_id == experiment_id)).one()
+    return unit, repeat
 
 
 def latest(db: Database, count: int) -> list[TrialRecord]:

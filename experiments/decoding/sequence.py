@@ -44,12 +44,16 @@ class Growing:
             logits[self._ends] = -np.inf
             token = self._chain.pick(logits)
             logits[self._ends] = untouched
+        # The chain draws even for a forced token, so that later draws are those of the unforced run.
+        if len(self.tokens) < len(self._settings.forced_tokens):
+            token = self._settings.forced_tokens[len(self.tokens)]
+        piece = self._model.piece(token)
         self.tokens.append(token)
         if token in self._model.end_tokens:
             self.finish_reason = "eos"
             return
         self._chain.accept(token)
-        self.text = self.text.extend(self._model.piece(token))
+        self.text = self.text.extend(piece)
         if self.text.stopped:
             self.finish_reason = "stop"
         elif len(self.tokens) >= self._settings.max_tokens:

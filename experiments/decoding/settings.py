@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import StringConstraints, field_validator, model_validator
+from pydantic import NonNegativeInt, StringConstraints, field_validator, model_validator
 
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import setting
@@ -11,7 +11,7 @@ from experiments.schema import setting
 class DecodingSettings(SamplingSettings):
     template: Literal["auto", "chat", "raw"] = setting(
         "auto",
-        "chat wraps the prompt in the model's chat template, raw does not; auto uses one if it exists.",
+        "chat wraps the prompt in the chat template and raw does not; auto uses one if it exists.",
     )
     system: str | None = setting(None, "A system message, for the chat template.", max_length=1_000_000)
     max_tokens: int = setting(128, "The most tokens to generate.", ge=1, le=1 << 20)
@@ -20,6 +20,9 @@ class DecodingSettings(SamplingSettings):
         (), "Strings that end the output, and are left out of its text.", max_length=64
     )
     ignore_eos: bool = setting(False, "Rule out end tokens, so that outputs run to max_tokens.")
+    forced_tokens: tuple[NonNegativeInt, ...] = setting(
+        (), "Token ids that the output is made to start with, as when you branch in the inspector."
+    )
     beam_width: int = setting(1, "Beams to keep. 1 is plain decoding.", ge=1, le=64)
     length_penalty: float = setting(
         1.0, "A finished beam scores its log-probability over length to this power.", ge=-10, le=10
@@ -43,6 +46,8 @@ class DecodingSettings(SamplingSettings):
     def _decoding_is_coherent(self) -> Self:
         if self.beam_width > 1:
             self.check_beams()
+            if self.forced_tokens:
+                raise ValueError("forced_tokens need beam_width 1")
         if self.min_tokens > self.max_tokens:
             raise ValueError(f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})")
         if self.system is not None and self.template == "raw":

@@ -61,7 +61,7 @@ def make_params(
 
 def _refuse_ignored_rope(model: Model, settings: ContextSettings) -> None:
     given = [name for name in ("rope_scaling", *_ROPE_NUMBERS) if getattr(settings, name) is not None]
-    if given and model.rope_type == llama_cpp.LLAMA_ROPE_TYPE_NONE:
+    if given and not model.has_rope:
         raise InputError(f"{given[0]} cannot act: this model ({model.architecture}) has no RoPE")
     scaling = settings.rope_scaling or model.metadata(f"{model.architecture}.rope.scaling.type") or "linear"
     if scaling == "none" and settings.rope_freq_scale not in (None, 1):

@@ -34,6 +34,7 @@ def complaint() -> str:
     return errors[0].split(": ", 1)[-1] if errors else "llama.cpp gave no reason"
 
 
+@functools.cache
 def build_info() -> dict[str, str | bool]:
     start()
     return {

@@ -38,6 +38,7 @@ class Model:
         # Read once: making a YaRN context rewrites the model's own figure.
         self.n_ctx_train: int = llama_cpp.llama_model_n_ctx_train(self.pointer)
         self.rope_type: int = llama_cpp.llama_model_rope_type(self.pointer)
+        self.has_rope = self.rope_type != llama_cpp.LLAMA_ROPE_TYPE_NONE
         self.is_f32: bool = llama_cpp.llama_model_ftype(self.pointer) == llama_cpp.LLAMA_FTYPE_ALL_F32
         self.can_fork = not (
             llama_cpp.llama_model_is_recurrent(self.pointer) or llama_cpp.llama_model_is_hybrid(self.pointer)

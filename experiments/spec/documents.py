@@ -48,11 +48,11 @@ def parse(text: str) -> Any:
     try:
         if text.lstrip().startswith("{"):
             try:
-                return _shallow(json.loads(text, object_pairs_hook=_unique_keys))
+                return shallow(json.loads(text, object_pairs_hook=_unique_keys))
             except json.JSONDecodeError:
                 pass  # YAML's flow style starts with a brace too.
         _measure(text)
-        return _shallow(yaml.load(text, _Loader))
+        return shallow(yaml.load(text, _Loader))
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML or JSON: {error.problem}") from None
@@ -100,7 +100,8 @@ def _measure(text: str) -> None:
         limits.YAML_NODES.check(total, "the file, with its aliases expanded,")
 
 
-def _shallow(data: Any) -> Any:
+def shallow(data: Any) -> Any:
+    """The data, if it is within the limit on nesting."""
     level, depth = [data], 0
     while level := [
         child

@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from experiments import limits
@@ -21,6 +21,11 @@ class Configuration:
     point: dict[str, Any]
     settings: Settings
     baseline: str | None
+
+    def overridden(self, overrides: Mapping[str, Any]) -> "Configuration":
+        return replace(
+            self, settings=Settings.parse(with_overrides(self.settings.stored(), overrides), self.name)
+        )
 
     def record(self) -> ConfigRecord:
         return ConfigRecord(self.name, self.family, self.point, self.settings.stored(), self.baseline)

@@ -39,10 +39,10 @@ def in_rounds(experiment: Experiment, configs: Sequence[Configuration]) -> bool:
     return experiment.arrivals is not None or any(config.settings.workers > 1 for config in configs)
 
 
-def arrival_times_s(experiment: Experiment, repeat: int, count: int) -> list[float]:
-    """When each request of a round arrives."""
+def arrival_times_s(experiment: Experiment, repeat: int, count: int) -> Sequence[float | None]:
+    """When each request of a round arrives. None: as soon as a worker is free."""
     if experiment.arrivals is None:
-        return [0.0] * count
+        return [None] * count
     draws = random.Random(f"{experiment.arrivals.seed}/{repeat}")
     return list(itertools.accumulate(draws.expovariate(experiment.arrivals.rate) for _ in range(count)))
 

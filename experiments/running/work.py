@@ -1,0 +1,88 @@
+"""A unit of trials, complete in itself, so that any host can run it without the database."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, Literal
+
+from experiments.decoding.prompting import Messages
+from experiments.running.messages import Case, Checked
+from experiments.spec import planning
+from experiments.spec.experiment import Experiment
+from experiments.spec.prompts import Prompt
+from storage.records import Outcome, TrialKey, TrialRecord
+
+
+def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
+    """What the model sees for the turn that follows `replies`."""
+    if prompt.messages:
+        return [message.model_dump() for message in prompt.messages]
+    turns = prompt.turns or (prompt.text or "",)
+    messages = []
+    for turn, reply in zip(turns, replies, strict=False):
+        messages += [{"role": "user", "content": turn}, {"role": "assistant", "content": reply}]
+    return [*messages, {"role": "user", "content": turns[len(replies)]}]
+
+
+def case_of(prompt: Prompt, seed: int, replies: Sequence[str] = ()) -> Case:
+    seed = planning.sampler_seed(seed, prompt, len(replies))
+    return Case(messages_of(prompt, replies), seed, scripted=prompt.turns is not None)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """One prompt and seed: a single trial, or a trial for each scripted turn."""
+
+    prompt: Prompt
+    seed: int
+    trials: list[tuple[int, TrialKey]]
+    """Those to run, with their ids."""
+    replies: list[str]
+    """Of the turns before them."""
+    arrival_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: Literal["single", "round", "batch"]
+    settings: dict[str, Any]
+    checked: Checked
+    conversations: list[Conversation]
+    drift: bool
+    batch: int
+
+
+@dataclass
+class Commit:
+    """Outcomes by trial id, to be stored together, and the environments that they name by digest."""
+
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    environments: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def work_of(
+    experiment: Experiment, settings: dict[str, Any], checked: Checked, unit: list[TrialRecord], rounds: bool
+) -> Work:
+    """Trials of a round or a batch affect each other, so those run whole. A conversation is picked up."""
+    kind: Literal["single", "round", "batch"] = (
+        "batch" if not unit[0].timed else "round" if rounds else "single"
+    )
+    scripts = list(_by_conversation(unit))
+    arrivals = planning.arrival_times_s(experiment, unit[0].key.repeat, len(scripts))
+    conversations = []
+    for script, arrival_s in zip(scripts, arrivals, strict=True):
+        done = sum(trial.outcome.status == "ok" for trial in script) if kind == "single" else 0
+        key = script[0].key
+        todo = [(trial.id, trial.key) for trial in script[done:]]
+        replies = [trial.outcome.text or "" for trial in script[:done]]
+        conversations.append(
+            Conversation(experiment.prompts[key.prompt_index], key.seed, todo, replies, arrival_s)
+        )
+    # Timing repeats give the same tokens, and so the same drift.
+    drift = experiment.drift and kind == "single" and unit[0].key.repeat == (experiment.mode == "throughput")
+    return Work(kind, settings, checked, conversations, drift, experiment.batch)
+
+
+def _by_conversation(unit: list[TrialRecord]) -> Iterator[list[TrialRecord]]:
+    for _, script in groupby(unit, lambda trial: trial.key._replace(turn=0)):
+        yield list(script)

@@ -1,0 +1,47 @@
+"""How long a sequence may grow, and how large a context that needs."""
+
+import math
+
+from experiments.decoding import batch, beams
+from experiments.engine.context_params import BATCH
+from experiments.engine.model import Model
+from experiments.errors import InputError
+from experiments.spec.settings import Settings
+
+
+def length_limit(model: Model, settings: Settings) -> int:
+    """The tokens that one sequence may hold."""
+    if settings.context is None:
+        return model.n_ctx_train
+    if settings.context > model.n_ctx_train and not model.has_rope:
+        raise InputError(
+            f"context is {settings.context:,}, and this model has positions for only {model.n_ctx_train:,} tokens"
+        )
+    return settings.context
+
+
+def capacity(model: Model, settings: Settings, prompt_length: int) -> int:
+    return settings.context or min(model.n_ctx_train, prompt_length + settings.max_tokens)
+
+
+def context_size(
+    model: Model, settings: Settings, longest_prompt: int, width: int | None = None
+) -> tuple[int, int]:
+    """The cells and sequences for one trial at a time, or for a batch of `width`."""
+    new_tokens = min(settings.max_tokens, length_limit(model, settings))
+    if settings.beam_width > 1:
+        cells = beams.cells_needed(longest_prompt, new_tokens, settings.beam_width)
+        sequences = beams.sequences_needed(settings.beam_width)
+    elif width is not None:
+        cells, sequences = (
+            batch.cells_needed(longest_prompt, new_tokens, width),
+            batch.sequences_needed(width),
+        )
+    else:
+        cells, sequences = capacity(model, settings, longest_prompt), 1
+    return whole_batches(max(cells, settings.context or 0)), sequences
+
+
+def whole_batches(cells: int) -> int:
+    """Never less than one, so that the size of a context does not change how a prompt is split."""
+    return math.ceil(cells / BATCH) * BATCH

@@ -1,1 +1,64 @@
-"""Decoding Workbench."""
+"""Decoding Workbench: which way of decoding is better on this model and machine, and how sure can you be?
+
+>>> result = workbench.run({"prompts": ["Once upon a time"], "sweep": {"beam_width": [1, 4]}})
+>>> print(result.compare())
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from workbench.shadowing import refuse_shadowed_packages
+
+if TYPE_CHECKING:
+    from experiments.analysis.metric import Metric, Output
+    from experiments.errors import InputError, WorkbenchError
+    from experiments.sampling.base import Candidates, Sampler, Step, TopK
+    from experiments.schema import setting
+    from storage.errors import StorageError
+    from workbench.api import import_bundle, load, replay, resume, run, score
+    from workbench.result import Result
+
+__all__ = [
+    "Candidates",
+    "InputError",
+    "Metric",
+    "Output",
+    "Result",
+    "Sampler",
+    "Step",
+    "StorageError",
+    "TopK",
+    "WorkbenchError",
+    "import_bundle",
+    "load",
+    "replay",
+    "resume",
+    "run",
+    "score",
+    "setting",
+]
+
+# Imported on first use: the command line and every worker with a plug-in import this package too.
+_HOMES = {
+    "experiments.analysis.metric": ("Metric", "Output"),
+    "experiments.errors": ("InputError", "WorkbenchError"),
+    "experiments.sampling.base": ("Candidates", "Sampler", "Step", "TopK"),
+    "experiments.schema": ("setting",),
+    "storage.errors": ("StorageError",),
+    "workbench.api": ("import_bundle", "load", "replay", "resume", "run", "score"),
+    "workbench.result": ("Result",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'workbench' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+refuse_shadowed_packages()

@@ -1,0 +1,7 @@
+# Beam width against total latency, log-probability and repetition.
+name: Beam width
+prompts: {set: stories}
+seeds: [1]
+base: {template: raw, max_tokens: 48, ignore_eos: true}
+sweep:
+  beam_width: [1, 2, 4, 8]

@@ -1,0 +1,195 @@
+"""Commands on what is stored."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from experiments.errors import InputError
+from workbench.cli.output import AsJson, ExperimentId, print_json, print_table, remark, say
+
+if TYPE_CHECKING:
+    from experiments.analysis.comparison import Comparison
+    from workbench.exporting import Selection
+
+Ids = Annotated[list[str], typer.Argument(metavar="ID...", help="Experiments' ids or UUIDs.")]
+Configs = Annotated[
+    list[str] | None, typer.Option("--config", metavar="NAME", help="Take only these configurations.")
+]
+Baseline = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Compare everything with this configuration.")
+]
+Margin = Annotated[
+    float | None, typer.Option(help="Differences within this share of the baseline count as none.")
+]
+Metrics = Annotated[
+    list[str] | None, typer.Option("--metric", metavar="NAME", help="Take only these metrics.")
+]
+
+
+def list_(
+    search: Annotated[
+        str, typer.Argument(help="Words in the name, notes, tags, configurations or model.")
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List stored experiments, newest first."""
+    from experiments.running import store
+    from storage import experiments
+
+    records = experiments.search(store.database(), search)
+    if as_json:
+        print_json([asdict(record) for record in records])
+        return
+    if not records:
+        remark("No experiment matches." if search else "Nothing is stored yet. Try: workbench run dry")
+    print_table(
+        ["ID", "Name", "Kind", "Status", "Trials", "Failed", "Started (UTC)", "Tags"],
+        (
+            [
+                r.id,
+                r.name,
+                r.kind,
+                r.status,
+                f"{r.ok}/{r.total}" if r.total else "",
+                r.failed or "",
+                r.created_at[:16].replace("T", " "),
+                ", ".join(r.tags),
+            ]
+            for r in records
+        ),
+    )
+
+
+def compare(
+    ids: Ids,
+    configs: Configs = None,
+    baseline: Baseline = None,
+    metrics: Metrics = None,
+    margin: Margin = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare configurations: estimates, 95% intervals and verdicts."""
+    from workbench.charts import tables
+
+    selection = _select(ids, configs, baseline, margin)
+    if selection.is_benchmark:
+        print_json(list(selection.table()[0])) if as_json else print_table(
+            *tables.bench_table(selection.bench_runs())
+        )
+    elif as_json:
+        print_json([vars(row) for row in selection.comparison(metrics).rows])
+    else:
+        print_comparison(selection.comparison(metrics))
+
+
+def print_comparison(comparison: "Comparison", whole: bool = True) -> None:
+    from workbench.charts import tables
+
+    for text in (*(summary.text for summary in comparison.summaries), *comparison.notes):
+        say(text)
+    if whole:
+        for make in (tables.comparison_table, tables.worker_table, tables.settings_table):
+            print_table(*make(comparison))
+
+
+def export(
+    ids: Ids,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            "-f",
+            metavar="FORMAT",
+            help="jsonl, csv, md, latex, yaml or llama-cli, which go to standard output without -o; "
+            "html, png, svg, pdf or bundle. Default: from the suffix of -o.",
+        ),
+    ] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")] = None,
+    chart: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: latency against quality.")
+    ] = None,
+    options: Annotated[
+        list[str] | None,
+        typer.Option("--option", metavar="NAME=VALUE", help="A chart's option, as in metric=rep_4."),
+    ] = None,
+    width: Annotated[int | None, typer.Option(help="A chart's width in pixels.")] = None,
+    height: Annotated[int | None, typer.Option(help="A chart's height in pixels.")] = None,
+    configs: Configs = None,
+    baseline: Baseline = None,
+    margin: Margin = None,
+) -> None:
+    """Export trials, tables, a report, a chart, a configuration or a bundle."""
+    from workbench import exporting
+
+    selection = _select(ids, configs, baseline, margin)
+    format = exporting.format_of(output, format)
+    drawing = _chart_options(options or []) | {"chart": chart, "width": width, "height": height}
+    if output is None and format in exporting.TEXT_FORMATS:
+        exporting.export(selection, sys.stdout.buffer, format, **drawing)
+        return
+    name = "-".join(["experiment", *map(str, selection.ids), *filter(None, [chart])])
+    say(
+        exporting.export_file(selection, output or Path(name + exporting.SUFFIXES[format]), format, **drawing)
+    )
+
+
+def import_(path: Annotated[Path, typer.Argument(help="A bundle.")], as_json: AsJson = False) -> None:
+    """Read a bundle. Importing it twice makes no duplicate."""
+    from experiments.running import bundle, store
+
+    imported = bundle.read(store.database(), path)
+    if as_json:
+        print_json(imported._asdict())
+    else:
+        state = "imported" if imported.new else "was here already"
+        say(f"Experiment {imported.experiment} {state}: {imported.trials_added} trials added.")
+
+
+def delete(
+    experiment: ExperimentId, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False
+) -> None:
+    """Delete an experiment, with its trials and votes."""
+    from experiments.running import store
+
+    db = store.database()
+    record = store.find(db, experiment)
+    if not yes:
+        typer.confirm(f"Delete experiment {record.id} and its {record.total} trials?", abort=True, err=True)
+    store.delete(db, record.id)
+    say(f"Experiment {record.id} is deleted.")
+
+
+def _select(
+    ids: list[str], configs: list[str] | None, baseline: str | None, margin: float | None
+) -> "Selection":
+    from experiments.running import store
+    from workbench.exporting import Selection
+
+    db = store.database()
+    numbers = list(dict.fromkeys(store.find(db, each).id for each in ids))
+    return Selection(db, numbers, configs or (), baseline, margin)
+
+
+def _chart_options(pairs: list[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if (
+            not equals
+            or name in ("format", "margin")
+            or (name in ("trial", "start") and not value.isdecimal())
+        ):
+            raise InputError(f"--option takes NAME=VALUE, as in metric=rep_4 or trial=7; got {pair!r}")
+        match name:
+            case "metrics":
+                options[name] = value.split(",")
+            case "trial" | "start":
+                options[name] = int(value)
+            case "dark":
+                options[name] = value.lower() != "false"
+            case _:
+                options[name] = value
+    return options

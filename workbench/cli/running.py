@@ -1,0 +1,148 @@
+"""Commands that generate or score."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from experiments.errors import InputError
+from workbench.cli.history import print_comparison
+from workbench.cli.output import AsJson, ExperimentId, Scheduler, print_json, print_table, remark, say
+
+if TYPE_CHECKING:
+    from workbench.result import Result
+
+SHOWN_DIFFERENCES = 20
+
+
+def run(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An experiment file, or a preset's name.")],
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run an experiment file or a preset."""
+    from workbench import api
+
+    _finish(api.run(file, scheduler=scheduler), as_json)
+
+
+def presets() -> None:
+    """List the bundled experiments and prompt sets."""
+    from experiments.presets import catalog
+
+    print_table(["Preset", "What it shows"], catalog.presets().items())
+    say(f"Prompt sets: {', '.join(catalog.prompt_sets())}")
+
+
+def resume(
+    experiment: ExperimentId,
+    latency_sample: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Add N timed prompts to a throughput experiment.")
+    ] = 0,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the trials that are missing, failed or cancelled."""
+    from workbench import api
+
+    _finish(api.resume(experiment, latency_sample=latency_sample, scheduler=scheduler), as_json)
+
+
+def replay(
+    experiment: ExperimentId,
+    trial: Annotated[str | None, typer.Option(metavar="ID", help="Replay only this trial's unit.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Override a setting, as in rope=opencl."),
+    ] = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a stored experiment again, as a new one, and check that the tokens are the same."""
+    from workbench import api
+
+    result = api.replay(experiment, trial=trial, overrides=_settings(overrides or []), scheduler=scheduler)
+    report = result.verification
+    if as_json:
+        checks = [asdict(check) for check in report.trials]
+        verified = {"replay_of": report.original, "identical": report.identical, "changes": report.changes}
+        print_json(_outline(result) | verified | {"checks": checks})
+    else:
+        say(f"Experiment {result.id} replays experiment {report.original}. {report.summary()}")
+        different = [check for check in report.trials if check.verdict != "identical"]
+        print_table(
+            ["Trial", "Configuration", "Verdict", "First difference", "Token was", "Token is"],
+            (
+                [c.original, c.config, c.verdict, c.first_difference, c.original_token, c.replay_token]
+                for c in different[:SHOWN_DIFFERENCES]
+            ),
+        )
+        if len(different) > SHOWN_DIFFERENCES:
+            say(f"{len(different) - SHOWN_DIFFERENCES} more: --json lists every trial.")
+        say("\n".join(f"Changed: {line}" for line in report.changes) or "The environment is the same.")
+    _exit_unless_finished(result)
+    raise typer.Exit(0 if report.identical else 1)
+
+
+def score(
+    experiment: ExperimentId,
+    judge: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Also take perplexity under this model.")
+    ] = None,
+) -> None:
+    """Score stored outputs again with the metrics that are installed now, without generating."""
+    from workbench import api
+
+    print_comparison(api.score(experiment, judge=judge).compare())
+
+
+def cancel(experiment: ExperimentId) -> None:
+    """Stop a queued or running experiment, whichever process runs it. Finished trials are kept."""
+    from experiments.running import store
+
+    db = store.database()
+    record = store.find(db, experiment)
+    if not store.cancel(db, record.id):
+        raise InputError(f"experiment {record.id} is not queued or running: its status is {record.status}")
+    say(f"Experiment {record.id} is being cancelled.")
+
+
+def _settings(pairs: list[str]) -> dict[str, Any]:
+    from experiments.spec import documents
+
+    for pair in pairs:
+        if "=" not in pair:
+            raise InputError(f"--set takes NAME=VALUE, got {pair!r}")
+    return {name.strip(): documents.parse(value) for name, value in (pair.split("=", 1) for pair in pairs)}
+
+
+def _outline(result: "Result") -> dict[str, Any]:
+    record = result.record
+    return {"experiment": record.id, "trials": record.total} | {
+        name: getattr(record, name) for name in ("uuid", "name", "status", "ok", "failed", "error")
+    }
+
+
+def _finish(result: "Result", as_json: bool) -> None:
+    record = result.record
+    if as_json:
+        print_json(_outline(result))
+    else:
+        say(f"Experiment {record.id} ({record.name}): {record.status}, {record.ok} of {record.total} trials.")
+        if record.ok:
+            say("")
+            print_comparison(result.compare(), whole=False)
+            say(
+                f"\nEvery figure: workbench compare {record.id}. A report: workbench export {record.id} --format html"
+            )
+    _exit_unless_finished(result)
+
+
+def _exit_unless_finished(result: "Result") -> None:
+    record = result.record
+    if record.status == "cancelled":
+        remark(f"Cancelled. To go on: workbench resume {record.id}")
+        raise typer.Exit(130)
+    if record.status != "finished":
+        remark(f"Error: {record.failed} of {record.total} trials failed: {record.error}")
+        raise typer.Exit(1)

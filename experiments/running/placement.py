@@ -55,6 +55,8 @@ class Pinner:
                 f"threads: asked for {placement.threads}, and OpenMP runs only {len(self._compute_threads)}"
             )
         self._place(placement, dict(zip(self._compute_threads, placement.thread_cpus, strict=True)))
+        # A sleeping thread moves only when it wakes, which should not happen on the clock.
+        pool.roll_call()
 
     def start(self) -> None:
         """Begin counting context switches and migrations."""

@@ -72,7 +72,7 @@ class Prompt(Schema):
             return format(Decimal(repr(value)), "f")
         if isinstance(value, datetime.date):
             return value.isoformat()
-        return None if value == "" else value
+        return None if isinstance(value, str) and not value.strip() else value
 
     @field_validator("check", mode="before")
     @classmethod

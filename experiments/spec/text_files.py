@@ -55,7 +55,7 @@ def _encoding(data: bytes) -> str:
             return encoding
     # In UTF-16 every space, digit and line end has a zero byte, always on the same side.
     even, odd = data[::2].count(0), data[1::2].count(0)
-    if len(data) % 2 == 0 and max(even, odd) > max(4 * min(even, odd), len(data) // 20):
+    if len(data) % 2 == 0 and max(even, odd) > max(4 * min(even, odd), len(data) // 20, 1):
         return "utf-16-be" if even > odd else "utf-16-le"
     readable = data.decode("utf-8", "ignore")
     # Windows-1252 text almost never forms a UTF-8 sequence by chance. A file that has some is UTF-8,

@@ -96,7 +96,12 @@ def test_700_tokens_at_width_4(model):
 
 def test_a_prompt_longer_than_a_batch_is_evaluated_once_and_each_step_is_one_decode(model, monkeypatch):
     sizes, forward = [], Context._forward
-    monkeypatch.setattr(Context, "_forward", lambda self, tokens, *rest: (sizes.append(len(tokens)), forward(self, tokens, *rest)))  # fmt: skip
+
+    def counted(context, tokens, *rest):
+        sizes.append(len(tokens))
+        forward(context, tokens, *rest)
+
+    monkeypatch.setattr(Context, "_forward", counted)
     generation = search(model, "x" * 1200, beam_width=4, max_tokens=6)
     assert sizes == [512, 512, 176, 4, 4, 4, 4, 4]
     assert len(generation.token_ids) == 6

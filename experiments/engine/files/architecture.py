@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field
 
 from experiments.engine.files.checkpoint import Unsupported
 from experiments.engine.files.safetensors import FLOAT_TYPES, StoredTensor
 
 Array = NDArray[np.float32]
+# What GGUF's 32-bit fields hold.
+Count = Annotated[int, Field(gt=0, lt=2**31)]
+Number = Annotated[float, Field(gt=0, lt=1e38)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Architecture(BaseModel):
     buffers: ClassVar[tuple[str, ...]]
     """Endings of stored tensors that are not weights."""
 
-    vocab_size: PositiveInt
+    vocab_size: Count = Field(le=1 << 22)
     tie_word_embeddings: bool
     bos_token_id: int | None = None
     eos_token_id: int | list[int] | None = None

@@ -123,13 +123,13 @@ def _write(
         writer.add_tensor_info(weight.name, weight.shape, np.dtype(np.float32), size_bytes, raw_dtype=kind)
         total_bytes += size_bytes
     _require_room(path, total_bytes)
+    progress(message, 0.0)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         done_bytes = 0
         for weight, kind in zip(weights, types, strict=True):
-            progress(message, done_bytes / total_bytes)
             values = weight.read()
             largest = max(values.max(), -values.min())
             if not largest <= np.finfo(np.float16 if kind == TensorType.F16 else np.float32).max:
@@ -137,5 +137,6 @@ def _write(
             data = gguf.quantize(values, kind)
             writer.write_tensor_data(data)
             done_bytes += data.nbytes
+            progress(message, done_bytes / total_bytes)
     finally:
         writer.close()

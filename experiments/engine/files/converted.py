@@ -47,9 +47,11 @@ def cached_conversion(
                 sha256 = file_sha256(target, progress)
                 remember("conversions", target.name, record(sha256))
     except OSError as error:
-        raise InputError(
-            f"cannot convert {name} into {target.parent} (WORKBENCH_CACHE): {one_line(error)}"
-        ) from None
+        # NumPy and libllama report a failed write without the system's reason.
+        cause = (
+            one_line(error) if error.errno else f"a write failed, so the disk may be full ({one_line(error)})"
+        )
+        raise InputError(f"cannot convert {name} into {target.parent} (WORKBENCH_CACHE): {cause}") from None
     return target, sha256
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Literal
 
 import gguf
-from pydantic import PositiveFloat, PositiveInt
 
-from experiments.engine.files.architecture import Architecture, Rule
+from experiments.engine.files.architecture import Architecture, Count, Number, Rule
 from experiments.engine.files.checkpoint import Unsupported
 
 
@@ -17,12 +16,12 @@ class Gpt2(Architecture):
 
     architectures: tuple[Literal["GPT2LMHeadModel"]] | None = None
     tie_word_embeddings: bool = True
-    n_embd: PositiveInt
-    n_layer: PositiveInt
-    n_head: PositiveInt
-    n_inner: PositiveInt | None = None
-    n_positions: PositiveInt = 1024
-    layer_norm_epsilon: PositiveFloat = 1e-5
+    n_embd: Count
+    n_layer: Count
+    n_head: Count
+    n_inner: Count | None = None
+    n_positions: Count = 1024
+    layer_norm_epsilon: Number = 1e-5
     # Three names for the tanh form. Plain "gelu" is the exact function, which llama.cpp does not use here.
     activation_function: Literal["gelu_new", "gelu_pytorch_tanh", "gelu_fast"] = "gelu_new"
     scale_attn_weights: Literal[True] = True

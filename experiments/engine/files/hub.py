@@ -1,7 +1,6 @@
 """One revision of a repository on the model hub."""
 
 import functools
-import io
 import re
 from pathlib import Path
 from typing import Any
@@ -89,11 +88,13 @@ class Repository:
         except _hub_errors():
             return None
         files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
-        return (folder.name, files) if files else None
+        # A checkpoint cached without its tokenizer's configuration would convert without its chat template.
+        is_whole = "tokenizer_config.json" in files and any(file.endswith(".safetensors") for file in files)
+        return (folder.name, files) if is_whole or any(file.endswith(".gguf") for file in files) else None
 
     def _cause(self, error: BaseException) -> str:
-        import httpx2
         from huggingface_hub import errors
+        from huggingface_hub.utils import httpx
 
         if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
             error = error.__cause__
@@ -110,25 +111,30 @@ class Repository:
                 return f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
             case errors.OfflineModeIsEnabled():
                 return "it is not cached, and HF_HUB_OFFLINE is set"
-            case httpx2.HTTPError():
+            case httpx.HTTPError():
                 return f"the connection to the hub failed ({one_line(error)})"
         return one_line(error)
 
 
 def _hub_errors() -> tuple[type[Exception], ...]:
-    import httpx2
+    from huggingface_hub.utils import httpx
 
     # The native downloader, hf_xet, reports its failures as RuntimeError.
-    return httpx2.HTTPError, OSError, ValueError, RuntimeError
+    return httpx.HTTPError, OSError, ValueError, RuntimeError
 
 
 def _reporting_bar(message: str, progress: Progress) -> Any:
     """A tqdm class that draws nothing and reports to `progress`."""
-    from tqdm import tqdm
+    from huggingface_hub.utils import tqdm
+
+    furthest = 0.0
 
     class Bar(tqdm):
         def update(self, n: float | None = 1) -> None:
-            super().update(n)
-            progress(message, min(self.n / self.total, 1.0) if self.total else None)
+            # The native downloader keeps two bars for a file, one a little behind the other.
+            nonlocal furthest
+            self.n += n
+            furthest = max(furthest, min(self.n / self.total, 1.0) if self.total else 0.0)
+            progress(message, furthest)
 
-    return functools.partial(Bar, file=io.StringIO())
+    return functools.partial(Bar, disable=True)

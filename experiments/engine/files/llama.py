@@ -5,9 +5,9 @@ from typing import Literal
 
 import gguf
 import numpy as np
-from pydantic import AliasChoices, BaseModel, Field, PositiveFloat, PositiveInt
+from pydantic import AliasChoices, BaseModel, Field
 
-from experiments.engine.files.architecture import Architecture, Array, Rule, Weight
+from experiments.engine.files.architecture import Architecture, Array, Count, Number, Rule, Weight
 from experiments.engine.files.checkpoint import Unsupported
 
 
@@ -15,12 +15,12 @@ class _Rope(BaseModel):
     rope_type: Literal["default", "linear", "llama3"] = Field(
         "default", validation_alias=AliasChoices("rope_type", "type")
     )
-    rope_theta: PositiveFloat | None = None
+    rope_theta: Number | None = None
     partial_rotary_factor: Literal[1] | None = None
-    factor: PositiveFloat = 1.0
-    low_freq_factor: PositiveFloat | None = None
-    high_freq_factor: PositiveFloat | None = None
-    original_max_position_embeddings: PositiveInt | None = None
+    factor: Number = 1.0
+    low_freq_factor: Number | None = None
+    high_freq_factor: Number | None = None
+    original_max_position_embeddings: Count | None = None
 
 
 class Llama(Architecture):
@@ -30,18 +30,18 @@ class Llama(Architecture):
 
     architectures: tuple[Literal["LlamaForCausalLM", "LLaMAForCausalLM"]] | None = None
     tie_word_embeddings: bool = False
-    hidden_size: PositiveInt
-    intermediate_size: PositiveInt
-    num_hidden_layers: PositiveInt
-    num_attention_heads: PositiveInt
-    num_key_value_heads: PositiveInt | None = None
-    head_dim: PositiveInt | None = None
-    max_position_embeddings: PositiveInt = 2048
-    rms_norm_eps: PositiveFloat = 1e-6
+    hidden_size: Count
+    intermediate_size: Count
+    num_hidden_layers: Count
+    num_attention_heads: Count
+    num_key_value_heads: Count | None = None
+    head_dim: Count | None = None
+    max_position_embeddings: Count = 2048
+    rms_norm_eps: Number = 1e-6
     hidden_act: Literal["silu", "swish"] = "silu"
     attention_bias: bool = False
     mlp_bias: bool = False
-    rope_theta: PositiveFloat = 10000.0
+    rope_theta: Number = 10000.0
     rope_scaling: _Rope | None = None
     rope_parameters: _Rope | None = None
     """Transformers 5's name for `rope_scaling`, with the base frequency inside."""
@@ -69,6 +69,8 @@ class Llama(Architecture):
             raise Unsupported(f"a head size of {self._head_size} cannot be rotated in pairs")
         if self.num_attention_heads % self._kv_heads:
             raise Unsupported("num_attention_heads is not a multiple of num_key_value_heads")
+        if self._rope.rope_type != "default" and "factor" not in self._rope.model_fields_set:
+            raise Unsupported(f"its {self._rope.rope_type} rope_scaling has no factor")
         if self.rope_scaling and self.rope_parameters and self.rope_scaling != self.rope_parameters:
             raise Unsupported("rope_scaling and rope_parameters disagree")
 

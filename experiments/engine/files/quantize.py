@@ -24,4 +24,4 @@ def quantize(source: Path, target: Path, file_type: int, message: str, progress:
             written_bytes = target.stat().st_size if target.exists() else 0
             progress(f"{message}: {written_bytes / 1e6:,.0f} MB written", None)
     if call.result() != 0:
-        raise OSError(f"llama.cpp's quantiser failed: {library.complaint()}")
+        raise OSError(f"llama.cpp's quantiser: {library.complaint()}")

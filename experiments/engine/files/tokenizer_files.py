@@ -19,8 +19,7 @@ class AddedToken(Token):
 
 class Bpe(BaseModel):
     type: Literal["BPE"] = "BPE"
-    byte_fallback: Literal[False] = False
-    """True in SentencePiece vocabularies."""
+    byte_fallback: bool = False
     dropout: Literal[0] | None = None
     continuing_subword_prefix: Literal[""] | None = None
     end_of_word_suffix: Literal[""] | None = None

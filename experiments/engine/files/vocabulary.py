@@ -113,6 +113,8 @@ def _label(step: Step) -> str:
 
 
 def _pre_tokenizer(tokenizer: TokenizerFile) -> str:
+    if tokenizer.model.byte_fallback:
+        raise Unsupported("its tokenizer is SentencePiece (byte_fallback), not byte-level BPE")
     if [step.type for step in _steps(tokenizer.decoder)] != ["ByteLevel"]:
         raise Unsupported("its tokenizer is not byte-level BPE")
     if normalizers := _steps(tokenizer.normalizer):

@@ -19,7 +19,10 @@ from experiments.pinning.settings import POLICIES, PinningSettings
 from experiments.pinning.topology import read_topology
 
 _COLOURS = ("cyan", "green", "yellow", "magenta", "blue")
-_LEGEND = "[ ] a core, E an efficiency core, w0.t1 worker 0's thread 1, ~w0 unpinned, - free, x not allowed"
+_LEGEND = (
+    "[ ] a core, E an efficiency core, - a free CPU, x one that is not allowed\n"
+    "w0.t1 worker 0's thread 1, ~w0 worker 0 unpinned"
+)
 
 
 def pin_plan(

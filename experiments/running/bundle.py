@@ -55,7 +55,7 @@ def write(db: Database, experiment_id: int, target: IO[bytes]) -> None:
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         with archive.open("trials.jsonl", "w", force_zip64=True) as lines:
             for trial in trials.in_order_of_plan(db, record.id):
-                lines.write(_TRIAL.dump_json(trial) + b"\n")
+                lines.write(json.dumps(trial, default=vars).encode() + b"\n")
         # Last, so that it has the environment of every trial above even if the job is still running.
         manifest = _Manifest(
             FORMAT,
@@ -65,7 +65,7 @@ def write(db: Database, experiment_id: int, target: IO[bytes]) -> None:
             environments.of_experiment(db, record.id),
             votes.touching(db, [record.id]),
         )
-        archive.writestr("manifest.json", _MANIFEST.dump_json(manifest))
+        archive.writestr("manifest.json", json.dumps(manifest, default=vars))
 
 
 def read(db: Database, path: Path) -> Imported:

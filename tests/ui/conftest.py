@@ -1,0 +1,59 @@
+"""One server and one browser for all page tests, since each takes seconds to start."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.server import Server
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="package")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("ui") / "home") as running:
+        yield running
+
+
+@pytest.fixture
+def server_home(server, monkeypatch):
+    """Lets a test fill and read the server's database through the Python API."""
+    monkeypatch.setenv("WORKBENCH_HOME", str(server.home))
+
+
+@pytest.fixture(scope="package")
+def browser(chromium):
+    quiet = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield launched
+        launched.close()
+
+
+@pytest.fixture
+def context(browser):
+    """Fails the test on a console error, or on any request that would leave this machine."""
+    opened = browser.new_context(viewport={"width": 1280, "height": 900})
+    opened.set_default_timeout(60_000)
+    problems = []
+    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    opened.on("weberror", lambda error: problems.append(str(error.error)))
+
+    def refuse(route):
+        problems.append(f"outside request: {route.request.url}")
+        route.abort()
+
+    opened.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
+    yield opened
+    found = list(problems)
+    opened.close()
+    assert found == []
+
+
+@pytest.fixture
+def page(context):
+    return context.new_page()

@@ -1,0 +1,56 @@
+"""The page: a header and the tabs. Each tab's module has `build(shell)`."""
+
+import importlib
+from pathlib import Path
+
+import gradio as gr
+
+from experiments.running.server_queue import Queue
+from workbench.ui.shell import TABS, Shell
+
+_FOLDER = Path(__file__).parent
+
+HEADER = (
+    '<header class="masthead"><h1>Decoding Workbench</h1>'
+    "<p>Samplers, beams, pinning and RoPE on your model and your machine, with error bars.</p></header>"
+)
+
+
+def build(queue: Queue) -> gr.Blocks:
+    with gr.Blocks(title="Decoding Workbench", analytics_enabled=False, fill_width=True) as page:
+        shell = Shell(queue)
+        gr.HTML(HEADER, padding=False)
+        # page.js writes the address of a clicked link here.
+        address = gr.Textbox(elem_id="address", container=False, interactive=True)
+        shell.tabs = gr.Tabs(elem_id="tabs")
+        with shell.tabs:
+            for name, title in TABS.items():
+                with gr.Tab(title, id=name, elem_id=f"tab-{name}") as shell.own_tabs[name]:
+                    if (_FOLDER / f"{name}.py").exists() or (
+                        _FOLDER / name
+                    ).is_dir():  # Until all have landed.
+                        importlib.import_module(f"workbench.ui.{name}").build(shell)
+        page.load(None, None, shell.dark, js="() => document.body.classList.contains('dark')").then(
+            shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden"
+        )
+        address.input(shell.follow, address, shell.navigation, show_progress="hidden")
+    for handler in page.fns.values():
+        handler.api_visibility = "private"
+    return page.queue(default_concurrency_limit=None)
+
+
+def appearance() -> dict[str, object]:
+    """Arguments for launching or mounting the page. The fonts are the system's, so nothing is fetched."""
+    theme = gr.themes.Base(
+        primary_hue="blue",
+        neutral_hue="slate",
+        font=["system-ui", "-apple-system", "Segoe UI", "sans-serif"],
+        font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
+    ).set(button_primary_background_fill="*primary_600", button_primary_text_color="white")
+    styles = sorted((_FOLDER / "styles").glob("*.css"))
+    return {
+        "theme": theme,
+        "css": "\n".join(file.read_text(encoding="utf-8") for file in styles),
+        "head": f"<script>{(_FOLDER / 'page.js').read_text(encoding='utf-8')}</script>",
+        "footer_links": [],
+    }

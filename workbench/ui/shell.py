@@ -1,0 +1,67 @@
+"""What all tabs share: the queue, and the way from one tab to another."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import gradio as gr
+
+from experiments.running.server_queue import Queue
+
+TABS = {
+    "playground": "Playground",
+    "experiment": "Experiment",
+    "history": "History",
+    "compare": "Compare",
+    "rate": "Rate",
+    "inspect": "Inspector",
+    "lab": "Lab",
+    "machine": "Machine",
+}
+
+Params = dict[str, str]
+"""What a tab is opened with: the same from a button, a link and the address bar."""
+
+
+def link(tab: str, **params: object) -> str:
+    """An address that opens a tab. The page follows it without reloading. Escape it for HTML."""
+    return "?" + urlencode({"tab": tab, **params})
+
+
+class Shell:
+    """Made inside the Blocks. `tabs` is set before any tab is built."""
+
+    tabs: gr.Tabs
+
+    def __init__(self, queue: Queue) -> None:
+        self.queue = queue
+        self.dark = gr.Checkbox(False, visible="hidden")
+        """An input for handlers that draw a chart."""
+        self.own_tabs: dict[str, gr.Tab] = {}
+        self._opened = {tab: gr.State(None) for tab in TABS}
+
+    @property
+    def navigation(self) -> list[Any]:
+        """The outputs of a handler that returns `go`."""
+        return [self.tabs, *self._opened.values()]
+
+    def go(self, tab: str, /, **params: object) -> dict[Any, Any]:
+        # The token makes a second visit with the same parameters a change too.
+        opened = secrets.token_hex(4), {name: str(value) for name, value in params.items()}
+        return {self.tabs: gr.Tabs(selected=tab), self._opened[tab]: opened}
+
+    def follow(self, query: str) -> dict[Any, Any]:
+        params = dict(parse_qsl(query.lstrip("?")))
+        tab = params.pop("tab", "")
+        return self.go(tab if tab in TABS else "playground", **params)
+
+    def on_open(
+        self, tab: str, handler: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]
+    ) -> Any:
+        """Call `handler(params, *inputs)` when a button, a link or the address bar opens the tab."""
+        params = gr.State({})
+        unpacked = self._opened[tab].change(
+            lambda opened: opened[1], self._opened[tab], params, show_progress="hidden"
+        )
+        return unpacked.then(handler, [params, *inputs], list(outputs))

@@ -6,7 +6,9 @@ from typing import Any
 from experiments.benchmarks.timing import Progress, Row
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError, suggestion
+from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
+from experiments.pinning.topology import read_topology
 from experiments.rope.child import call_in_child
 from experiments.rope.devices import choose_device, list_devices
 from experiments.rope.layouts import LAYOUTS, Shape
@@ -44,8 +46,16 @@ def run(
         read_source(kernel)
     choose_device(list_devices(), settings.rope_device)
 
-    # Kernels get the driver's own threads. Generation gets the environment of a worker.
-    result = call_in_child(_KERNELS, cases, settings, 9 if quick else 41, progress=progress)
+    # Kernels get a thread of the driver's on each core. PoCL 4 renamed the variable that counts them.
+    topology = read_topology()
+    placement = make_plan(
+        topology, PinningSettings(pinning="spread" if topology.can_pin else "none")
+    ).placements[0]
+    environment = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(placement.threads))
+    rounds = 9 if quick else 41
+    result = call_in_child(
+        _KERNELS, cases, settings, placement, rounds, environment=environment, progress=progress
+    )
     if model or not (own_shape or layouts or dtypes):
         environment = PinningSettings().pinning_environment() | settings.rope_environment()
         rounds = 7 if quick else 31

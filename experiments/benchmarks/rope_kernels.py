@@ -1,113 +1,126 @@
 """The kernel lab's races. Importing this module loads OpenCL."""
 
+import importlib.util
+import itertools
+import os
 import statistics
+import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from experiments.benchmarks.rope_onnx import onnx_rope
 from experiments.benchmarks.timing import Progress, Row, race, rows
 from experiments.errors import InputError
+from experiments.pinning.plan import Placement
 from experiments.rope.device_copy import device_copies
 from experiments.rope.launch import Operands
 from experiments.rope.layouts import LAYOUTS, Shape
 from experiments.rope.reference import reference
-from experiments.rope.rotation import DataType
-from experiments.rope.runtime import Runtime, open_runtime
+from experiments.rope.rotation import DataType, Rotation
+from experiments.rope.runtime import Runtime, open_runtime, thread_ids
 from experiments.rope.settings import RopeSettings
 from experiments.rope.source import Source, read_source
-from experiments.rope.tuning import tuned_launch
+from experiments.rope.tuning import base_launch, steady_us, tuned_launch
 
 Case = tuple[str, DataType, Shape]
-_CALLS = 3
 
 
-def race_kernels(cases: Sequence[Case], settings: RopeSettings, rounds: int, progress: Progress) -> list[Row]:
-    runtime = open_runtime(settings.rope_device)
-    shared = runtime.shares_memory and settings.rope_transfer == "auto"
-    user = read_source(settings.rope_kernel) if settings.rope_kernel else None
-    return [row for case in cases for row in _race_case(case, runtime, shared, user, rounds, progress)]
+class Entry(NamedTuple):
+    contender: Callable[[], float]
+    details: Row
 
 
-def _race_case(
-    case: Case, runtime: Runtime, shared: bool, user: Source | None, rounds: int, progress: Progress
+def race_kernels(
+    cases: Sequence[Case], settings: RopeSettings, placement: Placement, rounds: int, progress: Progress
 ) -> list[Row]:
-    layout, dtype, shape = case
-    name = f"{layout} {dtype} {shape}"
-    progress(name)
-    rotation = LAYOUTS[layout].rotation(dtype, shape)
-    expected, operands, ours = reference(rotation), Operands(runtime, rotation, shared), read_source()
-    contenders: dict[str, Callable[[], float]] = {}
-    details: dict[str, dict[str, Any]] = {}
-
-    for impl, source in (("scalar", ours), ("vector", ours), ("user", user)):
-        if source:
-            launch = tuned_launch(operands, source, expected, scalar=impl == "scalar")
-            contenders[impl] = _timed(launch.run)
-            details[impl] = {
-                "error": launch.check(expected),
-                "width": launch.choice.width,
-                "work_group": "x".join(map(str, launch.choice.group)),
-                "kernel_sha256": source.sha256,
-            }
-
-    copies = {way: _timed(copy) for way, copy in device_copies(runtime, rotation.y.nbytes, shared).items()}
-    heats = race(copies, 5)
-    way = min(heats, key=lambda way: statistics.median(heats[way]))
-    contenders["copy"], details["copy"] = copies[way], {"method": way}
-
-    if LAYOUTS[layout].plain:
-        try:
-            peer, error = onnx_rope(
-                rotation, runtime.device.compute_units if runtime.device.kind == "CPU" else 0
-            )
-            contenders["onnxruntime"] = _then_idle(_timed(peer))
-            details["onnxruntime"] = {"error": error, "device": "CPU (onnxruntime)"}
-        except ImportError:
-            pass
-        except InputError as error:
-            progress(f"Left out: {error}")
-
-    samples = race(contenders, rounds)
-    result = rows(
-        name, samples, "scalar", layout=layout, dtype=dtype, shape=str(shape), device=runtime.device.label
-    )
-    for row in result:
-        row["saved_percent"] = 100 * (1 - row["ratio"])
-        # Each byte is read once and written once. The tables are not counted.
-        row["gb_per_s"] = 2 * rotation.y.nbytes / row["median_us"] / 1e3
-        for peer_name in ("copy", "onnxruntime"):
-            if peer_name in samples:
-                pairs = zip(samples[row["impl"]], samples[peer_name], strict=True)
-                row[f"times_{peer_name}"] = statistics.median(mine / theirs for mine, theirs in pairs)
-        row |= details[row["impl"]]
+    """This pins the process's threads for good, so it runs in a process of its own."""
+    runtime = open_runtime(settings.rope_device)
+    if runtime.device.kind == "CPU" and len(runtime.threads) == placement.threads:
+        # Left alone, the scheduler often wakes them all on one core, and a kernel takes twice as long.
+        _pin(runtime.threads, placement.thread_cpus)
+    user = read_source(settings.rope_kernel) if settings.rope_kernel else None
+    result = []
+    for layout, dtype, shape in cases:
+        name = f"{layout} {dtype} {shape}"
+        progress(name)
+        rotation = LAYOUTS[layout].rotation(dtype, shape)
+        entries = _kernels(runtime, rotation, user) | {"copy": _copy(runtime, rotation.y.nbytes)}
+        if LAYOUTS[layout].plain:
+            entries |= _peer(rotation, placement, progress)
+        samples = race({impl: entry.contender for impl, entry in entries.items()}, rounds)
+        labels = {"layout": layout, "dtype": dtype, "shape": str(shape), "device": runtime.device.label}
+        for row in rows(name, samples, "scalar", **labels):
+            result.append(row | _figures(row, samples, rotation.y.nbytes) | entries[row["impl"]].details)
     return result
 
 
-def _timed(call: Callable[[], object]) -> Callable[[], float]:
-    """Wall time from launch to completion. The first call refills the caches that the last contender took."""
+def _kernels(runtime: Runtime, rotation: Rotation, user: Source | None) -> dict[str, Entry]:
+    expected, operands = reference(rotation), Operands(runtime, rotation, runtime.shares_memory)
+    entries = {}
+    for impl, source in (("scalar", read_source()), ("vector", read_source()), ("user", user)):
+        if source:
+            launch = (base_launch if impl == "scalar" else tuned_launch)(operands, source, expected)
+            details = {
+                "error": launch.error,
+                "width": launch.choice.width,
+                "work_group": "x".join(map(str, launch.choice.group)),
+                "stream": launch.choice.stream,
+                "kernel_sha256": source.sha256,
+            }
+            entries[impl] = Entry(partial(steady_us, launch.run), details)
+    return entries
 
-    def contender() -> float:
-        times_ns = []
-        for _ in range(1 + _CALLS):
-            started_ns = time.perf_counter_ns()
-            call()
-            times_ns.append(time.perf_counter_ns() - started_ns)
-        return statistics.median(times_ns[1:]) / 1e3
 
-    return contender
+def _copy(runtime: Runtime, size_bytes: int) -> Entry:
+    ways = {way: partial(steady_us, copy) for way, copy in device_copies(runtime, size_bytes).items()}
+    heats = race(ways, 4)
+    fastest = min(heats, key=lambda way: statistics.median(heats[way]))
+    return Entry(ways[fastest], {"method": fastest})
 
 
-def _then_idle(contender: Callable[[], float]) -> Callable[[], float]:
+def _peer(rotation: Rotation, placement: Placement, progress: Progress) -> dict[str, Entry]:
+    if not importlib.util.find_spec("onnxruntime"):
+        return {}
+    importlib.import_module("onnxruntime")
+    others = thread_ids()
+    try:
+        call, error = onnx_rope(rotation, placement.threads)
+    except InputError as problem:
+        progress(f"onnxruntime is left out: {problem}")
+        return {}
+    # It gets the same cores as the kernels. Its first thread is the caller.
+    _pin([threading.get_native_id(), *sorted(thread_ids() - others)], placement.thread_cpus)
+    return {
+        "onnxruntime": Entry(
+            partial(_steady_then_idle_us, call), {"error": error, "device": "CPU (onnxruntime)"}
+        )
+    }
+
+
+def _pin(threads: Sequence[int], cpus: Sequence[Sequence[int]]) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        for thread, own in zip(threads, itertools.cycle(cpus)):
+            os.sched_setaffinity(thread, own)
+
+
+def _figures(row: Row, samples: Mapping[str, Sequence[float]], size_bytes: int) -> Row:
+    # Each byte is read once and written once. The tables are not counted.
+    figures = {"saved_percent": 100 * (1 - row["ratio"]), "gb_per_s": 2 * size_bytes / row["median_us"] / 1e3}
+    for yardstick in ("copy", "onnxruntime"):
+        if yardstick in samples:
+            pairs = zip(samples[row["impl"]], samples[yardstick], strict=True)
+            figures[f"times_{yardstick}"] = statistics.median(own / other for own, other in pairs)
+    return figures
+
+
+def _steady_then_idle_us(call: Callable[[], object]) -> float:
     """onnxruntime's threads spin after a call. They may, but not into the next contender's turn."""
-
-    def contender_then_idle() -> float:
-        microseconds = contender()
-        for _ in range(100):
-            busy_s = time.process_time()
-            time.sleep(0.005)
-            if time.process_time() - busy_s < 0.001:
-                break
-        return microseconds
-
-    return contender_then_idle
+    microseconds = steady_us(call)
+    for _ in range(100):
+        busy_s = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - busy_s < 0.001:
+            break
+    return microseconds

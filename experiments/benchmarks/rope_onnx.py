@@ -13,10 +13,7 @@ _FLOAT, _FLOAT16, _INT64 = 1, 10, 7
 
 
 def onnx_rope(rotation: Rotation, threads: int) -> tuple[Callable[[], object], float]:
-    """A checked call that rotates a dense [B,H,S,D] tensor, and its error. It uses the same memory as we do.
-
-    ImportError if onnxruntime is missing.
-    """
+    """A checked call that rotates a dense [B,H,S,D] tensor, and its error. It uses the same memory as we do."""
     import onnxruntime
 
     form, dtype = rotation.form, rotation.x.dtype
@@ -31,16 +28,18 @@ def onnx_rope(rotation: Rotation, threads: int) -> tuple[Callable[[], object], f
         session = onnxruntime.InferenceSession(_model(rotation), options, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise InputError(f"onnxruntime has no RotaryEmbedding of opset 23: {one_line(error)}") from None
+    # As [B·H,S,D] with one head it walks memory in order, which is its fastest form.
+    x = rotation.x.reshape(-1, *rotation.x.shape[2:])
     inputs = {
-        "x": rotation.x,
+        "x": x,
         "cos": np.ascontiguousarray(tables[0][:, a], dtype),
         "sin": np.ascontiguousarray(tables[1][:, a], dtype),
-        "positions": np.ascontiguousarray(rotation.rows[:, 0], np.int64),
+        "positions": np.ascontiguousarray(rotation.rows.reshape(x.shape[:2]), np.int64),
     }
     binding = session.io_binding()
     for name, array in inputs.items():
         binding.bind_cpu_input(name, array)
-    binding.bind_output("y", "cpu", 0, dtype.type, rotation.y.shape, rotation.y.ctypes.data)
+    binding.bind_output("y", "cpu", 0, dtype.type, x.shape, rotation.y.ctypes.data)
 
     def run(_alive: object = inputs) -> None:
         session.run_with_iobinding(binding)
@@ -55,7 +54,11 @@ def _model(rotation: Rotation) -> bytes:
     """A one-node ModelProto. Encoding it here spares users the onnx package."""
     kind = _FLOAT16 if rotation.form.dtype == "f16" else _FLOAT
     inputs = {"x": kind, "cos": kind, "sin": kind, "positions": _INT64}
-    attributes = {"interleaved": int(rotation.form.adjacent), "rotary_embedding_dim": rotation.form.rotary}
+    attributes = {
+        "interleaved": int(rotation.form.adjacent),
+        "rotary_embedding_dim": rotation.form.rotary,
+        "num_heads": 1,
+    }
 
     def value_info(name: str, element: int) -> bytes:
         return _message((1, name), (2, _message((1, _message((1, element))))))
@@ -65,7 +68,6 @@ def _model(rotation: Rotation) -> bytes:
         (2, "y"),
         (4, "RotaryEmbedding"),
         *((5, _message((1, name), (3, value), (20, 2))) for name, value in attributes.items()),
-        (5, _message((1, "num_heads"), (3, rotation.x.shape[1]), (20, 2))),
     )
     graph = _message(
         (1, node), (2, "rope"), *((11, value_info(*i)) for i in inputs.items()), (12, value_info("y", kind))

@@ -13,25 +13,32 @@ from experiments.rope.source import KERNELS, read_source
 _ITEM_BYTES = 64
 
 
-def device_copies(runtime: Runtime, size_bytes: int, shared: bool) -> dict[str, Callable[[], object]]:
+def device_copies(runtime: Runtime, size_bytes: int) -> dict[str, Callable[[], object]]:
     """Checked ways to copy this many bytes. Which is faster depends on the driver."""
     items = -(-size_bytes // _ITEM_BYTES)
     source, target = (
-        Mirror(runtime, aligned_zeros((items * _ITEM_BYTES // 4,), np.dtype(np.uint32)), shared)
+        Mirror(
+            runtime, aligned_zeros((items * _ITEM_BYTES // 4,), np.dtype(np.uint32)), runtime.shares_memory
+        )
         for _ in range(2)
     )
     source.array[:] = np.arange(1, source.array.size + 1, dtype=np.uint32)
     source.upload()
-    kernel = runtime.kernel(read_source(KERNELS / "copy.cl"), "copy")
-    kernel.set_args(source.buffer, target.buffer)
 
     def by_driver() -> None:
         cl.enqueue_copy(runtime.queue, target.buffer, source.buffer, byte_count=size_bytes).wait()
 
-    def by_kernel() -> None:
-        cl.enqueue_nd_range_kernel(runtime.queue, kernel, (items,), None).wait()
+    def by_kernel(stream: int) -> Callable[[], object]:
+        kernel = runtime.kernel(read_source(KERNELS / "copy.cl"), "copy", f"-DSTREAM={stream}")
 
-    ways: dict[str, Callable[[], object]] = {"clEnqueueCopyBuffer": by_driver, "kernel": by_kernel}
+        def copy() -> None:
+            # A kernel does not keep its arguments alive. This closure does.
+            kernel.set_args(source.buffer, target.buffer)
+            cl.enqueue_nd_range_kernel(runtime.queue, kernel, (items,), None).wait()
+
+        return copy
+
+    ways = {"clEnqueueCopyBuffer": by_driver, "kernel": by_kernel(0), "streaming kernel": by_kernel(1)}
     for name, copy in ways.items():
         target.array[:] = 0
         target.upload()

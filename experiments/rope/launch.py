@@ -20,6 +20,8 @@ class Choice(NamedTuple):
     width: int
     group: tuple[int, int, int]
     """The work-group size."""
+    stream: bool = False
+    """Write past the cache. Only for an output whose heads are all aligned to a vector."""
 
 
 def grid(rotation: Rotation, width: int) -> tuple[int, int, int]:
@@ -27,10 +29,11 @@ def grid(rotation: Rotation, width: int) -> tuple[int, int, int]:
     return rotation.form.rotary // 2 // width, inner, outer * middle
 
 
-def build_options(form: Form, width: int) -> str:
+def build_options(form: Form, width: int, stream: bool) -> str:
     half = form.dtype == "f16"
     macros = {
         "WIDTH": width,
+        "STREAM": int(stream),
         "HALF": int(half),
         "DATA": "half" if half else "float",
         "ADJACENT": int(form.adjacent),
@@ -68,10 +71,14 @@ class Operands:
 
 
 class Launch:
-    def __init__(self, operands: Operands, source: Source, choice: Choice) -> None:
+    """With `expected`, it is first run from the host's arrays and refused unless that is what it gives."""
+
+    def __init__(
+        self, operands: Operands, source: Source, choice: Choice, expected: np.ndarray | None = None
+    ) -> None:
         runtime, rotation = operands.runtime, operands.rotation
         self.operands, self.choice, self._name = operands, choice, source.name
-        kernel = runtime.kernel(source, "rope", build_options(rotation.form, choice.width))
+        kernel = runtime.kernel(source, "rope", build_options(rotation.form, choice.width, choice.stream))
         if kernel.num_args != len(_ARGUMENTS.split()):
             raise InputError(f"the kernel in {source.name} must take the arguments {_ARGUMENTS}")
         steps = map(_steps, (operands.x, operands.y, operands.rows))
@@ -85,6 +92,7 @@ class Launch:
                     f"argument {index + 1} of {source.name}, {name}, has the wrong type"
                 ) from None
         self._call = runtime.queue, kernel, grid(rotation, choice.width), choice.group
+        self.error = None if expected is None else self._check(expected)
 
     def run(self) -> int:
         """Run the kernel on what the device holds, and wait. Returns its nanoseconds."""
@@ -92,8 +100,7 @@ class Launch:
         event.wait()
         return event.get_profiling_info(_END) - event.get_profiling_info(_START)
 
-    def check(self, expected: np.ndarray) -> float:
-        """Run from the host's arrays, and compare with the reference. Returns the relative error."""
+    def _check(self, expected: np.ndarray) -> float:
         operands = self.operands
         if operands.y is not operands.x:
             # An earlier kernel's right answer must not pass for this one's.

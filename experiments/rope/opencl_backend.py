@@ -9,7 +9,7 @@ from experiments.rope.reference import random_rotation, reference
 from experiments.rope.rotation import Form, Rotation
 from experiments.rope.runtime import Runtime
 from experiments.rope.source import Source
-from experiments.rope.tuning import tuned_launch
+from experiments.rope.tuning import base_launch, tuned_launch
 
 
 class OpenCLBackend(Backend):
@@ -45,8 +45,10 @@ class OpenCLBackend(Backend):
         """Tuned for one token. That work-group fits any batch, so nothing is built once the clock runs."""
         step = random_rotation(form, 1, 1, heads)
         operands = Operands(self._runtime, step, self.shared)
-        choice = tuned_launch(operands, self._source, reference(step), scalar=self._scalar).choice
+        choice = (base_launch if self._scalar else tuned_launch)(
+            operands, self._source, reference(step)
+        ).choice
         for in_place in (False, True):
             batch = random_rotation(form, 2, 5, heads, in_place=in_place)
-            Launch(Operands(self._runtime, batch, self.shared), self._source, choice).check(reference(batch))
+            Launch(Operands(self._runtime, batch, self.shared), self._source, choice, reference(batch))
         return choice

@@ -24,7 +24,7 @@ class Runtime:
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._programs: dict[tuple[str, str], Any] = {}
         self.shares_memory = device.kind == "CPU" and self._works_in_host_memory()
-        self.threads = tuple(sorted(_thread_ids() - other_threads))
+        self.threads = tuple(sorted(thread_ids() - other_threads))
         """The OS ids of the threads that the driver started."""
 
     def kernel(self, source: Source, name: str, options: str = "") -> Any:
@@ -68,22 +68,22 @@ def open_runtime(wanted: str | None) -> Runtime:
 
 @functools.cache
 def _started() -> tuple[list[tuple[Device, Any]], set[int]]:
-    before = _thread_ids()
-    return load_devices(), _thread_ids() - before
+    before = thread_ids()
+    return load_devices(), thread_ids() - before
 
 
 @functools.cache
 def _runtime(index: int) -> Runtime:
     devices, driver_threads = _started()
     try:
-        return Runtime(*devices[index], _thread_ids() - driver_threads)
+        return Runtime(*devices[index], thread_ids() - driver_threads)
     except cl.Error as error:
         raise InputError(
             f"{devices[index][0].label} cannot be used: {' '.join(str(error).split())}"
         ) from None
 
 
-def _thread_ids() -> set[int]:
+def thread_ids() -> set[int]:
     return {thread.id for thread in psutil.Process().threads()}
 
 

@@ -16,11 +16,9 @@ class Source(NamedTuple):
     text: str
     sha256: str
 
-    @property
-    def has_widths(self) -> bool:
-        """A kernel that never reads WIDTH is launched with one work-item for each pair."""
+    def reads(self, macro: str) -> bool:
         code = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", "", self.text, flags=re.DOTALL)
-        return re.search(r"\bWIDTH\b", code) is not None
+        return re.search(rf"\b{macro}\b", code) is not None
 
 
 def read_source(path: str | Path = KERNELS / "rope.cl") -> Source:

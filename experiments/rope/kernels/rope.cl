@@ -2,6 +2,7 @@
 //
 // Set at build time:
 //   WIDTH     1, 2, 4, 8 or 16. It divides ROTARY / 2, START and HEAD.
+//   STREAM    1 to write y past the cache, which saves reading it first. y is then aligned to a vector.
 //   HALF      1 if x and y hold halves, 0 for floats. Arithmetic is in float, so cl_khr_fp16 is not needed.
 //   DATA      half or float, to match
 //   ADJACENT  1 pairs dimensions 2i and 2i + 1; 0 pairs i and i + ROTARY / 2
@@ -29,13 +30,19 @@ typedef SIZED(float) vector;
 typedef struct __attribute__((packed, aligned(4))) { vector v; } unaligned_floats;
 #define load_floats(p) (((global const unaligned_floats *)(p))->v)
 
+#if STREAM && defined(__clang__)
+#define put(type, wrapper, value, p) __builtin_nontemporal_store(value, (global type *)(p))
+#else
+#define put(type, wrapper, value, p) (((global wrapper *)(p))->v = (value))
+#endif
+
 #if !HALF
 #define load load_floats
-#define store(value, p) (((global unaligned_floats *)(p))->v = (value))
+#define store(value, p) put(vector, unaligned_floats, value, p)
 #elif defined(__F16C__) && WIDTH >= 8
 typedef struct __attribute__((packed, aligned(2))) { short8 v; } unaligned_halves;
 #define load8(p) as_float8(__builtin_ia32_vcvtph2ps256(((global const unaligned_halves *)(p))->v))
-#define store8(value, p) (((global unaligned_halves *)(p))->v = __builtin_ia32_vcvtps2ph256(value, 0))
+#define store8(value, p) put(short8, unaligned_halves, as_short8(__builtin_ia32_vcvtps2ph256(value, 0)), p)
 #if WIDTH == 8
 #define load load8
 #define store store8

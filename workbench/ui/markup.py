@@ -19,3 +19,11 @@ def notice(text: object, level: Literal["info", "warning", "error"] = "info") ->
 def empty(text: str) -> str:
     """Stands where there is nothing yet, and says what to do next."""
     return f'<div class="empty">{escape(text)}</div>'
+
+
+def working(text: str, fraction: float | None = None) -> str:
+    """Work that is under way. Nothing in it moves, so it takes no time from a trial."""
+    bar = (
+        "" if fraction is None else f'<div class="progress"><span style="width: {fraction:.1%}"></span></div>'
+    )
+    return f'<div class="notice working" role="status">{escape(text)}{bar}</div>'

@@ -1,10 +1,19 @@
-// Follows links to other tabs without a reload, which would lose what is typed in this one.
+// Follows links to other tabs without a reload, which would lose what is typed in this one,
+// and keeps the address bar such that a reload comes back to the same tab.
+function remember(address) {
+  const params = new URLSearchParams(address);
+  const theme = new URLSearchParams(location.search).get("__theme");
+  if (theme) params.set("__theme", theme);
+  history.replaceState(null, "", `?${params}`);
+}
+
 document.addEventListener("click", (event) => {
-  const link = event.target.closest?.('a[href^="?tab="]');
-  const address = document.querySelector("#address textarea, #address input");
-  if (!link || !address || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  const tab = event.target.closest?.("#tabs > .tab-wrapper [data-tab-id]")?.dataset.tabId;
+  if (tab && tab !== new URLSearchParams(location.search).get("tab")) remember({ tab });
+
+  const address = event.target.closest?.('a[href^="?tab="]')?.getAttribute("href");
+  if (!address || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  // The stamp makes a second click on one link a change too.
-  address.value = `${link.getAttribute("href")}&at=${Date.now()}`;
-  address.dispatchEvent(new Event("input", { bubbles: true }));
+  remember(address);
+  trigger("click", { address });
 }, true);

@@ -2,6 +2,7 @@
 
 import importlib
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
 
@@ -19,9 +20,8 @@ HEADER = (
 def build(queue: Queue) -> gr.Blocks:
     with gr.Blocks(title="Decoding Workbench", analytics_enabled=False, fill_width=True) as page:
         shell = Shell(queue)
-        gr.HTML(HEADER, padding=False)
-        # page.js writes the address of a clicked link here.
-        address = gr.Textbox(elem_id="address", container=False, interactive=True)
+        header = gr.HTML(HEADER, js_on_load=(_FOLDER / "page.js").read_text(encoding="utf-8"))
+        address = gr.Textbox(visible=False)
         shell.tabs = gr.Tabs(elem_id="tabs")
         with shell.tabs:
             for name, title in TABS.items():
@@ -33,7 +33,11 @@ def build(queue: Queue) -> gr.Blocks:
         page.load(None, None, shell.dark, js="() => document.body.classList.contains('dark')").then(
             shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden"
         )
-        address.input(shell.follow, address, shell.navigation, show_progress="hidden")
+
+        def follow_link(clicked: gr.EventData) -> dict[Any, Any]:
+            return shell.follow(str(clicked.address))
+
+        header.click(follow_link, None, shell.navigation, show_progress="hidden", trigger_mode="multiple")
     for handler in page.fns.values():
         handler.api_visibility = "private"
     return page.queue(default_concurrency_limit=None)
@@ -46,11 +50,15 @@ def appearance() -> dict[str, object]:
         neutral_hue="slate",
         font=["system-ui", "-apple-system", "Segoe UI", "sans-serif"],
         font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
-    ).set(button_primary_background_fill="*primary_600", button_primary_text_color="white")
-    styles = sorted((_FOLDER / "styles").glob("*.css"))
+    ).set(
+        button_primary_background_fill="*primary_600",
+        button_primary_text_color="white",
+        body_text_color_subdued="*neutral_500",
+        layout_gap="*spacing_xl",
+    )
+    styles = sorted((_FOLDER / "styles").glob("*.css"), key=lambda file: (file.stem != "base", file.stem))
     return {
         "theme": theme,
         "css": "\n".join(file.read_text(encoding="utf-8") for file in styles),
-        "head": f"<script>{(_FOLDER / 'page.js').read_text(encoding='utf-8')}</script>",
         "footer_links": [],
     }

@@ -54,7 +54,7 @@ class Shell:
     def follow(self, query: str) -> dict[Any, Any]:
         params = dict(parse_qsl(query.lstrip("?")))
         tab = params.pop("tab", "")
-        return self.go(tab if tab in TABS else "playground", **params)
+        return self.go(tab, **params) if tab in TABS else {self.tabs: gr.skip()}
 
     def on_open(
         self, tab: str, handler: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[Any]

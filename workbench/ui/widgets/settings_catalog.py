@@ -1,0 +1,75 @@
+"""What the settings forms are drawn from: the schema, the sampler registry and the OpenCL devices."""
+
+from typing import Any
+
+from experiments import plugins
+from experiments.rope.devices import INSTALL_HINT, list_devices
+from experiments.rope.settings import OPENCL_BACKENDS
+from experiments.sampling.base import SAMPLERS, TOP_KS
+from experiments.sampling.chains import NAMED_CHAINS
+from experiments.sampling.top_k import TopKFilter
+from experiments.schema import Schema
+from experiments.spec.settings import Settings
+
+_REVEALED_BY = {"cpus": ("pinning", ("manual",)), "rope_device": ("rope", OPENCL_BACKENDS)}
+"""Settings that mean something at some values of a knob only, and appear beside it then."""
+
+_LONG_TEXT = 100_000
+
+
+def catalog(_: object = None) -> dict[str, Any]:
+    """Read for each page, so that a new plug-in shows after a reload."""
+    stages: dict[str, dict[str, Any]] = {
+        name: {
+            "help": (cls.__doc__ or "").strip().partition("\n")[0],
+            "selector": cls.is_selector,
+            "fields": _fields(cls),
+        }
+        for name, cls in SAMPLERS.all().items()
+    }
+    stages[TopKFilter.type]["fields"]["impl"] |= {"kind": "choice", "choices": list(TOP_KS.all())}
+    return {
+        "fields": _fields(Settings),
+        "groups": {
+            part.__name__.removesuffix("Settings").replace("Rope", "RoPE"): list(part.model_fields)
+            for part in reversed(Settings.__bases__)
+            if issubclass(part, Schema)
+        },
+        "revealedBy": _REVEALED_BY,
+        "stages": stages,
+        "chains": NAMED_CHAINS,
+        "failures": [f"The plug-in {source} did not load: {why}" for source, why in plugins.load().items()],
+    }
+
+
+def opencl(_: object = None) -> dict[str, Any]:
+    """Apart from the catalogue, because the first probe takes a second."""
+    return {
+        "backends": OPENCL_BACKENDS,
+        "devices": [device.label for device in list_devices()],
+        "hint": f"OpenCL is unavailable: {INSTALL_HINT}.",
+    }
+
+
+def _fields(model: type[Schema]) -> dict[str, dict[str, Any]]:
+    schema = model.model_json_schema()
+    return {name: _field(spec, schema.get("$defs", {})) for name, spec in schema["properties"].items()}
+
+
+def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    members = spec.get("anyOf", [spec])
+    shapes = [member for member in members if member.get("type") != "null"]
+    # A union of several types is typed as JSON.
+    shape = shapes[0] if len(shapes) == 1 else {}
+    shape = definitions.get(shape.get("$ref", "").rpartition("/")[2], shape)
+    kind = "choice" if "enum" in shape else shape.get("type", "json")
+    words = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
+    bounds = {key: shape[key] for key in words if key in shape}
+    return {
+        "kind": "text" if shape.get("maxLength", 0) > _LONG_TEXT else kind,
+        "default": spec.get("default"),
+        "help": spec.get("description", ""),
+        "choices": [None] * (len(shapes) < len(members)) + shape.get("enum", []),
+        "bounds": bounds,
+        "range": " ".join(f"{words[key]} {bound:,.10g}" for key, bound in bounds.items()),
+    }

@@ -1,0 +1,1 @@
+drawForm((catalog, settings, changed) => settingsEditor(catalog, settings, copyOf(props.layout), changed));

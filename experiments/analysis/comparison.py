@@ -118,7 +118,7 @@ def _identical(samples: Samples, config: str, baseline: str) -> tuple[int, int]:
     """Of the outputs that the two have for the same prompt, turn and seed: how many are equal, and all."""
     ours, theirs = (
         {(p, turn, seed): text for p, turn, seed, text in tags[["prompt", "turn", "seed", "text"]].tolist()}
-        for tags in (samples.tags[samples.rows[name]] for name in (config, baseline))
+        for tags in (samples.tags[samples.quality_rows[name]] for name in (config, baseline))
     )
     shared = ours.keys() & theirs.keys()
     return sum(ours[key] == theirs[key] for key in shared), len(shared)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from experiments.analysis.columns import WIN_RATE, Measure
 from experiments.analysis.intervals import Spread, Values, share_interval, sign_test_floor
-from experiments.analysis.samples import Sample
+from experiments.analysis.tags import Sample
 
 Over = Literal["prompts", "seeds", "repeats", "rounds", "votes"]
 """What an interval covers. Seeds, repeats and votes are those of a single prompt."""
@@ -47,7 +47,7 @@ class Change(Estimate):
 
 
 def estimate(sample: Sample, measure: Measure) -> Estimate:
-    """The mean of the independent units' means. The sample is not empty, and its latency is of one machine."""
+    """The mean of the independent units' means. The sample is not empty, and has one machine's latency."""
     over = _level(measure, sample)
     _, units = _means(sample[_TAG[over]], _scaled(sample, measure))
     spread = Spread.of(units)

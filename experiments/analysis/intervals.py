@@ -1,4 +1,4 @@
-"""Intervals and tests over independent values. What counts as independent is decided in samples.py."""
+"""Intervals and tests over independent values. What counts as independent is decided in estimates.py."""
 
 import math
 from collections.abc import Sequence
@@ -67,7 +67,7 @@ def sign_test_floor(n: int) -> float:
 
 
 def share_interval(shares: Values, outcomes: int) -> tuple[float, float]:
-    """Wilson's 95% interval for the mean of clusters' pass rates, at the number of outcomes they are worth."""
+    """Wilson's 95% interval for clusters' mean pass rate, at the number of outcomes they are worth."""
     n, share, variance = len(shares), float(shares.mean()), float(shares.var())
     worth = float(np.clip(n * share * (1 - share) / variance, n, outcomes)) if variance > 1e-12 else n
     z = Z if worth < n + 1e-6 else float(special.stdtrit(n - 1, 1 - ALPHA / 2))
@@ -78,7 +78,7 @@ def share_interval(shares: Values, outcomes: int) -> tuple[float, float]:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of any false finding among them all is at most the level they are held to."""
+    """Adjusted so that holding each to 5% keeps the chance of any false finding among them all to 5%."""
     p = np.asarray(p_values, dtype=float)
     order = np.argsort(p)
     adjusted = np.empty_like(p)

@@ -9,9 +9,10 @@ import numpy as np
 
 from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Over, change, estimate
-from experiments.analysis.samples import Sample, Samples
+from experiments.analysis.samples import Samples
 from experiments.analysis.study import Config
-from experiments.analysis.verdicts import Test, Verdict, decide, scaled_margin
+from experiments.analysis.tags import Sample
+from experiments.analysis.verdicts import PairedTest, Verdict, decide, scaled_margin
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Row:
 def make_rows(
     samples: Samples, configs: Sequence[Config], measures: Sequence[Measure], margin: float | None
 ) -> list[Row]:
-    groups: list[tuple[list[Row], Test | None]] = []
+    groups: list[tuple[list[Row], PairedTest | None]] = []
     for config in configs:
         compared = config.baseline in samples.names and config.baseline != config.name
         for measure in measures:
@@ -115,7 +116,7 @@ def _estimates(
 
 def _test(
     samples: Samples, config: Config, measure: Measure, sample: Sample, margin: float | None
-) -> Test | None:
+) -> PairedTest | None:
     assert config.baseline is not None
     baseline = samples.sample(config.baseline, measure, against=config.name)
     if measure.name == "win_rate":
@@ -123,6 +124,6 @@ def _test(
     if (found := change(sample, baseline, measure)) is None:
         return None
     if margin is None:
-        return Test(measure, found, None)
+        return PairedTest(measure, found, None)
     level = float(baseline["value"][np.isin(baseline["machine"], sample["machine"])].mean())
-    return Test(measure, found, scaled_margin(margin, measure, level))
+    return PairedTest(measure, found, scaled_margin(margin, measure, level))

@@ -14,24 +14,21 @@ from experiments.analysis.intervals import Values
 from experiments.analysis.measures import known_measures, stored_measure
 from experiments.analysis.seeds import across_seeds
 from experiments.analysis.study import Study
+from experiments.analysis.tags import SAMPLE, Sample, tag_trials, timing_pass
 from experiments.errors import InputError, suggestion
 
-TAGS = ("row", "prompt", "turn", "seed", "run", "round", "machine", "text")
-SAMPLE = np.dtype([("value", np.float64), *((tag, np.int64) for tag in TAGS)])
-
-Sample = NDArray[np.void]
-"""Records of `SAMPLE`. `row` indexes `Samples.ok`; `round` is -1 outside rounds; other tags are codes."""
-
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
-_TAG_COLUMNS = ("experiment", "prompt_index", "turn", "seed", "repeat", "round", "machine", "token_ids")
+_NEEDED = (
+    *("experiment", "config", "status", "prompt", "prompt_index", "prompt_token_ids", "turn", "seed"),
+    *("repeat", "round", "machine", "text", "total_ms", "disturbed"),
+)
 
 
 class Samples:
     """Get it from `samples_of`, which keeps one for each study."""
 
     def __init__(self, study: Study) -> None:
-        needed = ("config", "status", "prompt", "text", "disturbed", *_TAG_COLUMNS)
-        trials = study.trials.assign(**{name: None for name in needed if name not in study.trials})
+        trials = study.trials.assign(**{name: None for name in _NEEDED if name not in study.trials})
         self.names = [config.name for config in study.configs]
         self.trials = trials[trials["config"].isin(self.names)]
         self.ok = self.trials[self.trials["status"] == "ok"].reset_index(drop=True)
@@ -42,9 +39,11 @@ class Samples:
         ]
         machine, machines = pd.factorize(self.ok["machine"].fillna(""))
         self.machines: list[str] = list(machines)
-        self.tags = _tag(self.ok)
+        self.tags = tag_trials(self.ok, self.trials)
         self.tags["machine"] = machine
-        self.rows: dict[str, NDArray[np.intp]] = self.ok.groupby("config").indices
+        retimed = timing_pass(self.ok, self.tags)
+        self._rows: dict[str, NDArray[np.intp]] = self.ok.groupby("config").indices
+        self.quality_rows = {name: rows[~retimed[rows]] for name, rows in self._rows.items()}
         self._seed_groups = self._group_seeds()
         self._values: dict[str, Values] = {}
         self.measures = self._find_measures()
@@ -75,7 +74,9 @@ class Samples:
         """A configuration's values. `against` keeps only the votes between it and that configuration."""
         if measure.name == WIN_RATE.name:
             return self._vote_sample(config, against)
-        rows = self.rows.get(config, np.empty(0, np.intp))
+        rows = (self._rows if measure.kind == "latency" else self.quality_rows).get(
+            config, np.empty(0, np.intp)
+        )
         values = self.values(measure.name)[rows]
         present = ~np.isnan(values)
         sample = self.tags.take(rows[present])
@@ -85,10 +86,11 @@ class Samples:
         return sample
 
     def _vote_sample(self, config: str, against: str | None) -> Sample:
-        prompts: dict[str, int] = {}
+        # Votes on the turns of one conversation are one cluster too.
+        prompts = dict(zip(self.ok["prompt"].tolist(), self.tags["prompt"].tolist(), strict=True))
         records = []
         for index, vote in enumerate(self.votes):
-            prompt = prompts.setdefault(vote.prompt, len(prompts))
+            prompt = prompts.setdefault(vote.prompt, len(self.trials) + index)
             if config in (vote.left, vote.right) and against in (None, vote.left, vote.right):
                 won = 0.5 if vote.winner == "tie" else float(getattr(vote, vote.winner) == config)
                 records.append((won, -1, prompt, 0, index, index, -1, 0, index))
@@ -97,9 +99,9 @@ class Samples:
     def _group_seeds(self) -> list[list[int]]:
         """For each configuration, prompt and turn with several seeds: one row of each seed."""
         groups: dict[tuple[Any, ...], dict[int, int]] = defaultdict(dict)
-        tags = (self.tags[tag].tolist() for tag in ("seed", "prompt", "turn"))
-        for row, (seed, *key) in enumerate(zip(*tags, self.ok["config"].tolist(), strict=True)):
-            groups[tuple(key)].setdefault(seed, row)
+        for config, rows in self.quality_rows.items():
+            for row, prompt, turn, seed in self.tags[rows][["row", "prompt", "turn", "seed"]].tolist():
+                groups[config, prompt, turn].setdefault(seed, row)
         return [list(rows.values()) for rows in groups.values() if len(rows) > 1]
 
     def _score_seed_groups(self) -> None:
@@ -113,9 +115,9 @@ class Samples:
     def _find_measures(self) -> dict[str, Measure]:
         candidates = known_measures()
         for name in self.ok.columns:
-            if name not in candidates and name not in RESERVED:
-                if pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:
-                    candidates[name] = stored_measure(name)
+            unknown = name not in candidates and name not in RESERVED
+            if unknown and pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:
+                candidates[name] = stored_measure(name)
         found = {}
         for name, measure in candidates.items():
             if measure is WIN_RATE or measure in ACROSS_SEEDS:
@@ -137,26 +139,6 @@ def _fitted(measure: Measure, values: Values) -> Measure:
         binary=binary,
         ratio=measure.ratio and bool(values.min() > 0),
     )
-
-
-def _tag(ok: pd.DataFrame) -> Sample:
-    def codes(*columns: str) -> Any:
-        return ok.groupby(list(columns), dropna=False).ngroup().to_numpy()
-
-    tags = np.zeros(len(ok), SAMPLE)
-    if ok.empty:
-        return tags
-    tags["row"] = np.arange(len(ok))
-    tags["turn"] = codes("turn")
-    # The turns of a conversation are one cluster, which the text of its first turn names.
-    by_turn = ok[["experiment", "prompt_index", "prompt"]].take(np.argsort(tags["turn"], kind="stable"))
-    opening = by_turn.groupby(["experiment", "prompt_index"])["prompt"].transform("first").sort_index()
-    tags["prompt"] = pd.factorize(opening.where(tags["turn"] > 0).fillna(ok["prompt"]).fillna(""))[0]
-    tags["seed"] = codes("seed")
-    tags["run"] = codes("experiment", "seed", "repeat")
-    tags["round"] = np.where(ok["round"].isna(), -1, codes("experiment", "round"))
-    tags["text"] = pd.factorize(ok["text"].fillna(""))[0]
-    return tags
 
 
 _prepared: "weakref.WeakKeyDictionary[Study, Samples]" = weakref.WeakKeyDictionary()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from experiments.analysis.columns import Measure
 from experiments.analysis.rows import Row
 from experiments.analysis.verdicts import FINDINGS, Verdict
-from experiments.analysis.wording import amount, count, coverage, shift
+from experiments.analysis.wording import amount, count, coverage, in_sentence, shifts
 
 MOST_FINDINGS = 3
 _OTHER_SPEEDS = ("round_tokens_per_s", "arrival_ttft_ms", "total_ms")
@@ -15,7 +15,7 @@ def describe_baseline(name: str, rows: Sequence[Row], measures: Mapping[str, Mea
     speeds = [row for row in rows if row.metric == "ms_per_token"]
     quality = [row for row in rows if measures[row.metric].kind == "quality"]
     facts = [
-        f"{_name(measures[row.metric])} {amount(row.estimate, measures[row.metric])}"
+        f"{in_sentence(measures[row.metric])} {amount(row.estimate, measures[row.metric])}"
         for row in (speeds if len(speeds) == 1 else []) + quality[:2]
     ]
     return f"{name} is the baseline" + (f": {', '.join(facts)}." if facts else ".")
@@ -75,32 +75,25 @@ def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], identical: tu
     if not paired:
         return ""
     row = paired[0]
-    lead = {
-        Verdict.WITHIN_MARGIN: "quality is within the margin",
-        Verdict.NO_DIFFERENCE: "no change in quality is detectable",
-        Verdict.TOO_FEW: "quality has too few samples for a verdict",
-    }[row.verdict]
-    return f"{lead}: {_clause(row, measures[row.metric], True, False)}."
+    unsure = row.verdict is Verdict.TOO_FEW
+    lead = "quality has too few samples for a verdict" if unsure else "no change in quality is detectable"
+    clause = _clause(row, measures[row.metric], True, row.verdict is Verdict.WITHIN_MARGIN)
+    return f"{lead}: {clause}" + (f", and {same:,} of {outputs:,} outputs are identical." if same else ".")
 
 
 def _clause(row: Row, measure: Measure, with_coverage: bool, with_verdict: bool) -> str:
     assert row.change is not None and row.pairs is not None and row.paired_over is not None
     notes = [row.verdict.value] if with_verdict else []
+    (value, *interval), unit = shifts(row, measure)
     over = coverage(row.pairs, row.paired_over)
     if row.change_low is None or row.change_high is None:
         notes.append(f"no interval from {over if row.paired_over in ('prompts', 'rounds') else 'one sample'}")
     else:
-        ends = f"{shift(row.change_low, measure).split(' ')[0]} to {shift(row.change_high, measure)}"
+        ends = " to ".join(interval)
         notes.append(f"95% interval {ends} over {over}" if with_coverage else ends)
         clear = not row.change_low <= float(measure.ratio) <= row.change_high
         if clear and row.verdict is Verdict.NO_DIFFERENCE:
             notes.append("which could be chance among this many comparisons")
     if row.needed is not None:
         notes.append(f"about {row.needed:,} {row.paired_over} would do")
-    return f"{_name(measure)} {shift(row.change, measure)} ({'; '.join(notes)})"
-
-
-def _name(measure: Measure) -> str:
-    """The label as it stands inside a sentence, where "RoPE time" and "KL drift" keep their capitals."""
-    first = measure.label.split()[0].split("-")[0]
-    return measure.label[0].lower() + measure.label[1:] if first.istitle() else measure.label
+    return f"{in_sentence(measure)} {value}{unit} ({'; '.join(notes)})"

@@ -29,7 +29,7 @@ FINDINGS = (Verdict.BETTER, Verdict.WORSE, Verdict.HIGHER, Verdict.LOWER)
 
 
 @dataclass(frozen=True)
-class Test:
+class PairedTest:
     measure: Measure
     change: Change
     margin: float | None
@@ -53,7 +53,7 @@ def scaled_margin(margin: float, measure: Measure, baseline: float) -> float:
     return margin * (abs(baseline) if least is None or most is None else most - least)
 
 
-def decide(tests: Sequence[Test]) -> list[Outcome]:
+def decide(tests: Sequence[PairedTest]) -> list[Outcome]:
     """All the tests are one family: the chance that any of them finds a false difference is at most 5%."""
     different = _corrected([_p_different(test) for test in tests])
     within = _corrected([_p_within(test) for test in tests])
@@ -61,7 +61,7 @@ def decide(tests: Sequence[Test]) -> list[Outcome]:
     return [_outcome(*case, family) for case in zip(tests, different, within, strict=True)]
 
 
-def _p_different(test: Test) -> float | None:
+def _p_different(test: PairedTest) -> float | None:
     spread = test.change.spread
     # Pairs that are all equal cannot yield a finding, so they do not count against the others.
     if spread.n < FEWEST_FOR_A_FINDING or not (spread.mean or spread.deviation):
@@ -69,7 +69,7 @@ def _p_different(test: Test) -> float | None:
     return max(spread.p_value(abs(spread.mean)), test.change.least_p)
 
 
-def _p_within(test: Test) -> float | None:
+def _p_within(test: PairedTest) -> float | None:
     spread = test.change.spread
     if test.margin is None or spread.n < FEWEST_FOR_A_FINDING:
         return None
@@ -81,7 +81,7 @@ def _corrected(p_values: list[float | None]) -> list[float | None]:
     return [None if p is None else next(adjusted) for p in p_values]
 
 
-def _outcome(test: Test, p: float | None, p_within: float | None, family: int) -> Outcome:
+def _outcome(test: PairedTest, p: float | None, p_within: float | None, family: int) -> Outcome:
     spread = test.change.spread
     low, high = spread.interval() if spread.n > 1 else (-math.inf, math.inf)
     if test.margin and p_within is not None and p_within < ALPHA and max(-low, high) < test.margin:
@@ -97,7 +97,7 @@ def _outcome(test: Test, p: float | None, p_within: float | None, family: int) -
     return Outcome(Verdict.TOO_FEW, p, _needed(test, family))
 
 
-def _needed(test: Test, family: int) -> int:
+def _needed(test: PairedTest, family: int) -> int:
     """Enough to find the change that was seen or to confine it to the margin, whichever takes fewer."""
     spread = test.change.spread
     if not spread.deviation:

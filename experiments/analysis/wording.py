@@ -20,16 +20,27 @@ def number(value: float, signed: bool = False) -> str:
 def amount(value: float, measure: Measure) -> str:
     if measure.unit == "share":
         return f"{number(100 * value)}%"
-    return number(value) + (f" {measure.unit}" if measure.unit[:1].isalpha() else "")
+    return number(value) + _unit(measure)
 
 
-def shift(value: float, measure: Measure) -> str:
-    """A paired change: `+12%` or `2.5×` for a ratio, `-21 points` for a share, else a signed amount."""
+def shifts(row: Row, measure: Measure) -> tuple[list[str], str]:
+    """A paired change and the ends of its interval in one notation, and the unit that follows them.
+
+    A ratio reads `+12%`, or `2.5×` once any of the three is a doubling or more. A share is in points.
+    """
+    values = [value for value in (row.change, row.change_low, row.change_high) if value is not None]
+    if measure.ratio and max(values) >= 2:
+        return [f"{number(value)}×" for value in values], ""
     if measure.ratio:
-        return f"{number(value)}×" if value >= 2 else f"{number(round(100 * (value - 1), 1), True)}%"
+        return [f"{number(round(100 * (value - 1), 1), signed=True)}%" for value in values], ""
     if measure.unit == "share":
-        return f"{number(100 * value, True)} points"
-    return ("+" if value > 0 else "") + amount(value, measure)
+        return [number(100 * value, signed=True) for value in values], " points"
+    return [number(value, signed=True) for value in values], _unit(measure)
+
+
+def _unit(measure: Measure) -> str:
+    """A range such as 0-100 belongs on an axis, and not after a number."""
+    return "" if not measure.unit or measure.unit[0].isdigit() else f" {measure.unit}"
 
 
 def count(n: int, plural: str) -> str:
@@ -52,11 +63,8 @@ def estimate_text(row: Row, measure: Measure) -> str:
 def change_text(row: Row, measure: Measure) -> str:
     if row.change is None:
         return ""
-    text = shift(row.change, measure)
-    if row.change_low is None or row.change_high is None:
-        return text
-    ends = (shift(end, measure).split(" ")[0] for end in (row.change_low, row.change_high))
-    return f"{text} [{', '.join(ends)}]"
+    (value, *ends), unit = shifts(row, measure)
+    return value + unit + f" [{', '.join(ends)}]" * bool(ends)
 
 
 def setting_text(value: Any) -> str:
@@ -71,3 +79,9 @@ def setting_text(value: Any) -> str:
 def _stage_text(stage: dict[str, Any]) -> str:
     parameters = ", ".join(f"{key}={setting_text(value)}" for key, value in stage.items() if key != "type")
     return f"{stage['type']}({parameters})" if parameters else str(stage["type"])
+
+
+def in_sentence(measure: Measure) -> str:
+    """The label as it stands inside a sentence, where "RoPE time" and "KL drift" keep their capitals."""
+    first = measure.label.split()[0].split("-")[0]
+    return measure.label[0].lower() + measure.label[1:] if first.istitle() else measure.label

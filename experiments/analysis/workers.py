@@ -9,7 +9,8 @@ import pandas as pd
 
 from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate, estimate
-from experiments.analysis.samples import SAMPLE, Samples
+from experiments.analysis.samples import Samples
+from experiments.analysis.tags import SAMPLE
 
 WORKER_MEASURES = {
     name: Measure(name, label, "ms", definition, "lower", "latency", (0, None))

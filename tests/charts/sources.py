@@ -1,12 +1,15 @@
 """Something to draw for every chart."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
 from experiments.benchmarks.timing import rows
 from experiments.decoding.records import TreeNode
-from tests.analysis.synthetic import WORDS
+from tests.analysis.synthetic import WORDS, full_study, swept
+
+HOSTILE = "<a id=live>%{x}{{7*7}}$x$</script>"
 
 
 def beam_nodes(width, steps, words=WORDS):
@@ -39,3 +42,20 @@ def bench_rows(cases, speed=1.0):
         }
         table += [row | {"gb_per_s": 29_000 / row["median_us"]} for row in rows(case, times, "scalar")]
     return table
+
+
+@functools.cache
+def hostile_sources():
+    """Markup in every name, prompt, token and error, in a source of each kind that every chart applies to."""
+    setups = swept([HOSTILE, "=1+1"], beam_width=[1, 2], **{HOSTILE: [HOSTILE, "plain"]})
+    study = full_study(setups, prompts=2, turns=2, tokens=8, workers=1, experiment_ids=[7])
+    trials = study.trials.assign(prompt=HOSTILE + study.trials["prompt"], text=HOSTILE + study.trials["text"])
+    trials["error"] = HOSTILE
+    trials.loc[len(trials) - 1, "status"] = "failed"
+    return {
+        "study": dataclasses.replace(
+            study, title=HOSTILE, trials=trials, environments=[{"cpu": {"name": HOSTILE}}]
+        ),
+        "tree": beam_nodes(2, 3, [HOSTILE]),
+        "benchmark": {HOSTILE: bench_rows([HOSTILE]), "other": bench_rows([HOSTILE])},
+    }

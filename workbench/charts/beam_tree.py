@@ -8,7 +8,7 @@ from plotly.graph_objects import Figure
 
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError
-from workbench.charts.canvas import Canvas, Panel
+from workbench.charts.canvas import Canvas, Panel, axis
 from workbench.charts.text import escape, wrap
 from workbench.charts.theme import HUES, Theme
 
@@ -16,7 +16,7 @@ BAND_STEPS = 12
 MOST_STEPS = 120
 MOST_LANES = 12
 LANE_PIXELS = 29
-BAND_GAP = 44
+BAND_GAP = 36
 LABEL_CHARACTERS = 9
 HALF_NODE = 0.33
 """Of a column: edges stop short of the token's text."""
@@ -86,7 +86,7 @@ def beam_tree(nodes: Sequence[TreeNode], theme: Theme, start: int = 1) -> Figure
         steps = range(start + band * BAND_STEPS, min(start + (band + 1) * BAND_STEPS, end + 1))
         span = [steps[0] - 0.7, steps[0] + (len(steps) if bands == 1 else BAND_STEPS) - 0.2]
         x = {"range": span, "tickvals": list(steps), "showgrid": False, "tickfont": {"color": theme.muted}}
-        x |= {"linecolor": theme.grid, "title": {"text": "Step (tokens)" if band == bands - 1 else ""}}
+        x |= {"linecolor": theme.grid, **axis("Step (tokens)" if band == bands - 1 else "")}
         y = {"range": [lanes - 0.3, -0.5], "visible": False}
         _band(canvas.panel(x, y, (band, 1, bands), (0, BAND_GAP)), layout, steps, theme)
     notes = ["Each token stands over its cumulative score. The winner runs along the top in bold orange."]
@@ -133,7 +133,11 @@ def _band(panel: Panel, layout: Layout, steps: range, theme: Theme) -> None:
     panel.add(
         **where, text=[f"{nodes[i].score:.1f}" for i in shown], textfont={"size": 9, "color": theme.muted}
     )
-    for state, symbol, size in (("pruned", "x", 5), ("finished", "square", 7), ("winner", "star", 13)):
+    for state, symbol, size in (
+        ("pruned", "x-thin-open", 5),
+        ("finished", "square", 7),
+        ("winner", "star", 13),
+    ):
         ended = [i for i in shown if nodes[i].state == state]
         x = [layout.steps[i] + HALF_NODE + 0.08 for i in ended]
         marker = {"symbol": symbol, "size": size, "color": colours[state]}
@@ -146,15 +150,14 @@ def _band(panel: Panel, layout: Layout, steps: range, theme: Theme) -> None:
     ]
     panel.add(
         x=[
-            max(layout.steps[i] - 1, 0.2) + 0.22 + 0.06 * (rank % 3)
+            max(layout.steps[i] - 1, 0.2) + 0.24 + 0.08 * (rank % 3)
             for i, rank in zip(stubs, ranks, strict=True)
         ],
         y=[
-            lanes[nodes[i].parent] + 0.3 + 0.15 * (rank // 3 % 3)
-            for i, rank in zip(stubs, ranks, strict=True)
+            lanes[nodes[i].parent] + 0.3 + 0.2 * (rank // 3 % 3) for i, rank in zip(stubs, ranks, strict=True)
         ],
         mode="markers",
-        marker={"symbol": "x", "size": 4, "color": theme.muted, "opacity": 0.7},
+        marker={"symbol": "x-thin-open", "size": 3.5, "color": theme.muted, "opacity": 0.7},
         hovertext=hovers(stubs),
     )
 

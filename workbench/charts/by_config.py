@@ -1,18 +1,20 @@
 """Charts with one row for each configuration: its estimates, or its paired changes from the baseline."""
 
+import math
+
 import numpy as np
 from plotly.graph_objects import Figure
 
 from experiments.analysis.columns import Measure
 from experiments.analysis.comparison import compare, default_metrics
 from experiments.analysis.rows import Row
-from experiments.analysis.samples import Sample
+from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import amount, change_text
 from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
 from workbench.charts.text import wrap
 from workbench.charts.theme import translucent
-from workbench.charts.view import View, hover, measure_axis, point
+from workbench.charts.view import View, axis_title, hover, measure_axis, point
 
 MOST_RAW_POINTS = 200
 
@@ -29,7 +31,7 @@ def speed(view: View) -> Figure:
 
 def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
     canvas = Canvas(view.theme, title)
-    axes = [measure_axis(measure, 84 // len(measures), len(measures) == 1) for measure in measures]
+    axes = [measure_axis(measure, 90 // len(measures)) for measure in measures]
     thinned = False
     for panel, measure in zip(canvas.rows(list(view.labels().values()), axes), measures, strict=True):
         for row, name in enumerate(view.names):
@@ -74,7 +76,7 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
     only = set(baselines.values())
     canvas = Canvas(view.theme, f"Change from {only.pop() if len(only) == 1 else 'each baseline'}")
     tables = [[row for row in rows if row.metric == measure.name] for measure in measures]
-    axes = [_change_axis(*pair, 84 // len(measures)) for pair in zip(measures, tables, strict=True)]
+    axes = [_change_axis(*pair, 90 // len(measures)) for pair in zip(measures, tables, strict=True)]
     places = {name: index for index, name in enumerate(baselines)}
     panels = canvas.rows([labels[name] for name in baselines], axes)
     for panel, measure, table in zip(panels, measures, tables, strict=True):
@@ -96,11 +98,14 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
 
 
 def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
-    hint = "" if measure.better == "neither" else f", {measure.better} is better"
+    """Always with room on both sides of no change."""
     ends = [end for row in rows for end in (row.change, row.change_low, row.change_high) if end is not None]
+    scaled = [0.0, *(map(math.log10, ends) if measure.ratio else ends)]
+    pad = 0.08 * (max(scaled) - min(scaled)) or 0.05
+    span = [min(scaled) - pad, max(scaled) + pad]
     if measure.ratio:
-        ticks = log_ticks(min([*ends, 1.0]), max([*ends, 1.0]))
-        return axis(wrap(f"{measure.label} (ratio){hint}", width, 3), **ticks)
-    unit = "points" if measure.unit == "share" else measure.unit
-    title = wrap(f"{measure.label} (difference{f' in {unit}' if unit else ''}){hint}", width, 3)
-    return axis(title, rangemode="tozero", **({"tickformat": "+~%"} if measure.unit == "share" else {}))
+        title = axis_title(f"{measure.label} (ratio)", measure, width)
+        return axis(title, range=span, **log_ticks(min([*ends, 1.0]), max([*ends, 1.0])))
+    if measure.unit == "share":
+        return axis(axis_title(f"Δ {measure.label} (points)", measure, width), range=span, tickformat="~%")
+    return axis(axis_title(f"Δ {measure.title}", measure, width), range=span)

@@ -40,7 +40,7 @@ def error_bars(points: Sequence[Point], colour: str) -> Spec:
 
 
 def axis(title: str, **more: Any) -> Spec:
-    return {"title": {"text": title, "standoff": 8}} | more
+    return {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} | more
 
 
 def log_ticks(low: float, high: float) -> Spec:
@@ -102,7 +102,7 @@ class Canvas:
         gaps: tuple[float, float] = (0.04, 0),
         heading: str = "",
     ) -> Panel:
-        """`place` is the panel's index, and the grid's columns and rows. `gaps`: a share across, pixels down."""
+        """`place` is its index and the grid's columns and rows. `gaps` are a share across and pixels down."""
         index, columns, rows = place
         across = _domain(index % columns, columns, gaps[0])
         down = [1 - edge for edge in _domain(index // columns, rows, gaps[1] / self.height)[::-1]]
@@ -125,20 +125,26 @@ class Canvas:
         """Panels side by side, with one row for each label. Row 0 is at the top."""
         lines = max(label.count("<br>") for label in labels) + 1
         roomy = 44 if len(labels) <= 8 else 22
-        self.height = max(len(labels) * max(row_height, roomy, 15 * lines + 4), 110)
-        shared = {"tickvals": list(range(len(labels))), "ticktext": list(labels), "ticklen": 6}
+        self.height = max(len(labels) * max(row_height, roomy, 14 * lines + 6), 110)
+        shared = {
+            "tickvals": list(range(len(labels))),
+            "ticktext": list(labels),
+            "ticklen": 6,
+            "tickfont": {"size": 11},
+        }
         shared |= {"range": [len(labels) - 0.5, -0.5], "ticks": "outside", "tickcolor": self.theme.paper}
+        shared["showline"] = False
         panels = []
         for index, x in enumerate(axes):
             y = shared | ({"showticklabels": False, "matches": "y"} if index else {})
             ticks = {"nticks": 5, "tickangle": 0} if len(axes) > 1 else {}
-            panels.append(self.panel(ticks | x, y, (index, len(axes), 1)))
+            panels.append(self.panel(ticks | x, y, (index, len(axes), 1), (0.05, 0)))
         return panels
 
     def figure(self, notes: Sequence[str]) -> Figure:
         theme = self.theme
         entries = [trace["name"] for trace in self.traces if trace.get("showlegend")]
-        legend_height = sum(6 + 15 * (name.count("<br>") + 1) for name in entries)
+        legend_height = sum(5 + 14.5 * (name.count("<br>") + 1) for name in entries)
         top = 58 + 26 * self._headed
         layout = {
             "template": "none",
@@ -154,7 +160,7 @@ class Canvas:
                 "yref": "container",
                 "yanchor": "top",
             },
-            "height": max(self.height, legend_height) + top + _BOTTOM + _NOTE_LINE,
+            "height": max(self.height, round(legend_height)) + top + _BOTTOM + _NOTE_LINE,
             "margin": {"l": 24, "r": 24, "t": top + _NOTE_LINE, "b": _BOTTOM},
             "font": {"family": FONT, "size": 12, "color": theme.ink},
             "paper_bgcolor": theme.paper,
@@ -176,7 +182,7 @@ def fit_notes(figure: Figure, width: int) -> None:
     if not layout.title.subtitle.text:
         return
     before = layout.title.subtitle.text.split("<br>")
-    lines = textwrap.wrap(html.unescape(" ".join(before)), int((width - 40) / 5.8), break_on_hyphens=False)
+    lines = textwrap.wrap(html.unescape(" ".join(before)), int((width - 40) / 5.6), break_on_hyphens=False)
     layout.title.subtitle.text = "<br>".join(map(escape, lines))
     layout.margin.t += _NOTE_LINE * (len(lines) - len(before))
     layout.height += _NOTE_LINE * (len(lines) - len(before))

@@ -9,15 +9,17 @@ from plotly.graph_objects import Figure
 
 from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate
-from experiments.analysis.samples import Sample
+from experiments.analysis.tags import Sample
 from experiments.analysis.words import SPAN_WORDS, repeat_lengths
 from experiments.errors import InputError
-from workbench.charts.canvas import Canvas, Panel, Spec, axis
+from workbench.charts.canvas import Canvas, Panel, Spec, axis, error_bars
 from workbench.charts.theme import translucent
-from workbench.charts.view import View, hover, measure_axis
+from workbench.charts.view import View, hover, measure_axis, point
 
 MOST_BINS = 20
 MOST_IN_ONE_PANEL = 6
+MOST_WITH_BARS = 8
+"""Points of a curve. With more, the intervals are a band."""
 GRID_COLUMNS = 4
 
 STEP = Measure("step_ms", "Decode step", "ms", "", "lower", "latency", (0, None))
@@ -95,22 +97,22 @@ def _draw(
     if not drawn:
         raise InputError(f"no finished trial has values for {title.lower()}")
     canvas = Canvas(view.theme, title)
-    y = measure_axis(measure, direction=False) | _range(drawn)
+    y = measure_axis(measure) | _range(drawn)
     if len(curves) <= MOST_IN_ONE_PANEL:
         panel = canvas.panel(x, y)
         for name, label in view.labels().items():
             _curve(view, panel, name, curves[name], measure, name=label, showlegend=True)
         return view.finish(canvas, note)
     rows = math.ceil(len(curves) / GRID_COLUMNS)
-    canvas.height = 160 * rows - 50
+    canvas.height = 175 * rows - 70
     baselines = {config.name: config.baseline for config in view.study.configs}
-    for index, (name, label) in enumerate(view.labels().items()):
+    for index, (name, label) in enumerate(view.labels(32).items()):
         lowest, leftmost = index + GRID_COLUMNS >= len(curves), index % GRID_COLUMNS == 0
         own_x = (x if lowest else x | {"title": None}) | ({"matches": "x"} if index else {})
         own_y = y | {"showticklabels": leftmost} | ({"matches": "y"} if index else {})
         if index != rows // 2 * GRID_COLUMNS:
             own_y["title"] = None
-        panel = canvas.panel(own_x, own_y, (index, GRID_COLUMNS, rows), (0.025, 62), label)
+        panel = canvas.panel(own_x, own_y, (index, GRID_COLUMNS, rows), (0.025, 72), label)
         if base := curves.get(baselines[name] or ""):
             line = {"color": view.theme.muted, "width": 1, "dash": "dot"}
             panel.add(x=list(base), y=[found.value for found in base.values()], mode="lines", line=line)
@@ -125,19 +127,26 @@ def _range(drawn: Sequence[Estimate]) -> Spec:
     highs = [found.value if found.high is None else found.high for found in drawn]
     low, high = min(*values, np.quantile(lows, 0.1)), max(*values, np.quantile(highs, 0.9))
     pad = 0.06 * (high - low)
-    return {"range": [float(low - pad), float(high + pad)]} if pad else {}
+    return (
+        {"range": [float(low - pad), float(high + pad)]}
+        if max(highs) - min(lows) > 2 * (high - low) > 0
+        else {}
+    )
 
 
 def _curve(view: View, panel: Panel, config: str, curve: Curve, measure: Measure, **trace: Any) -> None:
     look = view.looks[config]
-    if band := {x: found for x, found in curve.items() if found.low is not None}:
+    band = {x: found for x, found in curve.items() if found.low is not None}
+    if len(band) <= MOST_WITH_BARS:
+        trace["error_y"] = error_bars([point(found) for found in curve.values()], look.colour)
+    else:
         panel.add(
             x=[*band, *reversed(band)],
             y=[found.low for found in band.values()] + [found.high for found in reversed(band.values())],
             mode="lines",
             fill="toself",
             fillcolor=translucent(look.colour, 0.16),
-            line={"width": 0 if len(band) > 1 else 1.5, "color": look.colour},
+            line={"width": 0},
             legendgroup=str(view.names.index(config)),
         )
     panel.add(
@@ -145,7 +154,7 @@ def _curve(view: View, panel: Panel, config: str, curve: Curve, measure: Measure
         y=[found.value for found in curve.values()],
         mode="lines+markers",
         line={"color": look.colour, "width": 2},
-        marker={"color": look.colour, "symbol": look.symbol, "size": 6 if trace else 4},
+        marker={"color": look.colour, "symbol": look.symbol, "size": 6 if "name" in trace else 4},
         hovertext=[hover(config, (measure, found)) for found in curve.values()],
         legendgroup=str(view.names.index(config)),
         **trace,

@@ -1,6 +1,7 @@
 """A figure as a file's bytes, made without the network."""
 
 import json
+from pathlib import Path
 
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
@@ -39,6 +40,14 @@ def render(figure: Figure, format: str, width: int | None = None, height: int | 
     fit_notes(sized, int(width or WIDTH))
     sized.update_layout(width=width, height=height or sized.layout.height)
     return _page(sized).encode() if format == "html" else _image(sized, format)
+
+
+def find_chrome() -> str | None:
+    """The browser that static export would use."""
+    from choreographer.browsers import Chromium
+
+    path = Chromium.find_browser(skip_local=False)
+    return str(path) if path and Path(path).is_file() else None
 
 
 def plot_html(figure: Figure, element: str) -> str:

@@ -1,8 +1,7 @@
 """The outputs for one prompt and seed side by side, with the first divergence and repeated spans marked."""
 
 import itertools
-import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from experiments.analysis.samples import samples_of
@@ -32,12 +31,18 @@ KEY = (
 )
 
 
+def _shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
+    """How many items the two have in common before they part."""
+    pairs = enumerate(zip(ours, theirs, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
+
+
 def mark(text: str, baseline: str | None = None) -> str:
     """`text` as HTML, with its repeated spans marked, and the word at which it leaves `baseline`."""
     spans = [(start, end, "repeated") for start, end in repeated_spans(text)]
     tail = ""
     if baseline is not None and baseline != text:
-        split = len(os.path.commonprefix([text, baseline]))
+        split = _shared_start(text, baseline)
         if word := next((word for word in WORD.finditer(text) if word.end() > split), None):
             spans.append((min(word.start(), split), word.end(), "diverges"))
         else:
@@ -51,16 +56,19 @@ def mark(text: str, baseline: str | None = None) -> str:
     return "".join(parts) + tail
 
 
-def side_by_side(study: Study, prompt: str, seed: int, turn: int | None = None) -> str:
-    """One card for each configuration. `turn` tells apart turns of a conversation that have the same text."""
-    trials = samples_of(study).trials
-    chosen = trials[(trials["prompt"] == prompt) & (trials["seed"] == seed)]
+def side_by_side(
+    study: Study, prompt: str, seed: int, turn: int | None = None, prompt_index: int | None = None
+) -> str:
+    """One card for each configuration. Of rows with the same text, the first turn and prompt by default."""
+    chosen = samples_of(study).trials
+    for column, value in {"prompt": prompt, "seed": seed, "turn": turn, "prompt_index": prompt_index}.items():
+        if value is not None:
+            chosen = chosen[chosen[column] == value]
     if chosen.empty:
         raise InputError(f"no trial has the seed {seed} and the prompt {prompt[:60]!r}")
-    chosen = chosen[chosen["turn"] == (chosen["turn"].min() if turn is None else turn)]
-    # Of the repeats, which all have the same text, one that finished is shown.
-    records = sorted(chosen.to_dict("records"), key=lambda trial: trial["status"] != "ok")
-    by_config = {trial["config"]: trial for trial in reversed(records)}
+    ranked = chosen.assign(unfinished=chosen["status"] != "ok")
+    ranked = ranked.sort_values(["turn", "prompt_index", "unfinished", "repeat"]).drop_duplicates("config")
+    by_config = {trial["config"]: trial for trial in ranked.to_dict("records")}
     colours = looks(study)
     cards = []
     for config in study.configs:
@@ -80,9 +88,9 @@ def _card(trial: Mapping[str, Any] | None, baseline: Mapping[str, Any] | None) -
     against = None
     if baseline is not None and baseline["status"] == "ok":
         against = baseline["text"]
-        pairs = itertools.zip_longest(trial["token_ids"], baseline["token_ids"])
-        first = next((index for index, (ours, theirs) in enumerate(pairs, 1) if ours != theirs), None)
-        facts.append(
-            f"leaves {baseline['config']} at token {first}" if first else f"same as {baseline['config']}"
-        )
+        if list(trial["token_ids"]) == list(baseline["token_ids"]):
+            facts.append(f"same as {baseline['config']}")
+        else:
+            first = _shared_start(trial["token_ids"], baseline["token_ids"]) + 1
+            facts.append(f"leaves {baseline['config']} at token {first}")
     return f'<small>{escape(" · ".join(facts))}</small><div class="text">{mark(trial["text"], against)}</div>'

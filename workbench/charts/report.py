@@ -61,7 +61,8 @@ def report(study: Study, margin: float | None = None) -> str:
     title = escape(study.title)
     return (
         f'<!doctype html>\n<html lang="en"><head>{page_head(title)}<style>{STYLE}</style></head>\n'
-        f'<body><h1>{title}</h1><p class="muted">Decoding Workbench report: {size}</p>\n{body}</body></html>\n'
+        f'<body><h1>{title}</h1><p class="muted">Decoding Workbench report: {size}</p>\n'
+        f"{body}</body></html>\n"
     )
 
 

@@ -18,6 +18,8 @@ from workbench.charts.theme import DASHES, group_series, swept_axes
 from workbench.charts.view import View, hover, measure_axis, point
 
 MOST_HEAT_MAPS = 12
+HEAT = ("#fffbe0", "#a5dcc4", "#3d8fd1")
+"""Darkens steadily, and stays light enough for black numbers."""
 
 
 def sweep(view: View, metrics: list[str] | None = None, axis: str | None = None) -> Figure:
@@ -122,15 +124,18 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
                 [hover(name, (measure, found)) if found else "" for name, found in line] for line in cells
             ],
             texttemplate="%{text}",
-            textfont={"size": 12 if len(across) * columns <= 12 else 9},
+            textfont={"size": 12 if len(across) * columns <= 12 else 9, "color": "#111111"},
             coloraxis="coloraxis",
             xgap=2,
             ygap=2,
         )
-    scale = measure_axis(measure)
-    bar = {"title": {"text": scale["title"]["text"], "side": "right"}, "tickformat": scale.get("tickformat")}
+    scale = measure_axis(measure, 30)
+    bar = {
+        "title": {"text": scale["title"]["text"], "side": "right", "font": {"size": 12}},
+        "tickformat": scale.get("tickformat"),
+    }
     canvas.layout["coloraxis"] = {
-        "colorscale": "Cividis",
+        "colorscale": HEAT,
         "colorbar": bar | {"thickness": 12, "outlinewidth": 0},
     }
     return view.finish(canvas, "Hover over a cell for its interval.")

@@ -16,6 +16,20 @@ from experiments.analysis.workers import WORKER_MEASURES
 
 Record = Mapping[str, Any]
 
+BENCH_EXTRAS = {
+    "saved_percent": "Saved (%)",
+    "gb_per_s": "GB/s",
+    "times_copy": "× copy",
+    "times_onnxruntime": "× onnxruntime",
+    "tokens_per_s": "Tokens/s",
+    "single_steps": "Single steps",
+    "kv_bytes": "KV (bytes)",
+    "kernel_us": "Kernel (µs)",
+    "transfer_us": "Transfer (µs)",
+    "hook_us": "Hook (µs)",
+}
+_TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1))
+
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@＝＋－＠]")
 _NOT_UTF8_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
@@ -23,6 +37,7 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "×": r"$\times$"}
+    | {"µ": r"$\mu$"}
 )
 
 
@@ -111,43 +126,73 @@ def worker_table(comparison: Comparison) -> Table:
 
 
 def _interval(found: Estimate | None) -> str:
-    if found is None:
+    return _bracketed(found.value, found.low, found.high) if found else ""
+
+
+def bench_table(runs: Mapping[str, Sequence[Record]]) -> Table:
+    """The rows of each benchmark run, by the name to show for it. A column with no value is left out."""
+    header = ["Run", "Case", "Impl", "Median [95%]", "Ratio [95%]", "Against", *BENCH_EXTRAS.values()]
+    rows = []
+    for run, own in runs.items():
+        for row in own:
+            unit, size = next(
+                (unit, size) for unit, size in _TIME_UNITS if row["median_us"] >= size or size == 1
+            )
+            times = (
+                None if row.get(key) is None else row[key] / size
+                for key in ("median_us", "low_us", "high_us")
+            )
+            cells = [
+                run * (len(runs) > 1),
+                str(row["case"]),
+                str(row["impl"]),
+                f"{_bracketed(*times)} {unit}",
+            ]
+            compared = row.get("baseline") not in (None, row["impl"])
+            ratio = _bracketed(*(row.get(key) for key in ("ratio", "ratio_low", "ratio_high")))
+            cells += [ratio, str(row["baseline"])] if compared else ["", ""]
+            rows.append(cells + [_bracketed(row.get(key)) for key in BENCH_EXTRAS])
+    kept = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    return Table([header[column] for column in kept], [[row[column] for column in kept] for row in rows])
+
+
+def _bracketed(value: float | None, low: float | None = None, high: float | None = None) -> str:
+    if value is None:
         return ""
-    if found.low is None or found.high is None:
-        return number(found.value)
-    return f"{number(found.value)} [{number(found.low)}, {number(found.high)}]"
+    return number(value) + ("" if low is None or high is None else f" [{number(low)}, {number(high)}]")
 
 
-def _tables(comparison: Comparison) -> list[Table]:
-    tables = (make(comparison) for make in (comparison_table, worker_table, settings_table))
-    return [table for table in tables if table.rows]
+def _parts(source: Comparison | Table) -> tuple[list[str], list[Table]]:
+    """The sentences and the tables to write."""
+    if isinstance(source, Table):
+        return [], [source]
+    tables = (make(source) for make in (comparison_table, worker_table, settings_table))
+    return [*(each.text for each in source.summaries), *source.notes], [t for t in tables if t.rows]
 
 
-def _sentences(comparison: Comparison) -> list[str]:
-    return [*(summary.text for summary in comparison.summaries), *comparison.notes]
-
-
-def markdown(comparison: Comparison) -> str:
+def markdown(source: Comparison | Table) -> str:
     def text(cell: str) -> str:
         escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split()))
         return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
+    sentences, tables = _parts(source)
     blocks = []
-    for header, rows in _tables(comparison):
+    for header, rows in tables:
         lines = [[*map(text, header)], ["---"] * len(header), *([*map(text, row)] for row in rows)]
         blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-    return "\n\n".join([*map(text, _sentences(comparison)), *blocks]) + "\n"
+    return "\n\n".join([*map(text, sentences), *blocks]) + "\n"
 
 
-def latex(comparison: Comparison) -> str:
+def latex(source: Comparison | Table) -> str:
     """Plain `tabular`s, which need no package. The sentences are comments."""
 
     def line(cells: list[str]) -> str:
         return " & ".join(" ".join(cell.split()).translate(_LATEX) for cell in cells) + r" \\"
 
-    blocks = ["\n".join(f"% {' '.join(text.split()).translate(_LATEX)}" for text in _sentences(comparison))]
-    for header, rows in _tables(comparison):
+    sentences, tables = _parts(source)
+    blocks = ["\n".join(f"% {' '.join(text.split()).translate(_LATEX)}" for text in sentences)]
+    for header, rows in tables:
         begin = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
         rule = r"\hline"
         blocks.append("\n".join([begin, rule, line(header), rule, *map(line, rows), rule, r"\end{tabular}"]))
-    return "\n\n".join(blocks) + "\n"
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 LABEL_WIDTH = 38
+_SHORTER_AXES = ((r"\bsamplers\.", ""), (r"\b([a-z][\w.]{7})[\w.]{2,}=", r"\1…="), (r"\b[a-z][\w.…]*=", ""))
 
 # Besides HTML: Plotly fills in %{...} and typesets $...$, and Gradio evaluates {{...}} and ${...}.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {c: f"&#{ord(c)};" for c in "\"'{}$`\\"})
@@ -18,9 +19,9 @@ def escape(text: object) -> str:
 
 
 def shorten(text: str, most: int) -> str:
-    """One line. The middle goes, since the names of a sweep differ at their ends."""
+    """One line. The middle goes, since names tend to differ at one end or the other."""
     text = " ".join(text.split())
-    head = (most - 1) // 3
+    head = (most - 1) // 2
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 
 
@@ -34,6 +35,17 @@ def wrap(text: str, width: int = LABEL_WIDTH, lines: int = 2) -> str:
 
 def labels(names: Sequence[str], width: int = LABEL_WIDTH) -> list[str]:
     """Wrapped names, numbered where shortening made two alike."""
-    short = [wrap(name, width) for name in names]
+    short = [_label(name, width) for name in names]
     uses = Counter(short)
     return [label if uses[label] == 1 else f"{label} #{index}" for index, label in enumerate(short, 1)]
+
+
+def _label(name: str, width: int) -> str:
+    """A long swept name has its family on one line and its point on the next, where values outlast axes."""
+    family, bracket, point = name.rpartition(" [")
+    if len(name) <= width or not bracket:
+        return wrap(name, width)
+    for pattern, replacement in _SHORTER_AXES:
+        if len(point) > width + 4:
+            point = re.sub(pattern, replacement, point)
+    return f"{escape(shorten(family, width))}<br>{escape(shorten('[' + point, width + 6))}"

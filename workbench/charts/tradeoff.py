@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from plotly.graph_objects import Figure
 
 from experiments.analysis.columns import Measure
+from experiments.analysis.wording import in_sentence
 from experiments.errors import InputError
 from workbench.charts.canvas import Canvas, error_bars
 from workbench.charts.theme import translucent
@@ -32,7 +33,7 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
     names = [name for name in view.names if name in xs and name in ys]
     if not names:
         raise InputError(f"no configuration has both {across.name} and {up.name}")
-    canvas = Canvas(view.theme, f"{across.label} against {up.label}")
+    canvas = Canvas(view.theme, f"{across.label} against {in_sentence(up)}")
     canvas.height = 440
     panel = canvas.panel(measure_axis(across), measure_axis(up))
     notes = []
@@ -60,15 +61,19 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
             x=[xs[name].value],
             y=[ys[name].value],
             name=f"<b>{number}</b> {label}" if numbered else label,
-            mode="markers+text" if numbered else "markers",
-            text=[str(number)],
-            textposition="top right",
+            mode="markers",
+            legendgroup=str(number),
             marker=canvas.marker(look, size=11),
             error_x=error_bars([point(xs[name])], bars),
             error_y=error_bars([point(ys[name])], bars),
             hovertext=[hover(name, (across, xs[name]), (up, ys[name]))],
             showlegend=True,
         )
+    # After all the marks, so that none hides a number.
+    for number, name in enumerate(view.names, 1):
+        if numbered and name in names:
+            spot = {"x": [xs[name].value], "y": [ys[name].value], "legendgroup": str(number)}
+            panel.add(**spot, mode="text", text=[f"  {number}"], textposition="top right")
     if absent := len(view.names) - len(names):
         notes.append(f"{absent} of {len(view.names)} configurations lack one of the two and are not drawn.")
     return view.finish(canvas, *notes)

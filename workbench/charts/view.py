@@ -8,12 +8,13 @@ from plotly.graph_objects import Figure
 from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate, estimate
 from experiments.analysis.measures import HEADLINE_QUALITY
-from experiments.analysis.samples import Sample, samples_of
+from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
+from experiments.analysis.tags import Sample
 from experiments.analysis.wording import amount, count, coverage
 from experiments.errors import InputError, suggestion
 from workbench.charts.canvas import Canvas, Point, Spec, axis
-from workbench.charts.text import labels, wrap
+from workbench.charts.text import LABEL_WIDTH, labels, wrap
 from workbench.charts.theme import Theme, looks
 
 MOST_PANELS = 4
@@ -90,9 +91,13 @@ class View:
         """Record what an interval in the chart was taken over."""
         self._coverages.add((over, n))
 
-    def labels(self, width: int = 38) -> dict[str, str]:
-        failed = (f" <i>({self._failed[name]:,} failed)</i>" * (name in self._failed) for name in self.names)
-        return dict(zip(self.names, map(str.__add__, labels(self.names, width), failed), strict=True))
+    def labels(self, width: int = LABEL_WIDTH) -> dict[str, str]:
+        """Each configuration's name for an axis or a legend, with its count of failed trials."""
+        marked = dict(zip(self.names, labels(self.names, width), strict=True))
+        for name, failed in self._failed.items():
+            first, line_break, rest = marked[name].partition("<br>")
+            marked[name] = f"{first} <i>({failed:,} failed)</i>{line_break}{rest}"
+        return marked
 
     def finish(self, canvas: Canvas, *notes: str) -> Figure:
         return canvas.figure([*filter(None, notes), *self._interval_notes(), *self._trial_notes()])
@@ -128,11 +133,18 @@ def point(found: Estimate) -> Point:
     return Point(found.value, found.low, found.high)
 
 
-def measure_axis(measure: Measure, width: int = 60, direction: bool = True) -> Spec:
-    hint = f", {measure.better} is better" if direction and measure.better != "neither" else ""
+def axis_title(text: str, measure: Measure, width: int) -> str:
+    """With the measure's direction, on a line of its own where both do not fit."""
+    if measure.better == "neither":
+        return wrap(text, width)
+    hint = f"{measure.better} is better"
+    return wrap(text, width) + (", " if len(text) + len(hint) < width else "<br>") + hint
+
+
+def measure_axis(measure: Measure, width: int = 60) -> Spec:
     if measure.unit == "share":
-        return axis(wrap(f"{measure.label} (%){hint}", width, 3), tickformat="~%")
-    return axis(wrap(measure.title + hint, width, 3))
+        return axis(axis_title(f"{measure.label} (%)", measure, width), tickformat="~%")
+    return axis(axis_title(measure.title, measure, width))
 
 
 def hover(name: str, *values: tuple[Measure, Estimate]) -> str:

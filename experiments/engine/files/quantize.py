@@ -18,8 +18,9 @@ def quantize(source: Path, target: Path, file_type: int, message: str, progress:
     library.forget_complaints()
     # The call has no progress callback, so it runs in a thread while this one watches the file grow.
     with ThreadPoolExecutor(1) as pool:
-        paths = os.fsencode(source), os.fsencode(target)
-        call = pool.submit(llama_cpp.llama_model_quantize, *paths, ctypes.byref(params))
+        call = pool.submit(
+            llama_cpp.llama_model_quantize, os.fsencode(source), os.fsencode(target), ctypes.byref(params)
+        )
         while wait([call], timeout=0.5).not_done:
             written_bytes = target.stat().st_size if target.exists() else 0
             progress(f"{message}: {written_bytes / 1e6:,.0f} MB written", None)

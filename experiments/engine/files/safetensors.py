@@ -10,7 +10,7 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from experiments.errors import InputError
 
-FLOAT_TYPES = {"F32": np.dtype("<f4"), "F16": np.dtype("<f2"), "BF16": np.dtype("<u2")}
+FLOAT_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _MOST_HEADER_BYTES = 100_000_000
 
 
@@ -59,7 +59,7 @@ def list_tensors(path: Path) -> dict[str, StoredTensor]:
         if data_start + end > file_bytes:
             raise damaged(f"it is cut short, inside {name!r}")
         stored = FLOAT_TYPES.get(entry.dtype)
-        if stored is not None and end - start != math.prod(entry.shape) * stored.itemsize:
+        if stored is not None and end - start != math.prod(entry.shape) * np.dtype(stored).itemsize:
             raise damaged(f"the size of {name!r} does not fit its shape")
         tensors[name] = StoredTensor(path, data_start + start, entry.dtype, entry.shape)
     return tensors

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from statistics import fmean
 from time import perf_counter
 from typing import Any
 
@@ -27,6 +28,8 @@ VOCABULARIES = (32_000, 65_000, 128_000, 262_000)
 PROMPT = "The town council met on Tuesday to discuss"
 OUTPUT_TOKENS = 200
 REAL_ROWS = 64
+STEPS_A_SAMPLE = 8
+"""DRY does most of its work at a minority of steps, which a median of single steps would leave out."""
 CHAINS = {
     "llama.cpp": NAMED_CHAINS["llama.cpp"],
     "llama.cpp + dry": NAMED_CHAINS["llama.cpp + dry"],
@@ -41,13 +44,10 @@ def run(quick: bool, progress: Progress) -> list[Row]:
         progress("sampler chains against a token")
         story = _Story(context)
         contenders = {name: story.chain_timer(name) for name in CHAINS} | {"token": story.time_forward_pass}
-        samples = race(contenders, 100 if quick else 500)
+        samples = race(contenders, 20 if quick else 80)
         chain_rows = rows(
             "chain against a token", samples, "token", k=None, vocab=model.n_vocab, threads=threads
         )
-        for row in chain_rows:
-            # DRY does most of its work at a minority of steps, which a median leaves out.
-            row["ratio_of_means"] = sum(samples[row["impl"]]) / sum(samples["token"])
         real = np.stack([story.next_logits() for _ in range(REAL_ROWS)])
     result = []
     for vocab in VOCABULARIES:
@@ -148,7 +148,7 @@ class _Story:
         return self._step()[0].copy()
 
     def time_forward_pass(self) -> float:
-        return self._step()[1]
+        return fmean(self._step()[1] for _ in range(STEPS_A_SAMPLE))
 
     def chain_timer(self, name: str) -> Callable[[], float]:
-        return lambda: self._step(name)[2]
+        return lambda: fmean(self._step(name)[2] for _ in range(STEPS_A_SAMPLE))

@@ -27,7 +27,11 @@ RANDOM_SEED = 0xFFFFFFFF
 
 
 class Chain:
-    """Turns logits into a token. A chain and its forks share buffers, so they belong to one thread."""
+    """Turns logits into a token. A chain and its forks share buffers, so they belong to one thread.
+
+    It runs just after a forward pass has swept the processor's caches, so each further function or NumPy
+    operation on the usual path costs several microseconds.
+    """
 
     def __init__(
         self,
@@ -57,6 +61,9 @@ class Chain:
                 self._stages.append(sampler.start(dataclasses.replace(setup, seed=own_seed)))
             except (Exception, SystemExit) as error:
                 raise _blame(sampler, error) from error
+        self._listeners = [
+            i for i, stage in enumerate(self._stages) if type(stage).accept is not Stage.accept
+        ]
 
     def pick(self, logits: Logits) -> int:
         """Choose a token. `logits` is left as it is, and the token is not accepted yet."""
@@ -67,7 +74,7 @@ class Chain:
         candidates = self._begin(logits)
         for index in range(len(self._stages)):
             candidates = self._run(index, candidates)
-        return int(candidates.ids[0])
+        return candidates.ids.item(0)
 
     def filter(self, scores: Logits) -> Candidates:
         """What the filters leave of `scores`. It is the caller's to keep, and may hold -inf."""
@@ -91,8 +98,8 @@ class Chain:
         """Add a token to the sequence."""
         if not 0 <= token < len(self._ids):
             raise TrialError(f"token {token} is outside the model's vocabulary of {len(self._ids):,}")
-        for stage in self._stages:
-            stage.accept(token)
+        for index in self._listeners:
+            self._stages[index].accept(int(token))
         self._history.append(token)
 
     def fork(self) -> "Chain":
@@ -126,7 +133,7 @@ class Chain:
             raise _blame(self._samplers[index], error) from error
         # Logits that are still the caller's own were checked on the way in.
         if not stage.keeps_best_finite and result.logits.flags.writeable:
-            best = result.logits[0] if result.is_sorted else result.logits.max(initial=-math.inf)
+            best = result.logits.item(0) if result.is_sorted else result.logits.max(initial=-math.inf)
             _check_best(best, self._samplers[index])
         return result
 

@@ -1,6 +1,7 @@
 """DRY ("don't repeat yourself"): a penalty on the token that would extend a repeated run of tokens."""
 
 import copy
+import sys
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from experiments.schema import setting
 
 BREAKER_BYTES = 40
 MOST_BREAKERS = 64
+TOKEN_BYTES = 4
 FLOAT32_MAX_LOG = np.float32(88.7228391)
 CATCH_UP_TOKENS = 32
 """Further behind than this, one linear pass over the window beats a vector update for each token."""
@@ -61,12 +63,16 @@ class _NativeDry(WindowStage):
             setup.model, dry.multiplier, dry.base, dry.allowed_length, window, dry.breakers
         )
         super().__init__(sampler, setup, window, dry.include_prompt)
-        self._allowed_length = dry.allowed_length
+        self._seen = self.reach(setup.history).tobytes()
+        self._ending_bytes, self._window_bytes = TOKEN_BYTES * dry.allowed_length, TOKEN_BYTES * window
+
+    def accept(self, token: int) -> None:
+        self._sampler.accept(token)
+        self._seen = (self._seen + token.to_bytes(TOKEN_BYTES, sys.byteorder))[-self._window_bytes :]
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         # At most steps the last few tokens have never occurred before, and a byte search shows that soonest.
-        tokens = self.reach(history)
-        if tokens[-self._allowed_length :].tobytes() in tokens[:-1].tobytes():
+        if self._seen.find(self._seen[-self._ending_bytes :], 0, -TOKEN_BYTES) >= 0:
             return super().apply(candidates, history)
         candidates.is_sorted = False
         return candidates

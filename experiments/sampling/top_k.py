@@ -87,7 +87,7 @@ class Blocks(TopK):
         rows = size // columns
         peaks = np.maximum.reduce(logits[: rows * columns].reshape(rows, columns))
         peaks.partition(columns - k)
-        return _from_floor(logits, peaks[columns - k], k)
+        return _from_floor(logits, peaks.item(-k), k)
 
 
 class Auto(TopK):
@@ -137,12 +137,14 @@ class _TopKStage(Stage):
         if not candidates.is_whole:
             # Implementations break ties by position, and the rule is by token id.
             candidates = candidates.keep(candidates.ids.argsort(kind="stable"))
-        logits, k = np.ascontiguousarray(candidates.logits), min(self._k, len(candidates.ids))
+        logits, k = candidates.logits, min(self._k, len(candidates.ids))
+        if logits.strides != (logits.itemsize,):
+            logits = logits.copy()
         positions = (
             self._impl.select(logits, k) if self._is_built_in else checked_select(self._impl, logits, k)
         )
         result = Candidates(candidates.ids.take(positions), logits.take(positions), True)
-        return result if result.logits[-1] > -math.inf else result.above(-math.inf)
+        return result if result.logits.item(-1) > -math.inf else result.above(-math.inf)
 
 
 class TopKFilter(Sampler):

@@ -98,4 +98,4 @@ def _matches(wanted: str, index: int, device: Device) -> bool:
         return wanted == device.kind.lower()
     label = device.label.lower()
     hardware = _POCL_DRIVER.sub("", wanted).replace(", inline", "")
-    return wanted in label or (hardware != "" and hardware in label.replace(", inline", ""))
+    return hardware != "" and (wanted in label or hardware in label.replace(", inline", ""))

@@ -117,11 +117,9 @@ kernel void rope(global const DATA *x, global DATA *y,
     store(ya, y + START + a);
     store(yb, y + START + b);
 
-#if HEAD > ROTARY
-    // The lanes share the dimensions that pass through.
-    for (long i = WIDTH * lane; i < HEAD - ROTARY; i += ROTARY / 2) {
-        const long at = i < START ? i : i + ROTARY;
-        store(load(x + at), y + at);
+    // The lanes share the dimensions that pass through. The count of turns is a constant, so this unrolls.
+    for (int turn = 0; turn < HEAD - ROTARY; turn += ROTARY / 2) {
+        const size_t i = turn + WIDTH * lane, at = i < START ? i : i + ROTARY;
+        if (turn + ROTARY / 2 <= HEAD - ROTARY || i < HEAD - ROTARY) store(load(x + at), y + at);
     }
-#endif
 }

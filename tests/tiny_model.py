@@ -18,8 +18,8 @@ def byte_tokens():
 
 
 def write_tiny_model(
-    path, arch="llama", head_size=32, heads=4, kv_heads=2, layers=2, context=4096, metadata=None, tensors=None,
-    seed=0, template=CHAT_TEMPLATE,
+    path, arch="llama", head_size=32, heads=4, kv_heads=2, layers=2, context=4096, metadata=None,
+    tensors=None, seed=0, template=CHAT_TEMPLATE,
 ):  # fmt: skip
     """Write a model with Llama's tensors. `metadata` and `tensors` add entries; None removes a tensor."""
     width, tokens = head_size * heads, [*byte_tokens(), "th", "<|start|>", "<|end|>"]

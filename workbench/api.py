@@ -55,7 +55,7 @@ def replay(
 def score(
     experiment: int | str, *, judge: str | Mapping[str, Any] | None = None, progress: bool = True
 ) -> Result:
-    """Score stored outputs with the metrics that are installed now, and with a judge model if one is given."""
+    """Score stored outputs with the metrics that are installed now, and with `judge` if it is given."""
     db = store.database()
     record = store.find(db, experiment)
     model = (
@@ -83,7 +83,7 @@ def open_executor(
 ) -> Executor:
     if scheduler is None:
         return Host(admit)
-    from experiments.running.cluster import Cluster
+    from experiments.running.cluster.coordinator import Cluster
 
     return Cluster(scheduler, admit)
 

@@ -82,6 +82,6 @@ def _refuse_beyond_memory(model: Model, cells: int, sequences: int, value_bytes:
     available = psutil.virtual_memory().available
     if needed > available:
         raise InputError(
-            f"a KV cache of {cells:,} tokens needs {needed / 2**30:.1f} GiB, and {available / 2**30:.1f} GiB is "
-            "free: lower context, max_tokens or beam_width"
+            f"a KV cache of {cells:,} tokens needs {needed / 2**30:.1f} GiB, "
+            f"and {available / 2**30:.1f} GiB is free: lower context, max_tokens or beam_width"
         )

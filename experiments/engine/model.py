@@ -19,7 +19,7 @@ class Model:
         library.start()
         if settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
             raise InputError(
-                f"gpu_layers is {settings.gpu_layers}, but this build of llama.cpp finds no GPU: see docs/install.md"
+                f"gpu_layers is {settings.gpu_layers}, but llama.cpp finds no GPU: see docs/install.md"
             )
         params = llama_cpp.llama_model_default_params()
         params.n_gpu_layers = settings.gpu_layers

@@ -1,7 +1,7 @@
 """Bundles: an experiment and its results in one ZIP file. They hold data, and never code.
 
 `manifest.json` has the format number, the experiment, its configurations, environments and votes.
-`trials.jsonl` has a trial on each line. A change to either needs a new format number and a reader for the old.
+`trials.jsonl` has a trial on each line. Any change needs a new format number, and a reader for the old one.
 """
 
 import json

@@ -127,12 +127,7 @@ class Job:
             experiments.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)
             checked = check_all(executor, experiment, configs, control, hashes)
-            settings = [config.settings.stored() for config in configs]
-            rounds = planning.in_rounds(experiment, configs)
-            units = (
-                work_of(experiment, settings[unit[0].key.config], checked[unit[0].key.config], unit, rounds)
-                for unit in trials.unfinished_units(db, self.id)
-            )
+            units = work_of(experiment, configs, checked, trials.unfinished_units(db, self.id))
             with closing(executor.execute(units, control)) as commits:
                 self._store(commits, record, listener)
             if experiment.judge is not None:

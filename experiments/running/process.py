@@ -106,7 +106,7 @@ class WorkerProcess:
                 raise Cancelled
             if monotonic() - heard > max(control.stall_timeout_s, 0 if self._started else START_UP_S):
                 raise TrialError(
-                    f"the worker hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s), so it was ended"
+                    f"the worker hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s)"
                 )
 
     def _cause_of_death(self) -> str:

@@ -17,9 +17,9 @@ Row = dict[str, Any]
 
 # fmt: off
 _FIRST = (
-    "experiment", "trial", "config", "prompt", "prompt_index", "turn", "seed", "sampler_seed", "repeat", "status",
-    "error", "finish_reason", "text", "expected", "check", "total_ms", "ttft_ms", "ms_per_token", "tokens_per_s",
-    "perplexity", "rep_4",
+    "experiment", "trial", "config", "prompt", "prompt_index", "turn", "seed", "sampler_seed", "repeat",
+    "status", "error", "finish_reason", "text", "expected", "check", "total_ms", "ttft_ms", "ms_per_token",
+    "tokens_per_s", "perplexity", "rep_4",
 )
 _LAST = (
     *(measure.name for measure in MEASURED), "disturbed", "worker", "round", "rope_calls", "rope_device",
@@ -91,7 +91,7 @@ def margin_of(db: Database, experiment_ids: Sequence[int]) -> float | None:
 def chosen_configs(
     db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()
 ) -> dict[tuple[int, int], Config]:
-    """By experiment and position; all, if `only` is empty. Among several experiments, names start with an id."""
+    """By experiment and position; all, if `only` is empty. With several experiments, names gain an id."""
     found = {}
     for number in experiment_ids:
         prefix = f"#{number} " if len(experiment_ids) > 1 else ""
@@ -121,7 +121,7 @@ def chosen_rows(db: Database, experiment_ids: Sequence[int], only: Collection[st
 def study(
     db: Database, experiment_ids: Sequence[int | str], only: Collection[str] = (), baseline: str | None = None
 ) -> Study:
-    """With a `baseline`, all are compared with it. Otherwise each keeps its experiment's, or gets the first."""
+    """All are compared with `baseline`. Without one, each keeps its experiment's, or gets the first."""
     import pandas as pd
 
     records = {record.id: record for record in (store.find(db, each) for each in experiment_ids)}

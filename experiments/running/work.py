@@ -1,6 +1,6 @@
 """A unit of trials, complete in itself, so that any host can run it without the database."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
@@ -8,9 +8,12 @@ from typing import Any, Literal
 from experiments.decoding.prompting import Messages
 from experiments.running.messages import Case, Checked
 from experiments.spec import planning
+from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts import Prompt
 from storage.records import Outcome, TrialKey, TrialRecord
+
+Kind = Literal["single", "round", "batch"]
 
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
@@ -44,12 +47,14 @@ class Conversation:
 
 @dataclass(frozen=True)
 class Work:
-    kind: Literal["single", "round", "batch"]
+    kind: Kind
     settings: dict[str, Any]
     checked: Checked
     conversations: list[Conversation]
     drift: bool
     batch: int
+    block: int
+    """Neighbours of one kind with the same number are compared with each other, so they share a host."""
 
 
 @dataclass
@@ -61,28 +66,42 @@ class Commit:
 
 
 def work_of(
-    experiment: Experiment, settings: dict[str, Any], checked: Checked, unit: list[TrialRecord], rounds: bool
-) -> Work:
+    experiment: Experiment,
+    configs: Sequence[Configuration],
+    checked: Mapping[int, Checked],
+    units: Iterable[list[TrialRecord]],
+) -> Iterator[Work]:
+    settings = [config.settings.stored() for config in configs]
+    rounds, blocks = planning.in_rounds(experiment, configs), planning.blocks(experiment)
+    # Timing repeats give the same tokens, and so the same drift.
+    first_timed_repeat = 1 if experiment.mode == "throughput" else 0
+    for unit in units:
+        key = unit[0].key
+        kind: Kind
+        if not unit[0].timed:
+            kind, block = "batch", unit[0].unit
+        elif rounds:
+            kind, block = "round", key.repeat
+        else:
+            kind, block = "single", blocks[key.prompt_index, key.seed]
+        conversations = _conversations(experiment, unit, pick_up=kind == "single")
+        drift = experiment.drift and kind == "single" and key.repeat == first_timed_repeat
+        yield Work(
+            kind, settings[key.config], checked[key.config], conversations, drift, experiment.batch, block
+        )
+
+
+def _conversations(experiment: Experiment, unit: list[TrialRecord], pick_up: bool) -> list[Conversation]:
     """Trials of a round or a batch affect each other, so those run whole. A conversation is picked up."""
-    kind: Literal["single", "round", "batch"] = (
-        "batch" if not unit[0].timed else "round" if rounds else "single"
-    )
-    scripts = list(_by_conversation(unit))
+    scripts = [list(script) for _, script in groupby(unit, lambda trial: trial.key._replace(turn=0))]
     arrivals = planning.arrival_times_s(experiment, unit[0].key.repeat, len(scripts))
     conversations = []
     for script, arrival_s in zip(scripts, arrivals, strict=True):
-        done = sum(trial.outcome.status == "ok" for trial in script) if kind == "single" else 0
+        done = sum(trial.outcome.status == "ok" for trial in script) if pick_up else 0
         key = script[0].key
         todo = [(trial.id, trial.key) for trial in script[done:]]
         replies = [trial.outcome.text or "" for trial in script[:done]]
         conversations.append(
             Conversation(experiment.prompts[key.prompt_index], key.seed, todo, replies, arrival_s)
         )
-    # Timing repeats give the same tokens, and so the same drift.
-    drift = experiment.drift and kind == "single" and unit[0].key.repeat == (experiment.mode == "throughput")
-    return Work(kind, settings, checked, conversations, drift, experiment.batch)
-
-
-def _by_conversation(unit: list[TrialRecord]) -> Iterator[list[TrialRecord]]:
-    for _, script in groupby(unit, lambda trial: trial.key._replace(turn=0)):
-        yield list(script)
+    return conversations

@@ -32,7 +32,7 @@ _LOST = {
 
 
 def llama_cli(settings: Settings, cpus: list[int]) -> str:
-    """Shell text. `settings` are a trial's resolved ones, and `cpus` those that its threads were pinned to."""
+    """Shell text. `settings` are a trial's resolved ones, and `cpus` where its threads were pinned."""
     result = llama_flags(settings.samplers, settings.context or settings.max_tokens)
     flags = [*_model(settings, result), "--flash-attn", "on" if settings.flash_attention else "off"]
     for name, flag in _FLAGS.items():

@@ -51,12 +51,13 @@ def plan(experiment: Experiment, configs: Sequence[Configuration]) -> Iterator[P
     shuffler = random.Random(experiment.order_seed)
     units: Iterator[Unit]
     if experiment.mode == "throughput":
-        sample = _sample(experiment, experiment.latency_sample, range(1, experiment.repeats + 1))
-        units = itertools.chain(_groups(experiment, configs), _interleaved(configs, sample, shuffler))
+        sample = _pairs(experiment)[: experiment.latency_sample]
+        timed = _interleaved(configs, sample, range(1, experiment.repeats + 1), shuffler)
+        units = itertools.chain(_groups(experiment, configs), timed)
     elif in_rounds(experiment, configs):
         units = _rounds(experiment, configs, shuffler)
     else:
-        units = _interleaved(configs, _cases(experiment, range(experiment.repeats)), shuffler)
+        units = _interleaved(configs, _pairs(experiment), range(experiment.repeats), shuffler)
     return _trials(experiment, units, 0)
 
 
@@ -64,10 +65,15 @@ def latency_pass(
     experiment: Experiment, configs: Sequence[Configuration], sample: int, repeat: int, first_unit: int
 ) -> Iterator[PlannedTrial]:
     """Timed trials to add to a throughput experiment, whose own trials are repeat 0."""
-    units = _interleaved(
-        configs, _sample(experiment, sample, [repeat]), random.Random(experiment.order_seed + repeat)
+    shuffler = random.Random(experiment.order_seed + repeat)
+    return _trials(
+        experiment, _interleaved(configs, _pairs(experiment)[:sample], [repeat], shuffler), first_unit
     )
-    return _trials(experiment, units, first_unit)
+
+
+def blocks(experiment: Experiment) -> dict[tuple[int, int], int]:
+    """The block of each prompt and seed. All timed trials of a block run before any of the next."""
+    return {pair: place // BLOCK for place, pair in enumerate(_pairs(experiment))}
 
 
 def _trials(experiment: Experiment, units: Iterator[Unit], first: int) -> Iterator[PlannedTrial]:
@@ -77,16 +83,15 @@ def _trials(experiment: Experiment, units: Iterator[Unit], first: int) -> Iterat
                 yield PlannedTrial(TrialKey(config, prompt, seed, repeat, turn), number, timed)
 
 
-def _cases(experiment: Experiment, repeats: Sequence[int]) -> list[Case]:
-    return list(itertools.product(range(len(experiment.prompts)), experiment.seeds, repeats))
+def _cases(experiment: Experiment, repeat: int) -> list[Case]:
+    return [(prompt, seed, repeat) for prompt in range(len(experiment.prompts)) for seed in experiment.seeds]
 
 
-def _sample(experiment: Experiment, size: int, repeats: Sequence[int]) -> list[Case]:
-    """Prompts are the clusters of the statistics, so every prompt is taken before any is taken twice."""
+def _pairs(experiment: Experiment) -> list[tuple[int, int]]:
+    """Prompts are the clusters of the statistics, so every prompt comes before any comes twice."""
     prompts = list(range(len(experiment.prompts)))
     random.Random(experiment.order_seed).shuffle(prompts)
-    pairs = itertools.islice(itertools.product(experiment.seeds, prompts), size)
-    return [(prompt, seed, repeat) for seed, prompt in pairs for repeat in repeats]
+    return [(prompt, seed) for seed in experiment.seeds for prompt in prompts]
 
 
 def _by_costly_scope(configs: Sequence[Configuration]) -> list[list[int]]:
@@ -98,23 +103,25 @@ def _by_costly_scope(configs: Sequence[Configuration]) -> list[list[int]]:
 
 
 def _interleaved(
-    configs: Sequence[Configuration], cases: list[Case], shuffler: random.Random
+    configs: Sequence[Configuration],
+    pairs: list[tuple[int, int]],
+    repeats: Sequence[int],
+    shuffler: random.Random,
 ) -> Iterator[Unit]:
     """The configurations of one case run close together, in a random order, so that drift hits all alike."""
     groups = _by_costly_scope(configs)
-    shuffler.shuffle(cases)
-    for start in range(0, len(cases), BLOCK):
+    for start, repeat in itertools.product(range(0, len(pairs), BLOCK), repeats):
         shuffler.shuffle(groups)
-        for group, case in itertools.product(groups, cases[start : start + BLOCK]):
+        for group, (prompt, seed) in itertools.product(groups, pairs[start : start + BLOCK]):
             for position in shuffler.sample(group, len(group)):
-                yield position, [case], True
+                yield position, [(prompt, seed, repeat)], True
 
 
 def _rounds(
     experiment: Experiment, configs: Sequence[Configuration], shuffler: random.Random
 ) -> Iterator[Unit]:
     for repeat in range(experiment.repeats):
-        cases = _cases(experiment, [repeat])
+        cases = _cases(experiment, repeat)
         shuffler.shuffle(cases)
         for position in shuffler.sample(range(len(configs)), len(configs)):
             yield position, cases, True
@@ -122,7 +129,7 @@ def _rounds(
 
 def _groups(experiment: Experiment, configs: Sequence[Configuration]) -> Iterator[Unit]:
     """Each group has one configuration, so that adding another to the file changes no one's rounding."""
-    cases = _cases(experiment, [0])
+    cases = _cases(experiment, 0)
     for position in itertools.chain(*_by_costly_scope(configs)):
         settings = configs[position].settings
         size = experiment.batch * GROUP_BATCHES if settings.beam_width == 1 else GROUP_BATCHES

@@ -132,9 +132,7 @@ def _finish(result: "Result", as_json: bool) -> None:
         if record.ok:
             say("")
             print_comparison(result.compare(), whole=False)
-            say(
-                f"\nEvery figure: workbench compare {record.id}. A report: workbench export {record.id} --format html"
-            )
+            say(f"\nMore: workbench compare {record.id}; workbench export {record.id} --format html")
     _exit_unless_finished(result)
 
 

@@ -52,7 +52,7 @@ class Resources:
         file = self.file if known else resolve_model(settings, self.channel.progress)
         if sha256 not in (None, file.sha256):
             raise InputError(
-                f"the model {settings.model} has changed: its hash was {sha256:.12} and is now {file.sha256:.12}"
+                f"the model {settings.model} has changed: its hash was {sha256:.12}, now {file.sha256:.12}"
             )
         # Without a mapping, the weights lie on the NUMA node of the CPUs that read them in.
         loaded_on = placement.cpus if placement and not settings.mmap else self._loaded_on

@@ -15,7 +15,7 @@ def length_limit(model: Model, settings: Settings) -> int:
         return model.n_ctx_train
     if settings.context > model.n_ctx_train and not model.has_rope:
         raise InputError(
-            f"context is {settings.context:,}, and this model has positions for only {model.n_ctx_train:,} tokens"
+            f"context is {settings.context:,}, and this model has only {model.n_ctx_train:,} positions"
         )
     return settings.context
 

@@ -93,6 +93,13 @@ def definition(db: Database, experiment_id: int) -> dict[str, Any]:
         ).one()
 
 
+def redefine(db: Database, experiment_id: int, new: dict[str, Any]) -> None:
+    with db.write() as connection:
+        connection.execute(
+            update(definitions).where(definitions.c.experiment_id == experiment_id).values(definition=new)
+        )
+
+
 def configurations(db: Database, experiment_id: int) -> list[ConfigRecord]:
     query = select(configs.c["name", "family", "point", "settings", "baseline"])
     with db.read() as connection:

@@ -1,0 +1,86 @@
+"""What this machine offers, and how to get what it lacks: for `workbench doctor` and the Machine tab."""
+
+import importlib.util
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from experiments import paths, plugins
+from experiments.errors import EXPECTED, one_line
+from experiments.pinning.layout import describe
+from experiments.pinning.topology import read_topology
+from experiments.rope.child import call_in_child
+from experiments.rope.devices import INSTALL_HINT, list_devices
+from experiments.running import environment, store
+from workbench.charts.export import CHROME_HINT, find_chrome
+
+
+class Finding(NamedTuple):
+    check: str
+    state: str
+    """ok; missing, for what is optional; or failed."""
+    detail: str
+
+
+def findings() -> list[Finding]:
+    return [*_machine(), *_files(), *_optional()]
+
+
+def _machine() -> Iterator[Finding]:
+    machine, topology = environment.machine(), read_topology()
+    yield Finding("Machine", "ok", f"{machine['cpu']}, {machine['memory_gib']} GiB, {machine['system']}")
+    yield Finding("CPUs", "ok", " ".join([describe(topology), *topology.notes]))
+    if not topology.can_pin:
+        yield Finding("Pinning", "missing", "this system cannot pin threads, so only none and auto run")
+    yield Finding("Versions", "ok", ", ".join(" ".join(pair) for pair in environment.versions().items()))
+    try:
+        build = call_in_child("experiments.engine.library:build_info")
+    except EXPECTED as error:
+        yield Finding("llama.cpp", "failed", f"{one_line(error)}; reinstall it as docs/install.md describes")
+    else:
+        yield Finding("llama.cpp", "ok", build["features"])
+        if build["gpu_offload"]:
+            yield Finding("GPU offload", "ok", "gpu_layers can be above 0")
+        else:
+            yield Finding(
+                "GPU offload", "missing", "gpu_layers needs a GPU and a GPU build: see docs/install.md"
+            )
+    for index, device in enumerate(list_devices()):
+        yield Finding(f"OpenCL device {index}", "ok", device.label)
+    if not list_devices():
+        yield Finding("OpenCL", "missing", f"no device: {INSTALL_HINT}")
+
+
+def _files() -> Iterator[Finding]:
+    try:
+        db = store.database()
+        db.check()
+        yield Finding("Database", "ok", str(db.path))
+    except EXPECTED as error:
+        yield Finding("Database", "failed", one_line(error))
+    nearest = next(folder for folder in (paths.cache(), *paths.cache().parents) if folder.exists())
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        yield Finding("Cache", "ok", str(paths.cache()))
+    else:
+        yield Finding("Cache", "failed", f"{paths.cache()} cannot be written: set WORKBENCH_CACHE")
+    failures = plugins.load()
+    for source, why in failures.items():
+        yield Finding("Plug-in", "failed", f"{source}: {why}")
+    if not failures:
+        yield Finding("Plug-ins", "ok", f"from {paths.home() / 'plugins'}")
+
+
+def _optional() -> Iterator[Finding]:
+    chrome = find_chrome()
+    yield (
+        Finding("Static charts", "ok", chrome) if chrome else Finding("Static charts", "missing", CHROME_HINT)
+    )
+    for module, use, extra in (
+        ("distributed", "clusters", "cluster"),
+        ("onnxruntime", "the peer in bench rope", "bench"),
+        ("transformers", "the peer in bench beam", "bench"),
+    ):
+        if importlib.util.find_spec(module):
+            yield Finding(module, "ok", use)
+        else:
+            yield Finding(module, "missing", f"for {use}: pip install '.[{extra}]' in the project's folder")

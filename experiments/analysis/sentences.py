@@ -86,14 +86,13 @@ def _clause(row: Row, measure: Measure, with_coverage: bool, with_verdict: bool)
     notes = [row.verdict.value] if with_verdict else []
     (value, *interval), unit = shifts(row, measure)
     over = coverage(row.pairs, row.paired_over)
-    if row.change_low is None or row.change_high is None:
+    if row.change_low == row.change_high == float(measure.ratio):
+        return f"{in_sentence(measure)} did not move over {over}"
+    if not interval:
         notes.append(f"no interval from {over if row.paired_over in ('prompts', 'rounds') else 'one sample'}")
     else:
         ends = " to ".join(interval)
         notes.append(f"95% interval {ends} over {over}" if with_coverage else ends)
-        clear = not row.change_low <= float(measure.ratio) <= row.change_high
-        if clear and row.verdict is Verdict.NO_DIFFERENCE:
-            notes.append("which could be chance among this many comparisons")
     if row.needed is not None:
         notes.append(f"about {row.needed:,} {row.paired_over} would do")
     return f"{in_sentence(measure)} {value}{unit} ({'; '.join(notes)})"

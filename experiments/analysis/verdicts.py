@@ -91,8 +91,8 @@ def _outcome(test: PairedTest, p: float | None, p_within: float | None, family: 
         if test.measure.better == "neither":
             return Outcome(Verdict.HIGHER if rose else Verdict.LOWER, p)
         return Outcome(Verdict.BETTER if rose == (test.measure.better == "higher") else Verdict.WORSE, p)
-    steady_shift = spread.mean and not spread.deviation
-    if spread.n >= FEWEST_FOR_NO_DIFFERENCE and not test.margin and not steady_shift:
+    # An interval that excludes zero, and fails only the correction, is no evidence of sameness.
+    if spread.n >= FEWEST_FOR_NO_DIFFERENCE and not test.margin and low <= 0 <= high:
         return Outcome(Verdict.NO_DIFFERENCE, p)
     return Outcome(Verdict.TOO_FEW, p, _needed(test, family))
 
@@ -104,6 +104,8 @@ def _needed(test: PairedTest, family: int) -> int:
         effect = 1.0
     elif test.margin:
         effect = max(abs(spread.mean), test.margin - abs(spread.mean)) / spread.deviation
+    elif spread.n >= FEWEST_FOR_NO_DIFFERENCE:
+        effect = abs(spread.mean) / spread.deviation
     else:
         # A handful of values says little about a small change, and would ask for thousands.
         effect = max(abs(spread.mean) / spread.deviation, 1.0)

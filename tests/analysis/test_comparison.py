@@ -72,9 +72,8 @@ def test_more_comparisons_need_more_evidence():
     for index, record in enumerate(records):
         record |= {f"noise_{k}": np.sin(index * k) for k in range(1, 9)}
     assert row(records, "rep_4").verdict == "worse"
-    comparison = compare(study_of(records))
-    assert {found.verdict for found in comparison.rows} == {"baseline", "no detectable difference"}
-    assert "could be chance" in comparison.summaries[1].text
+    found = compare(study_of(records)).frame().set_index(["config", "metric"]).loc["b", "rep_4"]
+    assert found["change_low"] > 0 and found["verdict"] == "too few samples" and found["needed"] > 8
 
 
 def test_seeds_repeats_and_turns_do_not_count_as_prompts():

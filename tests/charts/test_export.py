@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import struct
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -59,19 +60,19 @@ def test_rows_are_written_as_they_come(writer):
 
 
 def test_markdown_and_latex_escape_names():
-    name = "a|b\n<i>_x_ \\input{y} 5% & [z]"
+    name = "a|b\n<i>_x_ \\input{y} 5% & [z](u)"
     comparison = compare(study_of([{"config": c, "prompt": "p", "rep_4": 0.25} for c in ("top_k", name)]))
     markdown, latex = tables.markdown(comparison), tables.latex(comparison)
     assert "| Repeated 4-grams | top_k | 25% | 1 prompt |  | baseline |" in markdown
-    assert r"| a\|b &lt;i&gt;\_x\_ \\input{y} 5% &amp; \[z\] | 25% |" in markdown
+    assert r"| a\|b &lt;i&gt;\_x\_ \\input{y} 5% &amp; [z\](u) | 25% |" in markdown
     assert r"Repeated 4-grams & top\_k & 25\% & 1 prompt &  & baseline \\" in latex
-    assert r"\textless{}i\textgreater{}\_x\_ \textbackslash{}input\{y\} 5\% \& {[}z{]} & 25\%" in latex
+    assert r"\textless{}i\textgreater{}\_x\_ \textbackslash{}input\{y\} 5\% \& {[}z{]}(u) & 25\%" in latex
 
 
 def test_benchmark_rows_as_a_table():
     times = {"median_us": 1500, "low_us": 900, "high_us": 2000, "case": "x", "baseline": "a"}
     rows = [times | {"impl": "a", "ratio": 1}, times | {"impl": "b", "ratio": 0.5, "gb_per_s": 12.34}]
-    assert tables.markdown(tables.bench_table({"one": rows})).replace("\\", "").splitlines() == [
+    assert tables.markdown(tables.bench_table({"one": rows})).splitlines() == [
         "| Case | Impl | Median [95%] | Ratio [95%] | Against | GB/s |",
         "| --- | --- | --- | --- | --- | --- |",
         "| x | a | 1.5 [0.9, 2] ms |  |  |  |",
@@ -105,8 +106,8 @@ def test_outputs_side_by_side_show_divergence_and_failure():
 def test_images_have_the_size_asked_for(figure, chromium):
     png = render(figure, "png", 500, 300)
     assert png.startswith(b"\x89PNG") and struct.unpack(">II", png[16:24]) == (1000, 600)
-    svg = render(figure, "svg", 640).decode()
-    assert 'width="640"' in svg and "&lt;b&gt;b&lt;/b&gt;" in svg
+    svg = ElementTree.fromstring(render(figure, "svg", 640))
+    assert svg.get("width") == "640" and "<b>b</b>" in svg.itertext()
     assert render(figure, "pdf").startswith(b"%PDF")
 
 

@@ -12,13 +12,13 @@ from workbench.charts.canvas import Canvas, Panel, axis
 from workbench.charts.text import escape, wrap
 from workbench.charts.theme import HUES, Theme
 
-BAND_STEPS = 12
+BAND_STEPS = 10
 MOST_STEPS = 120
 MOST_LANES = 12
 LANE_PIXELS = 29
 BAND_GAP = 36
-LABEL_CHARACTERS = 9
-HALF_NODE = 0.33
+LABEL_CHARACTERS = 11
+HALF_NODE = 0.36
 """Of a column: edges stop short of the token's text."""
 
 WINNER, FINISHED = HUES[5], HUES[2]

@@ -59,7 +59,7 @@ class Panel:
     x: str
     y: str
 
-    def add(self, kind: str = "scatter", **trace: Any) -> None:
+    def add(self, kind: str = "scatter", /, **trace: Any) -> None:
         hover = "text" if "hovertext" in trace else "skip"
         legend = {} if kind == "heatmap" else {"showlegend": False}
         self.canvas.traces.append(

@@ -48,7 +48,7 @@ def beam_width(view: View, metrics: list[str] | None = None) -> Figure:
     return _along(view, configs, "beam_width", metrics or usual, "What a wider beam costs and buys")
 
 
-def _along(view: View, configs: Sequence[Config], axis: str, metrics: list[str], title: str) -> Figure:
+def _along(view: View, configs: Sequence[Config], axis: str, metrics: Sequence[str], title: str) -> Figure:
     measures = view.measures(metrics)
     values = _ordered(swept_axes(configs)[axis])
     places, x = _positions(values, axis)

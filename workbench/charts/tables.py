@@ -32,7 +32,7 @@ _TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1))
 
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@＝＋－＠]")
 _NOT_UTF8_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"[\\`*|~$#]|\](?=[(:])|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}

@@ -1,6 +1,7 @@
 """A study as one chart sees it: its values, names and colours, and the notes that a reader needs."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from plotly.graph_objects import Figure
@@ -46,7 +47,7 @@ class View:
             codes = codes[~np.isnan(self.samples.values(timed))]
         return int(np.bincount(codes, minlength=1).argmax())
 
-    def measures(self, names: str | list[str]) -> list[Measure]:
+    def measures(self, names: Sequence[str]) -> list[Measure]:
         wanted = list(dict.fromkeys([names] if isinstance(names, str) else names))
         if not 1 <= len(wanted) <= MOST_PANELS:
             raise InputError(f"a chart shows 1 to {MOST_PANELS} metrics, got {len(wanted)}")

@@ -1,0 +1,33 @@
+"""The outputs of every configuration for one prompt and seed."""
+
+from experiments.analysis.samples import samples_of
+from workbench.charts import outputs
+from workbench.charts.text import shorten
+from workbench.ui.widgets.panel import Fields, Reply, macros
+from workbench.ui.widgets.selection import on_screen
+
+
+def side_by_side(fields: Fields) -> Reply:
+    """`prompt` counts the prompts and turns from 1. One that is not there gives way to the first."""
+    study = on_screen(fields).study
+    trials = samples_of(study).trials.sort_values(["experiment", "prompt_index", "turn"])
+    if trials.empty:
+        return Reply({"outputs": ""})
+    # Later turns of two conversations may have the same text. First turns pair by text alone.
+    trials = trials.assign(conversation=trials["prompt_index"].where(trials["turn"] > 0, -1))
+    trials["case"] = trials.groupby(["prompt", "turn", "conversation"], sort=False).ngroup() + 1
+    firsts = trials.drop_duplicates("case").set_index("case")[["prompt", "turn", "conversation"]]
+    cases = {case: rest for case, *rest in firsts.itertuples()}
+    case = asked if (asked := fields.whole("prompt") or 1) in cases else 1
+    prompt, turn, conversation = cases[case]
+    seeds = {str(seed): seed for seed in trials.loc[trials["case"] == case, "seed"]}
+    seed = seeds.get(fields["seed"], next(iter(seeds.values())))
+    cards = outputs.side_by_side(study, prompt, seed, turn, conversation if turn else None)  # LINK
+    labels = {
+        position: (f"Turn {turn + 1}: " if turn else "") + shorten(text, 110)
+        for position, (text, turn, _) in cases.items()
+    }
+    return Reply(
+        {"outputs": macros("compare").outputs(labels, case, seeds, seed, prompt, cards)},
+        address={"prompt": str(case) if case > 1 else "", "seed": str(seed) if len(seeds) > 1 else ""},
+    )

@@ -1,0 +1,59 @@
+"""The Rate tab: blind votes on pairs of outputs.
+
+Win rates are never on the page beside a pair, since their change after a vote would give it away.
+"""
+
+import random
+import secrets
+
+from experiments.analysis.samples import samples_of
+from experiments.running import rating
+from workbench.charts.tables import Table, comparison_table
+from workbench.ui.shell import Shell
+from workbench.ui.widgets import picker
+from workbench.ui.widgets.panel import Action, Fields, Reply, macros, tab_panel
+from workbench.ui.widgets.selection import on_screen, selection_of
+
+
+def build(shell: Shell) -> None:
+    actions: dict[str, Action] = {
+        "open": _open,
+        "find": picker.find,
+        "vote": _vote,
+        "next": _next,
+        "rates": _rates,
+    }
+    tab_panel(shell, "rate", actions)
+
+
+def _open(fields: Fields) -> Reply:
+    records, problem = picker.chosen(fields)
+    fields = fields.but(ids=",".join(str(record.id) for record in records), loaded=secrets.token_hex(8))
+    ballot = _next(fields).regions["ballot"] if records else ""
+    return Reply(
+        {"all": macros("rate").whole(picker.picker(fields), fields, ballot)},
+        error=problem,
+        address={"tab": "rate", "ids": fields["ids"], "only": fields["only"]},
+    )
+
+
+def _vote(fields: Fields) -> Reply:
+    selection = on_screen(fields)
+    rating.cast(selection.db, selection.study, fields["left"], fields["right"], fields["winner"])
+    return _next(fields)
+
+
+def _next(fields: Fields) -> Reply:
+    selection, last = on_screen(fields), frozenset((fields["left"], fields["right"]))
+    ballot = rating.next_ballot(selection.db, selection.study, random.SystemRandom(), last)
+    if ballot.pair is None and ballot.votes:
+        return _rates(fields, more=False)
+    return Reply({"ballot": macros("rate").ballot(ballot)})
+
+
+def _rates(fields: Fields, more: bool = True) -> Reply:
+    selection = selection_of(fields)
+    votes = len(samples_of(selection.study).votes)
+    header, rows = comparison_table(selection.comparison(["win_rate"])) if votes else ([], [])
+    table = Table(["Configuration", "Win rate [95%]", *header[3:]], [row[1:] for row in rows])
+    return Reply({"ballot": macros("rate").rates(table, votes, fields, more)})

@@ -1,0 +1,41 @@
+"""The menu that chooses experiments, for Compare and Rate. It fills the field `ids`."""
+
+from typing import get_args
+
+from experiments.errors import InputError
+from experiments.running import store
+from storage import experiments
+from storage.records import ExperimentRecord, Kind
+from workbench.ui.widgets.panel import Fields, Reply, macros
+
+LISTED = 30
+_KINDS = [kind for kind in get_args(Kind) if kind != "benchmark"]
+
+
+def chosen(fields: Fields) -> tuple[list[ExperimentRecord], str]:
+    """The experiments of `ids` that have trials, and why any other was left out."""
+    db, records, problems = store.database(), {}, []
+    for each in fields.many("ids"):
+        try:
+            record = store.find(db, each)
+        except InputError:
+            problems.append(f"There is no experiment {each[:40]}.")
+            continue
+        if record.kind == "benchmark":
+            problems.append(f"Experiment {record.id} is a benchmark, which opens in the Lab tab.")
+        else:
+            records[record.id] = record
+    return list(records.values()), " ".join(problems)
+
+
+def picker(fields: Fields) -> str:
+    return macros("picker").menu(chosen(fields)[0], fields["find"], find(fields).regions["found"])
+
+
+def find(fields: Fields) -> Reply:
+    """A panel that holds the menu needs this as its action `find`."""
+    records, _ = chosen(fields)
+    found = experiments.search(store.database(), fields["find"], kinds=_KINDS, limit=LISTED + len(records))
+    taken = {record.id for record in records}
+    others = [record for record in found if record.id not in taken]
+    return Reply({"found": macros("picker").found(records, others[:LISTED], len(others) >= LISTED)})

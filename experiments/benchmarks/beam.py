@@ -24,7 +24,7 @@ from experiments.pinning.topology import read_topology
 _TEXT = "The town council met on Tuesday to discuss the future of the old harbour. "
 # Width, prompt tokens and new tokens. Attention covers the cache in blocks of 256 cells, and the bare
 # decode frees none: these sizes keep it within the same block as the search.
-_STEP_CASES = ((2, 8, 24), (4, 8, 24), (8, 8, 24), (16, 8, 12), (8, 128, 16))
+_STEP_CASES = ((2, 8, 16), (4, 8, 16), (8, 8, 16), (16, 8, 8), (8, 128, 8))
 _SEARCH_CASES = ((4, 8, 12), (8, 8, 12))
 
 

@@ -1,4 +1,4 @@
-"""The page: a header and the tabs. Each tab's module has `build(shell)`."""
+"""The page: a header and the tabs. Each tab's module, or its package's tab.py, has `build(shell)`."""
 
 import importlib
 from pathlib import Path
@@ -26,10 +26,11 @@ def build(queue: Queue) -> gr.Blocks:
         with shell.tabs:
             for name, title in TABS.items():
                 with gr.Tab(title, id=name, elem_id=f"tab-{name}") as shell.own_tabs[name]:
+                    module = f"{name}.tab" if (_FOLDER / name / "tab.py").exists() else name
                     if (_FOLDER / f"{name}.py").exists() or (
                         _FOLDER / name
                     ).is_dir():  # Until all have landed.
-                        importlib.import_module(f"workbench.ui.{name}").build(shell)
+                        importlib.import_module(f"workbench.ui.{module}").build(shell)
         page.load(None, None, shell.dark, js="() => document.body.classList.contains('dark')").then(
             shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden"
         )

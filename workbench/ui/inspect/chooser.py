@@ -1,0 +1,78 @@
+"""The list from which a trial is chosen."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from experiments.running import store
+from storage import experiments, trials
+from storage.database import Database
+from storage.records import ExperimentRecord, TrialRecord
+from workbench.charts.text import shorten
+from workbench.charts.theme import HUES
+from workbench.ui.shell import link
+from workbench.ui.widgets.panel import Action, Fields, Reply, macros
+
+PAGE = 7
+MOST_EXPERIMENTS = 200
+
+
+class Entry(NamedTuple):
+    trial: TrialRecord
+    config: str
+    prompt: str
+    hue: str
+
+
+def _entries(db: Database, record: ExperimentRecord) -> Iterator[Entry]:
+    """Repeats have the same tokens, so one stands for all."""
+    prompts, configs = store.experiment_of(db, record).prompts, experiments.configurations(db, record.id)
+    last = None
+    for trial in trials.stream(db, record.id, (*trials.BULKY, "token_ids"), status="ok"):
+        key = trial.key
+        if last != (case := (key.config, key.prompt_index, key.seed)):
+            last, repeat = case, key.repeat
+        if key.repeat == repeat:
+            prompt = prompts[key.prompt_index]
+            text = prompt.turns[key.turn] if prompt.turns else prompt.label
+            yield Entry(trial, configs[key.config].name, text, HUES[key.config % len(HUES)])
+
+
+def _with_trials(db: Database) -> list[ExperimentRecord]:
+    return [
+        each
+        for each in experiments.search(db, limit=MOST_EXPERIMENTS)
+        if each.ok and each.kind != "benchmark"
+    ]
+
+
+def _list(fields: Fields, page: int) -> str:
+    db, words = store.database(), fields["find"].casefold().split()
+    records = [store.find(db, fields["experiment"])] if fields["experiment"] else _with_trials(db)
+    matching = (
+        entry
+        for record in records
+        for entry in _entries(db, record)
+        if (text := f"{entry.trial.id} {entry.config} {entry.prompt} {entry.trial.outcome.text}".casefold())
+        and all(word in text for word in words)
+    )
+    found = list(islice(matching, (page - 1) * PAGE, page * PAGE + 1))
+    kept = {name: fields[name] for name in ("experiment", "find") if fields[name]} | (
+        {"page": str(page)} if page > 1 else {}
+    )
+    linked = [(entry, link("inspect", trial=entry.trial.id, **kept)) for entry in found[:PAGE]]
+    return macros("inspect").trial_list(linked, fields["trial"], page, len(found) > PAGE, bool(words))
+
+
+def _open(fields: Fields) -> Reply:
+    names = {each.id: f"#{each.id} {shorten(each.name, 50)}" for each in _with_trials(store.database())}
+    if fields["experiment"] not in map(str, names):
+        fields = fields.but(experiment="")
+    return Reply({"all": macros("inspect").chooser(fields, names, _list(fields, fields.whole("page") or 1))})
+
+
+ACTIONS: dict[str, Action] = {
+    "open": _open,
+    "filter": lambda fields: Reply({"list": _list(fields, 1)}),
+    "turn": lambda fields: Reply({"list": _list(fields, fields.whole("page") or 1)}),
+}

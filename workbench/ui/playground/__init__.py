@@ -1,0 +1,1 @@
+"""The Playground: one prompt, a few configurations, and their outputs side by side."""

@@ -1,0 +1,118 @@
+"""The outputs of a Playground run, a column for each configuration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from experiments.analysis.wording import amount, count, number
+from experiments.running.server_queue import Live
+from experiments.running.stored_trial import StoredTrial
+from storage import experiments, trials
+from storage.database import Database
+from storage.records import ACTIVE, ExperimentRecord, TrialRecord
+from workbench.charts.outputs import mark
+from workbench.charts.theme import HUES
+from workbench.exporting import Selection
+from workbench.ui.playground.evidence import evidence
+from workbench.ui.playground.rounding import Rounding
+from workbench.ui.widgets.best_beams import best_beams
+from workbench.ui.widgets.drift_note import drift_notes
+from workbench.ui.widgets.panel import macros
+
+_SHOWN = ("ms_per_token", "ttft_ms", "total_ms", "rep_4", "perplexity", "tokens_per_s")
+_ENDINGS = {
+    "eos": "an end token",
+    "stop": "a stop string",
+    "length": "max_tokens",
+    "context": "a full context",
+}
+
+
+class Stat(NamedTuple):
+    label: str
+    value: str
+    interval: str
+    help: str
+
+
+@dataclass
+class Column:
+    name: str
+    hue: str
+    settings: dict[str, Any]
+    text: str = ""
+    """What has streamed so far."""
+    trials: list[TrialRecord] = field(default_factory=list)
+    """A finished one for each seed. The first is the one in view."""
+    error: str = ""
+    stats: list[Stat] = field(default_factory=list)
+    verdict: str = ""
+    rounding: Rounding | None = None
+
+
+class Columns:
+    def __init__(self, db: Database, experiment_id: int) -> None:
+        self.db, self.id = db, experiment_id
+        self._ended = 0
+        self._running = True
+        self._notes: list[str] = []
+        self.each = [
+            Column(config.name, HUES[position % len(HUES)], config.settings)
+            for position, config in enumerate(experiments.configurations(db, experiment_id))
+        ]
+
+    def follow(self, record: ExperimentRecord, live: Live) -> None:
+        self._running = record.status in ACTIVE
+        for position, (_, text) in live.texts.items():
+            self.each[position].text = text
+        if self._ended == record.ok + record.failed:
+            return
+        self._ended = record.ok + record.failed
+        for trial in trials.stream(self.db, self.id, trials.BULKY):
+            column, outcome = self.each[trial.key.config], trial.outcome
+            if outcome.status == "failed":
+                column.error = outcome.error or ""
+            elif outcome.status == "ok" and all(kept.key.seed != trial.key.seed for kept in column.trials):
+                column.trials.append(trials.find(self.db, trial.id) or trial)
+
+    def compare(self, selection: Selection) -> None:
+        comparison = selection.comparison()
+        divergences = {note.config: note for note in drift_notes(selection.study)}
+        rows = {(row.config, row.metric): row for row in comparison.rows}
+        self._notes = comparison.notes
+        for column, summary in zip(self.each, comparison.summaries, strict=True):
+            if not column.trials:
+                continue
+            column.verdict, divergence = summary.text, divergences.get(column.name)
+            drifted = StoredTrial(self.db, divergence.trial if divergence else column.trials[0].id)
+            column.rounding = Rounding.of(drifted, divergence)
+            for row in filter(None, (rows.get((column.name, metric)) for metric in _SHOWN)):
+                measure = comparison.measures[row.metric]
+                scale = 100 if measure.unit == "share" else 1
+                ends = [number(scale * end) for end in (row.low, row.high) if end is not None]
+                interval = " to ".join(ends) if len(set(ends)) == 2 else ""
+                column.stats.append(
+                    Stat(measure.label, amount(row.estimate, measure), interval, measure.definition)
+                )
+
+    def html(self) -> str:
+        views = [(column, self._view(column)) for column in self.each]
+        return str(macros("playground").columns(views, self._running, self._notes))
+
+    def _view(self, column: Column) -> Mapping[str, Any] | None:
+        if not column.trials:
+            return None
+        baseline = {trial.key.seed: trial.outcome.text for trial in self.each[0].trials}
+        first, *others = column.trials
+        # Seeds that change nothing would list one text over and over.
+        others = [trial for trial in others if trial.outcome.text != first.outcome.text]
+        outcome = first.outcome
+        return {
+            "outputs": [
+                (trial, mark(trial.outcome.text or "", baseline.get(trial.key.seed)))
+                for trial in (first, *others)
+            ],
+            "ending": f"{count(len(outcome.token_ids or ()), 'tokens')}, ended by {_ENDINGS[outcome.finish_reason or '']}",
+            "evidence": evidence(column.settings, outcome),
+            "beams": best_beams(outcome.beams) if outcome.beams else "",
+        }

@@ -1,0 +1,74 @@
+"""What each of the four knobs did in a trial, from what the worker read back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from experiments.analysis.wording import count, number
+from experiments.pinning.cpu_lists import format_cpus
+from storage.records import Outcome
+
+_THREADS_NAMED = 16
+
+
+def evidence(settings: Mapping[str, Any], outcome: Outcome) -> dict[str, list[str]]:
+    """For each knob its value, and then a line for each fact."""
+    measures: dict[str, Any] = outcome.measures or {}
+    return {
+        "Samplers": [
+            " → ".join(stage["type"] for stage in settings["samplers"]),
+            f"{number(100 * measures['sampling_ms'] / measures['total_ms'])}% of the time",
+        ],
+        "Beams": _beams(settings, outcome),
+        "Pinning": _pinning(settings, outcome, measures),
+        "RoPE": _rope(settings, outcome, measures),
+    }
+
+
+def _beams(settings: Mapping[str, Any], outcome: Outcome) -> list[str]:
+    if not outcome.beams:
+        return [f"width {settings['beam_width']}"]
+    return [
+        f"width {settings['beam_width']}",
+        f"{count(len(outcome.tree or ()), 'candidates')} in the tree, best score {outcome.beams[0]['score']:.4f}",
+    ]
+
+
+def _pinning(settings: Mapping[str, Any], outcome: Outcome, measures: Mapping[str, Any]) -> list[str]:
+    found = outcome.evidence or {}
+    policy = found["resolved"]["pinning"]
+    lines = [policy if policy == settings["pinning"] else f"{settings['pinning']} chose {policy}"]
+    if not (threads := found.get("thread_cpus")):
+        return [*lines, "this system does not report threads' CPUs"]
+    places = [format_cpus(cpus) for cpus in threads]
+    every = format_cpus(cpu for cpus in threads for cpu in cpus)
+    if any(len(cpus) > 1 for cpus in threads):
+        lines.append(f"{count(len(threads), 'threads')} free to run on CPUs {every}")
+    elif len(threads) == 1:
+        lines.append(f"1 thread on CPU {every}")
+    else:
+        listed = ", ".join(places) if len(threads) <= _THREADS_NAMED else every
+        lines.append(f"{len(threads)} threads on CPUs {listed}")
+    if measures.get("migrations") is not None and measures.get("context_switches") is not None:
+        lines.append(
+            f"{count(measures['migrations'], 'migrations')}, {measures['context_switches']:,} context switches"
+        )
+    return lines
+
+
+def _rope(settings: Mapping[str, Any], outcome: Outcome, measures: Mapping[str, Any]) -> list[str]:
+    if settings["rope"] == "native":
+        return ["native", "ggml's own op"]
+    device = (outcome.evidence or {}).get("rope_device")
+    lines = [settings["rope"], count(measures["rope_calls"], "calls") + (f" on {device}" if device else "")]
+    if measures.get("rope_ms_per_token") is not None:
+        parts = {"kernel": "kernel", "transfer": "launch and transfer", "hook": "hook"}
+        split = ", ".join(
+            f"{label} {number(measures[f'rope_{part}_ms_per_token'])}" for part, label in parts.items()
+        )
+        lines.append(f"{number(measures['rope_ms_per_token'])} ms a token: {split}")
+    if measures.get("drift_max_logit") is not None:
+        lines.append(
+            f"drift from native: logits by up to {number(measures['drift_max_logit'])}, "
+            f"KL {number(measures['drift_kl'])}, top-1 agreement {number(100 * measures['drift_top1'])}%"
+        )
+    return lines

@@ -1,0 +1,27 @@
+"""Where each column's threads would run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from experiments.errors import EXPECTED, one_line
+from experiments.pinning.plan import make_plan
+from experiments.pinning.topology import read_topology
+from experiments.spec.settings import Settings, with_overrides
+from workbench.charts.theme import HUES
+from workbench.ui import markup
+from workbench.ui.widgets.machine_map import machine_map_html
+from workbench.ui.widgets.panel import macros
+
+
+def planned_html(columns: Mapping[str, Any]) -> str:
+    """Each column stands alone, so that a fault in one leaves the others' maps in view."""
+    topology, cards = read_topology(), []
+    for config, hue in zip(columns["configs"], HUES, strict=False):
+        try:
+            plan = make_plan(topology, Settings.parse(with_overrides(columns["base"], config["settings"])))
+        except EXPECTED as error:
+            cards.append((config["name"], hue, None, markup.notice(one_line(error), "error")))
+        else:
+            threads = [placement.thread_cpus for placement in plan.placements]
+            cards.append((config["name"], hue, plan, machine_map_html(topology, threads)))
+    return str(macros("playground").placement(cards))

@@ -9,6 +9,8 @@ from pydantic_core import ErrorDetails, PydanticUndefined
 
 from experiments.errors import InputError, suggestion
 
+_NUMBERS = (int, float, int | None, float | None)
+
 
 class Scope(StrEnum):
     """What the worker must rebuild when a setting changes, costliest first."""
@@ -34,11 +36,14 @@ class Schema(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _refuse_unknown_keys_and_booleans(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
-            for key in data:
+            for key, value in data.items():
                 if key not in cls.model_fields:
                     raise ValueError(f"unknown {cls.key_noun} {key!r}: {suggestion(key, cls.model_fields)}")
+                # Pydantic would take true for 1.
+                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                    raise ValueError(f"{key}: should be a number, got {str(value).lower()}")
         return data
 
     @classmethod

@@ -62,7 +62,8 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if depth > 64:
         raise InputError("the experiment is nested too deeply")
     if isinstance(value, Mapping):
-        return {key: _plain(item, depth + 1) for key, item in value.items()}
+        # JSON's keys are text, and token ids are keys in a logit bias.
+        return {str(key) if type(key) is int else key: _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):

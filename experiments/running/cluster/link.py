@@ -56,7 +56,7 @@ class Link:
                 self._workers = sorted(self._client.nthreads())
             except OSError as error:
                 raise TrialError(
-                    f"lost the Dask scheduler at {self.address} ({one_line(error)}); resume runs what is missing"
+                    f"lost the Dask scheduler at {self.address} ({one_line(error)}); resume goes on"
                 ) from None
             self._asked_at = monotonic()
         return self._workers

@@ -30,7 +30,7 @@ def run(
     dtypes: Sequence[str] = (),
     model: ModelSettings | None = None,
 ) -> list[Row]:
-    """Race the kernels in `layouts` and `dtypes` (default: all), at `shape` (`B,S,H,D[,R]`) or the listed one.
+    """Race the kernels in `layouts` and `dtypes` (default: all), at `shape` (`B,S,H,D[,R]`) or their own.
 
     `kernel` is a user's .cl file, raced as the impl `user`. Generation is raced on `model` if one is given,
     and on the default model unless `shape`, `layouts` or `dtypes` narrows the run to kernels.

@@ -49,8 +49,11 @@ def race_backends(
         return []
     case = f"generation {file.quant}"
     progress(case)
-    variants = {name: settings.model_copy(update={"rope": name, "rope_kernel": None}) for name in BACKENDS}
-    contenders = {**variants, "user": settings} if settings.rope_kernel else variants
+    contenders: dict[str, RopeSettings] = {
+        name: settings.model_copy(update={"rope": name, "rope_kernel": None}) for name in BACKENDS
+    }
+    if settings.rope_kernel:
+        contenders["user"] = settings
     placement = make_plan(read_topology(), PinningSettings()).placements[0]
     decoding = DecodingSettings(max_tokens=_STEPS + 1, ignore_eos=True)
     totals: dict[str, list[RopeTotals]] = defaultdict(list)

@@ -13,7 +13,7 @@ _FLOAT, _FLOAT16, _INT64 = 1, 10, 7
 
 
 def onnx_rope(rotation: Rotation, threads: int) -> tuple[Callable[[], object], float]:
-    """A checked call that rotates a dense [B,H,S,D] tensor, and its error. It uses the same memory as we do."""
+    """A checked call that rotates a dense [B,H,S,D] tensor in the same memory as ours, and its error."""
     import onnxruntime
 
     form, dtype = rotation.form, rotation.x.dtype

@@ -142,6 +142,7 @@ class GraphHook:
         op = ggml.read_op(node)
         x, positions = Tensor.from_address(node.src[0]), Tensor.from_address(node.src[1])
         on_host = all(ggml.library().ggml_backend_buffer_is_host(t.buffer) for t in (node, x, positions))
+        plan: Callable[[int], int]
         if not all(node.ne):
             plan = _nothing_to_rotate
         elif on_host and not self._staged:

@@ -7,6 +7,7 @@ outlives the work never loads one.
 import os
 import pickle
 import pkgutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -48,12 +49,14 @@ def call_in_child(
                     raise value
                 assert progress
                 progress(*value)
-        except EOFError:
+        except (EOFError, pickle.UnpicklingError):
             status = child.wait()
+            ending = (
+                f"was killed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
+            )
             log.seek(0)
             last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
-            cause = ": ".join([f"the process for {function} ended with status {status}", *last_words])
-            raise TrialError(cause) from None
+            raise TrialError(": ".join([f"the RoPE process {ending}", *last_words])) from None
         finally:
             child.kill()
 

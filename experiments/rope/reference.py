@@ -34,11 +34,11 @@ def check_output(actual: np.ndarray, expected: np.ndarray, form: Form, who: str)
     errors = np.abs(actual - expected)
     error = float(errors.max() / (max(expected.max(), -expected.min()) or 1))
     if not error <= TOLERANCE[form.dtype]:
-        worst = np.unravel_index(errors.argmax(), errors.shape)
+        worst = tuple(map(int, np.unravel_index(errors.argmax(), errors.shape)))
         pairs = "adjacent" if form.adjacent else "half-split"
         raise InputError(
             f"{who} differs from the float64 reference ({form.dtype}, {pairs} pairs, {form.rotary} of "
-            f"{form.head} dimensions): {actual[worst]:.6g} for {expected[worst]:.6g} at {list(map(int, worst))}"
+            f"{form.head} dimensions): {actual[worst]:.6g} for {expected[worst]:.6g} at {list(worst)}"
         )
     return error
 

@@ -52,8 +52,6 @@ def test_settings(monkeypatch):
 
 
 def test_without_a_platform_the_rest_still_works(tmp_path, tiny_model):
-    # pyopencl's loader finds its bundled PoCL whatever the environment says, so the package is hidden.
-    (tmp_path / "pyopencl.py").write_text("raise ImportError('libOpenCL.so.1 is missing')")
     script = f"""
 import sys
 from experiments.engine.settings import ModelSettings
@@ -64,7 +62,7 @@ for row in verify_backends(ModelSettings(model={str(tiny_model)!r}), lambda *_: 
     print(row.backend, row.passed, row.note)
 assert not {{"pyopencl", "llama_cpp"}} & set(sys.modules)
 """
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path / "absent"), "OCL_ICD_FILENAMES": ""}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     numpy, *opencl = done.stdout.splitlines()
@@ -72,17 +70,9 @@ assert not {{"pyopencl", "llama_cpp"}} & set(sys.modules)
     assert all(" None " in line and INSTALL_HINT in line for line in opencl)
 
 
-def test_a_loader_with_no_platform_lists_nothing(monkeypatch):
-    import pyopencl as cl
-
-    from experiments.rope.devices import load_devices
-
-    def no_platform():
-        raise cl.LogicError("clGetPlatformIDs failed: PLATFORM_NOT_FOUND_KHR")
-
-    monkeypatch.setattr(cl, "get_platforms", no_platform)
+def test_no_device_says_what_to_install():
     with pytest.raises(InputError, match="no OpenCL device was found: install"):
-        choose_device(load_devices(), None)
+        choose_device([], None)
 
 
 def test_a_child_that_dies_is_one_error():

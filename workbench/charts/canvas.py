@@ -160,7 +160,7 @@ class Canvas:
                 "yref": "container",
                 "yanchor": "top",
             },
-            "height": max(self.height, round(legend_height)) + top + _BOTTOM + _NOTE_LINE,
+            "height": max(self.height, round(legend_height) + 24) + top + _BOTTOM + _NOTE_LINE,
             "margin": {"l": 24, "r": 24, "t": top + _NOTE_LINE, "b": _BOTTOM},
             "font": {"family": FONT, "size": 12, "color": theme.ink},
             "paper_bgcolor": theme.paper,

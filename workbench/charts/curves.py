@@ -106,7 +106,7 @@ def _draw(
     rows = math.ceil(len(curves) / GRID_COLUMNS)
     canvas.height = 175 * rows - 70
     baselines = {config.name: config.baseline for config in view.study.configs}
-    for index, (name, label) in enumerate(view.labels(32).items()):
+    for index, (name, label) in enumerate(view.labels(29).items()):
         lowest, leftmost = index + GRID_COLUMNS >= len(curves), index % GRID_COLUMNS == 0
         own_x = (x if lowest else x | {"title": None}) | ({"matches": "x"} if index else {})
         own_y = y | {"showticklabels": leftmost} | ({"matches": "y"} if index else {})

@@ -1,7 +1,7 @@
 """The outputs for one prompt and seed side by side, with the first divergence and repeated spans marked."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from experiments.analysis.samples import samples_of
@@ -57,7 +57,12 @@ def mark(text: str, baseline: str | None = None) -> str:
 
 
 def side_by_side(
-    study: Study, prompt: str, seed: int, turn: int | None = None, prompt_index: int | None = None
+    study: Study,
+    prompt: str,
+    seed: int,
+    turn: int | None = None,
+    prompt_index: int | None = None,
+    trial_link: Callable[[int], str] | None = None,
 ) -> str:
     """One card for each configuration. Of rows with the same text, the first turn and prompt by default."""
     chosen = samples_of(study).trials
@@ -72,13 +77,15 @@ def side_by_side(
     colours = looks(study)
     cards = []
     for config in study.configs:
-        body = _card(by_config.get(config.name), by_config.get(config.baseline))
+        body = _card(by_config.get(config.name), by_config.get(config.baseline), trial_link)
         style = f"border-top-color: {colours[config.name].colour}"
         cards.append(f'<section style="{style}"><h4>{escape(config.name)}</h4>{body}</section>')
     return f'{STYLE}<div class="outputs">{"".join(cards)}</div>{KEY}'
 
 
-def _card(trial: Mapping[str, Any] | None, baseline: Mapping[str, Any] | None) -> str:
+def _card(
+    trial: Mapping[str, Any] | None, baseline: Mapping[str, Any] | None, link: Callable[[int], str] | None
+) -> str:
     if trial is None:
         return "<small>No trial for this prompt and seed.</small>"
     if trial["status"] != "ok":
@@ -93,4 +100,7 @@ def _card(trial: Mapping[str, Any] | None, baseline: Mapping[str, Any] | None) -
         else:
             first = _shared_start(trial["token_ids"], baseline["token_ids"]) + 1
             facts.append(f"leaves {baseline['config']} at token {first}")
-    return f'<small>{escape(" · ".join(facts))}</small><div class="text">{mark(trial["text"], against)}</div>'
+    line = escape(" · ".join(facts))
+    if link:
+        line += f' · <a href="{escape(link(trial["trial"]))}">Inspect</a>'
+    return f'<small>{line}</small><div class="text">{mark(trial["text"], against)}</div>'

@@ -50,6 +50,7 @@ class _Feed(Listener):
         self.pages = 0
         self.changed = threading.Condition()
         self._told_at = 0.0
+        self._first_trials: dict[int, TrialKey] = {}
 
     def _tell(self, urgent: bool, **changes: Any) -> None:
         with self.changed:
@@ -68,7 +69,9 @@ class _Feed(Listener):
         self._tell(False, warnings=tuple(dict.fromkeys((*self.live.warnings, message))))
 
     def text(self, key: TrialKey, text: str) -> None:
-        self._tell(True, message="", texts=self.live.texts | {key.config: (key, text)})
+        # Once a configuration has shown one text, its further seeds and repeats are not worth many rests.
+        is_first = self._first_trials.setdefault(key.config, key) == key
+        self._tell(is_first, message="", texts=self.live.texts | {key.config: (key, text)})
 
     def stored(self, done: int, total: int, seconds_left: int | None) -> None:
         self._tell(self.streams, message="", fraction=None)
@@ -99,13 +102,18 @@ class Queue:
             self._feeds[job.id] = _Feed(stream)
             self._waiting.append(job)
             self._changed.notify()
+        if self._closed.is_set():
+            self._withdraw(job, "interrupted")
         return job.id
 
     def call(self, task: Callable[[Executor], T]) -> "Future[T]":
         future: Future[T] = Future()
         with self._changed:
-            self._waiting.append((task, future))
-            self._changed.notify()
+            if self._closed.is_set():
+                future.cancel()
+            else:
+                self._waiting.append((task, future))
+                self._changed.notify()
         return future
 
     def watch(self, experiment_id: int, draws: bool = True) -> Iterator[Live]:
@@ -155,6 +163,8 @@ class Queue:
         try:
             job.run(self._executor, feed)
         except StorageError as error:
+            # The one cause that the job may have been unable to store.
+            _log.error("Experiment %d stopped: %s", job.id, error)
             feed.warning(str(error))
         except EXPECTED:
             pass  # The job has stored the cause.
@@ -193,10 +203,13 @@ class Queue:
 
     def close(self) -> None:
         """Stop. Unfinished jobs are marked as interrupted, and can be resumed."""
-        self._closed.set()
+        with self._changed:
+            self._closed.set()
         for item in list(self._waiting):
             if isinstance(item, Job):
-                self._withdraw(item, "interrupted")
+                # If the disk is full, the free lock marks the job later.
+                with suppress(StorageError):
+                    self._withdraw(item, "interrupted")
             else:
                 item[1].cancel()
         with self._changed:

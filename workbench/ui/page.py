@@ -27,13 +27,8 @@ def build(queue: Queue) -> gr.Blocks:
             for name, title in TABS.items():
                 with gr.Tab(title, id=name, elem_id=f"tab-{name}") as shell.own_tabs[name]:
                     module = f"{name}.tab" if (_FOLDER / name / "tab.py").exists() else name
-                    if (_FOLDER / f"{name}.py").exists() or (
-                        _FOLDER / name
-                    ).is_dir():  # Until all have landed.
-                        importlib.import_module(f"workbench.ui.{module}").build(shell)
-        page.load(None, None, shell.dark, js="() => document.body.classList.contains('dark')").then(
-            shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden"
-        )
+                    importlib.import_module(f"workbench.ui.{module}").build(shell)
+        page.load(shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden")
 
         def follow_link(clicked: gr.EventData) -> dict[Any, Any]:
             return shell.follow(str(clicked.address))
@@ -56,6 +51,21 @@ def appearance() -> dict[str, object]:
         button_primary_text_color="white",
         body_text_color_subdued="*neutral_500",
         layout_gap="*spacing_xl",
+        block_radius="8px",
+        block_title_text_size="*text_sm",
+        input_radius="6px",
+        input_padding="*spacing_md *spacing_lg",
+        input_border_width="1px",
+        input_background_fill="*background_fill_primary",
+        input_background_fill_dark="*background_fill_primary",
+        input_border_color_focus="*color_accent",
+        input_border_color_focus_dark="*color_accent",
+        button_border_width="1px",
+        button_small_padding="*spacing_md *spacing_xl",
+        button_secondary_background_fill="*background_fill_secondary",
+        button_secondary_background_fill_dark="*background_fill_secondary",
+        button_secondary_border_color="*border_color_primary",
+        button_secondary_border_color_dark="*border_color_primary",
     )
     styles = sorted((_FOLDER / "styles").glob("*.css"), key=lambda file: (file.stem != "base", file.stem))
     return {

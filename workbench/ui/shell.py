@@ -36,8 +36,6 @@ class Shell:
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
-        self.dark = gr.Checkbox(False, visible="hidden")
-        """An input for handlers that draw a chart."""
         self.own_tabs: dict[str, gr.Tab] = {}
         self._opened = {tab: gr.State(None) for tab in TABS}
 
@@ -61,7 +59,7 @@ class Shell:
     ) -> Any:
         """Call `handler(params, *inputs)` when a button, a link or the address bar opens the tab."""
         params = gr.State({})
-        unpacked = self._opened[tab].change(
-            lambda opened: opened[1], self._opened[tab], params, show_progress="hidden"
-        )
-        return unpacked.then(handler, [params, *inputs], list(outputs))
+        # By default Gradio drops an event that comes while the last one is still being handled.
+        options: dict[str, Any] = {"show_progress": "hidden", "trigger_mode": "multiple"}
+        unpacked = self._opened[tab].change(lambda opened: opened[1], self._opened[tab], params, **options)
+        return unpacked.then(handler, [params, *inputs], list(outputs), **options)

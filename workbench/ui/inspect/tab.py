@@ -1,8 +1,10 @@
 """The Inspector's parts, and what a click on each sets off."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +21,11 @@ from workbench.ui.inspect import chooser, views
 from workbench.ui.shell import Params, Shell
 from workbench.ui.widgets.chart_panel import chart_panel, showing
 from workbench.ui.widgets.job_status import job_status
-from workbench.ui.widgets.panel import macros, opening, panel
+from workbench.ui.widgets.panel import REFRESH, opening, panel
 from workbench.ui.widgets.worker_call import WorkerCall
 
 Updates = dict[Any, Any]
+Stream = Generator[Updates, None, None]
 
 _NO_TRIAL = "Choose a trial to see its text coloured by probability."
 _NO_TOKEN = (
@@ -34,8 +37,8 @@ _NO_TOKEN = (
 class _Visit:
     """What one page remembers."""
 
-    trial: str = ""
-    """The one in view. A slow answer about another is dropped."""
+    opened: int = 0
+    """Counts the trials that were opened, so that a slow answer about an earlier one is dropped."""
     branch: int = 0
     """The experiment of the branch that is being generated."""
 
@@ -66,7 +69,7 @@ class _Inspector:
     def connect(self) -> None:
         shell, parts = self.shell, [self.text, self.status, self.detail]
         shell.on_open("inspect", self.open, [self.visit], [self.chooser, self.beams, self.tree, *parts])
-        shell.own_tabs["inspect"].select(None, None, self.chooser, js="() => ({token: Date.now()})")
+        shell.own_tabs["inspect"].select(None, None, self.chooser, js=REFRESH)
         self.text.select(
             self.show_token,
             self.visit,
@@ -79,76 +82,63 @@ class _Inspector:
         )
         self.detail.stop(self.stop, self.visit, show_progress="hidden")
 
-    def refusal(self, error: Exception) -> Updates:
-        return {self.status: markup.notice(one_line(error), "error")}
+    def until_outdated(self, visit: _Visit, updates: Stream) -> Iterator[Updates]:
+        """Pass updates on until another trial is opened, and show an error as one line."""
+        opened = visit.opened
+        with closing(updates):
+            try:
+                yield from takewhile(lambda _: visit.opened == opened, updates)
+            except EXPECTED as error:
+                if visit.opened == opened:
+                    yield {self.status: markup.notice(one_line(error), "error")}
+        # Gradio sends a generator's last value once more when it ends, which would undo a newer one's.
+        yield {self.status: gr.skip()}
 
     def open(self, params: Params, visit: _Visit) -> Iterator[Updates]:
-        wanted = visit.trial = params.get("trial", "")
-        cleared = {self.chooser: opening(params), self.status: "", self.detail: "", self.beams: ""}
-        cleared |= {self.text: markup.empty(_NO_TRIAL), self.tree: showing(None)}
-        if not wanted:
-            yield cleared
-            return
-        try:
-            trial = StoredTrial(db := store.database(), wanted)
-        except EXPECTED as error:
-            yield cleared | self.refusal(error)
-            return
-        shown = visit.trial = str(trial.record.id)
-        if trial.outcome.tree:
-            search = Selection(db, [trial.record.experiment_id])
-            cleared |= {
-                self.tree: showing(search, trial=trial.record.id),
-                self.beams: views.beams_html(trial),
-            }
-        yield cleared | {self.text: views.trial_html(db, trial, None)}
-        call = WorkerCall(self.shell.queue, trial.pieces, "Reading the tokens.")
-        try:
-            for news in call.updates():
-                if visit.trial != shown:
-                    return
-                yield {self.status: news}
-            coloured = {self.text: views.trial_html(db, trial, call.result()), self.status: ""}
-            coloured |= {self.detail: markup.empty(_NO_TOKEN)}
-        except EXPECTED as error:
-            coloured = self.refusal(error)
-        if visit.trial == shown:
-            yield coloured
+        visit.opened += 1
+        yield from self.until_outdated(visit, self.trial_updates(params))
 
     def show_token(self, visit: _Visit, chosen: gr.EventData) -> Iterator[Updates]:
-        try:
-            trial = StoredTrial(store.database(), chosen.trial)
-            call = WorkerCall(
-                self.shell.queue, partial(trial.detail, chosen.position), "Replaying up to this token."
-            )
-            for news in call.updates():
-                if visit.trial == chosen.trial:
-                    yield {self.status: news}
-            answer = {self.status: "", self.detail: views.detail_html(trial, call.result())}
-        except EXPECTED as error:
-            answer = self.refusal(error)
-        yield answer if visit.trial == chosen.trial else {self.status: gr.skip()}
+        yield from self.until_outdated(visit, self.token_updates(chosen.trial, chosen.position))
 
     def branch(self, visit: _Visit, picked: gr.EventData) -> Iterator[Updates]:
-        try:
-            experiment = StoredTrial(db := store.database(), picked.trial).branch(
-                picked.position, picked.token
-            )
-            visit.branch = branch = self.shell.queue.add(
-                Job.submit(db, experiment, "playground"), stream=True
-            )
-            for live in self.shell.queue.watch(branch):
-                if visit.trial != picked.trial:
-                    return
-                record = store.find(db, branch)
-                growing = macros("inspect").branching(
-                    record, "".join(text for _, text in live.texts.values())
-                )
-                yield {self.status: job_status(record, live), self.detail: str(growing)}
-            for trial in trials.stream(db, branch, trials.BULKY, status="ok"):
-                yield self.shell.go("inspect", trial=trial.id)
-        except EXPECTED as error:
-            yield self.refusal(error)
+        updates = self.branch_updates(visit, picked.trial, picked.position, picked.token)
+        yield from self.until_outdated(visit, updates)
 
     def stop(self, visit: _Visit) -> None:
         store.cancel(store.database(), visit.branch)
+
+    def trial_updates(self, params: Params) -> Stream:
+        shown = {self.chooser: opening(params), self.text: markup.empty(_NO_TRIAL), self.tree: showing(None)}
+        shown |= dict.fromkeys((self.status, self.detail, self.beams), "")
+        if not params.get("trial"):
+            yield shown
+            return
+        try:
+            trial = StoredTrial(db := store.database(), params["trial"])
+        except EXPECTED:
+            yield shown
+            raise
+        if trial.outcome.tree:
+            shown[self.tree] = showing(Selection(db, [trial.record.experiment_id]), trial=trial.record.id)
+        call = WorkerCall(self.shell.queue, trial.pieces, "Reading the tokens.")
+        yield shown | {self.text: views.trial_html(db, trial, None), self.beams: views.beams_html(trial)}
+        yield from ({self.status: news} for news in call.updates())
+        coloured = views.trial_html(db, trial, call.result())
+        yield {self.text: coloured, self.status: "", self.detail: markup.empty(_NO_TOKEN)}
+
+    def token_updates(self, trial_id: str, position: int) -> Stream:
+        trial = StoredTrial(store.database(), trial_id)
+        call = WorkerCall(self.shell.queue, partial(trial.detail, position), "Replaying up to this token.")
+        yield from ({self.status: news} for news in call.updates())
+        yield {self.status: "", self.detail: views.detail_html(trial, call.result())}
+
+    def branch_updates(self, visit: _Visit, trial_id: str, position: int, token: int) -> Stream:
+        db, queue = store.database(), self.shell.queue
+        job = Job.submit(db, StoredTrial(db, trial_id).branch(position, token), "playground")
+        visit.branch = queue.add(job, stream=True)
+        for live in queue.watch(job.id):
+            record, text = store.find(db, job.id), "".join(text for _, text in live.texts.values())
+            yield {self.status: job_status(record, live), self.detail: views.branch_html(record, text)}
+        for trial in trials.stream(db, job.id, trials.BULKY, status="ok"):
+            yield self.shell.go("inspect", trial=trial.id)

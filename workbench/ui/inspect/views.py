@@ -9,6 +9,7 @@ from experiments.decoding.inspection import TokenDetail
 from experiments.running import store
 from experiments.running.stored_trial import StoredTrial
 from storage.database import Database
+from storage.records import ExperimentRecord
 from workbench.ui.inspect.glyphs import runs, visible
 from workbench.ui.widgets.best_beams import best_beams
 from workbench.ui.widgets.panel import macros
@@ -55,6 +56,10 @@ def trial_html(db: Database, trial: StoredTrial, pieces: Sequence[bytes] | None)
 def beams_html(trial: StoredTrial) -> str:
     beams = trial.outcome.beams
     return str(macros("inspect").beams(len(beams), best_beams(beams))) if beams else ""
+
+
+def branch_html(record: ExperimentRecord, text: str) -> str:
+    return str(macros("inspect").branching(record, text))
 
 
 def detail_html(trial: StoredTrial, detail: TokenDetail) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from experiments.analysis.wording import amount, count, number
+from experiments.analysis.wording import amount, number
 from experiments.running.server_queue import Live
 from experiments.running.stored_trial import StoredTrial
 from storage import experiments, trials
@@ -112,7 +112,7 @@ class Columns:
                 (trial, mark(trial.outcome.text or "", baseline.get(trial.key.seed)))
                 for trial in (first, *others)
             ],
-            "ending": f"{count(len(outcome.token_ids or ()), 'tokens')}, ended by {_ENDINGS[outcome.finish_reason or '']}",
+            "ending": _ENDINGS[outcome.finish_reason or ""],
             "evidence": evidence(column.settings, outcome),
             "beams": best_beams(outcome.beams) if outcome.beams else "",
         }

@@ -29,7 +29,8 @@ def _beams(settings: Mapping[str, Any], outcome: Outcome) -> list[str]:
         return [f"width {settings['beam_width']}"]
     return [
         f"width {settings['beam_width']}",
-        f"{count(len(outcome.tree or ()), 'candidates')} in the tree, best score {outcome.beams[0]['score']:.4f}",
+        f"{count(len(outcome.tree or ()), 'candidates')} in the tree",
+        f"best score {outcome.beams[0]['score']:.4f}",
     ]
 
 
@@ -50,7 +51,8 @@ def _pinning(settings: Mapping[str, Any], outcome: Outcome, measures: Mapping[st
         lines.append(f"{len(threads)} threads on CPUs {listed}")
     if measures.get("migrations") is not None and measures.get("context_switches") is not None:
         lines.append(
-            f"{count(measures['migrations'], 'migrations')}, {measures['context_switches']:,} context switches"
+            f"{count(measures['migrations'], 'migrations')}, "
+            f"{measures['context_switches']:,} context switches"
         )
     return lines
 

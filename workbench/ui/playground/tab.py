@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +63,12 @@ class _Playground:
             self.seeds = gr.Textbox(
                 "1",
                 label="Seeds",
-                info="Such as 1, 2 or 1-6",
+                info="As 1, 2 or 1-6",
                 placeholder="random",
                 max_lines=1,
                 min_width=150,
             )
-            self.repeats = gr.Textbox(
-                "1", label="Repeats", info="Timings of each seed", max_lines=1, min_width=150
-            )
+            self.repeats = gr.Textbox("1", label="Repeats", info="For timing", max_lines=1, min_width=150)
             with gr.Column(scale=1, min_width=150, elem_id="playground-go"):
                 self.generate = gr.Button("Generate", variant="primary", size="md")
                 self.stop = gr.Button("Stop", size="sm", interactive=False)
@@ -102,7 +101,7 @@ class _Playground:
                 )
                 .then(self.stream, self.visit, [self.status, self.outputs], **_QUIETLY)
                 .then(self.conclude, self.visit, [*buttons, *panels], **_QUIETLY)
-                .then(self.explain_rounding, self.visit, self.outputs, **_QUIETLY)
+                .then(self.explain_rounding, self.visit, self.outputs, trigger_mode="multiple", **_QUIETLY)
             )
         self.stop.click(self.cancel, self.visit, **_QUIETLY)
         self.outputs.click(self.measure_at_f32, self.visit, self.outputs, trigger_mode="multiple", **_QUIETLY)
@@ -189,15 +188,14 @@ class _Playground:
         yield from self.measuring(visit, lambda rounding: rounding.trial.record.id == pressed.trial)
 
     def measuring(self, visit: _Visit, is_wanted: Callable[[Rounding], bool]) -> Iterator[Any]:
-        # Gradio empties the outputs of a generator that ends without a yield.
-        yield gr.skip()
-        if not (columns := visit.columns):
-            return
-        for rounding in filter(is_wanted, [column.rounding for column in columns.each if column.rounding]):
-            for _ in rounding.measure(self.shell.queue):
+        if columns := visit.columns:
+            wanted = filter(is_wanted, [column.rounding for column in columns.each if column.rounding])
+            for _ in chain.from_iterable(rounding.measure(self.shell.queue) for rounding in wanted):
                 if visit.columns is not columns:
-                    return
+                    break
                 yield columns.html()
+        # Gradio sends a generator's last value once more when it ends, which would undo a newer run's.
+        yield gr.skip()
 
     def cancel(self, visit: _Visit) -> None:
         if visit.columns:

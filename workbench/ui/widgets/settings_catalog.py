@@ -23,13 +23,13 @@ def catalog(_: object = None) -> dict[str, Any]:
         name: {
             "help": (cls.__doc__ or "").strip().partition("\n")[0],
             "selector": cls.is_selector,
-            "fields": _fields(cls),
+            "fields": fields_of(cls),
         }
         for name, cls in SAMPLERS.all().items()
     }
     stages[TopKFilter.type]["fields"]["impl"] |= {"kind": "choice", "choices": list(TOP_KS.all())}
     return {
-        "fields": _fields(Settings),
+        "fields": fields_of(Settings),
         "groups": {
             part.__name__.removesuffix("Settings").replace("Rope", "RoPE"): list(part.model_fields)
             for part in reversed(Settings.__bases__)
@@ -51,7 +51,7 @@ def opencl(_: object = None) -> dict[str, Any]:
     }
 
 
-def _fields(model: type[Schema]) -> dict[str, dict[str, Any]]:
+def fields_of(model: type[Schema]) -> dict[str, dict[str, Any]]:
     schema = model.model_json_schema()
     return {name: _field(spec, schema.get("$defs", {})) for name, spec in schema["properties"].items()}
 

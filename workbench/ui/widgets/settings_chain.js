@@ -77,7 +77,7 @@ function chainEditor(catalog, given, set) {
   function draw() {
     const menu = (name, label, choices, choose) =>
       h(`select.menu.${name}`, { "aria-label": label, onchange: (event) => edit(() => choose(event.target.value), `.${name}`) },
-        h("option", { value: "", disabled: true, selected: true }, `${label}…`), choices);
+        h("option", { value: "", disabled: true, selected: true }, label), choices);
     const named = Object.entries(catalog.chains).map(([name, chain]) =>
       h("option", { value: name, title: chain.map((stage) => stage.type).join(" → ") }, name));
     fill(root,

@@ -60,7 +60,9 @@ class ContextSettings(Schema):
         None, "The type of the KV cache. Empty: f32 for an F32 model, otherwise f16.", scope=Scope.CONTEXT
     )
     flash_attention: bool = setting(
-        False, "Use llama.cpp's flash attention. A quantised KV cache needs it.", scope=Scope.CONTEXT
+        True,
+        "Use flash attention, as llama.cpp does. Without it, batches and beams are much slower.",
+        scope=Scope.CONTEXT,
     )
     rope_scaling: Literal["none", "linear", "yarn"] | None = _override("How RoPE positions are scaled.")
     rope_freq_base: float | None = _override("RoPE's base frequency.", gt=1, le=1e12)

@@ -20,8 +20,9 @@ HOSTILE = '=1+1 <b>{{7*7}}</b> [red]"x"\x1b[2J'
 # fmt: off
 CONTRACT = {
     "experiment", "trial", "config", "settings", "prompt", "prompt_index", "turn", "seed", "sampler_seed",
-    "repeat", "status", "error", "finish_reason", "prompt_token_ids", "token_ids", "text", "total_ms", "ttft_ms",
-    "ms_per_token", "tokens_per_s", "rope_calls", "rope_device", "thread_cpus", "perplexity", "rep_4",
+    "repeat", "status", "error", "finish_reason", "prompt_token_ids", "token_ids", "text", "total_ms",
+    "ttft_ms", "ms_per_token", "tokens_per_s", "rope_calls", "rope_device", "thread_cpus", "perplexity",
+    "rep_4",
 }
 # fmt: on
 
@@ -131,7 +132,7 @@ def test_a_bundle_carries_data_only_and_imports_once(cli, studied, tmp_path):
     assert (first["trials_added"], second) == (18, {"experiment": 1, "new": False, "trials_added": 0})
     cli("export", 1, "--format", "bundle", "-o", tmp_path / "again.zip")
     trials = [
-        [json.loads(line) | {"id": 0} for line in zipfile.ZipFile(path).open("trials.jsonl")]
+        [json.loads(line) | {"id": 0} for line in zipfile.ZipFile(path).read("trials.jsonl").splitlines()]
         for path in (studied, tmp_path / "again.zip")
     ]
     assert trials[0] == trials[1]
@@ -211,7 +212,8 @@ def test_plug_ins_work_in_sweeps_scores_and_replay(tiny_model, tmp_path, home):
 def test_light_commands_load_no_heavy_library(arguments):
     script = (
         "import atexit, sys; from workbench.cli import main;"
-        "atexit.register(lambda: print({'gradio', 'llama_cpp', 'pyopencl', 'pandas', 'scipy'} & set(sys.modules)));"
+        "heavy = {'gradio', 'llama_cpp', 'pyopencl', 'pandas', 'scipy'};"
+        "atexit.register(lambda: print(heavy & set(sys.modules)));"
         f"main({arguments})"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
@@ -63,7 +64,7 @@ def test_a_list_replaces_the_bases_list_and_gains_a_selector():
         ({"sweep": {"beam_width": [2, 2]}}, "lists a value twice"),
         ({"base": {"beam_width": True}}, "beam_width"),
         ({"base": {"beam_width": 2, "samplers": [{"type": "mirostat"}]}}, "cannot work with beams"),
-        ({"base": {"kv_type": "q8_0"}}, "needs flash_attention"),
+        ({"base": {"kv_type": "q8_0", "flash_attention": False}}, "needs flash_attention"),
         ({"seeds": [1, 1]}, "listed twice"),
         ({"prompts": [" "]}, "the prompt is empty"),
         ({"prompts": {"set": "storis"}}, "did you mean 'stories'"),
@@ -102,7 +103,7 @@ def test_the_order_is_seeded_interleaved_and_complete():
 def test_a_model_is_changed_once_a_block_at_most():
     experiment = files.load({"prompts": [str(n) for n in range(32)], "sweep": {"quant": ["f32", "q8_0"]}})
     order = [trial.key.config for trial in planning.plan(experiment, expand(experiment))]
-    assert 4 <= sum(a != b for a, b in zip(order, order[1:], strict=False)) <= 7
+    assert 4 <= sum(a != b for a, b in pairwise(order)) <= 7
 
 
 def test_the_sampler_seed_is_a_fixed_function_of_seed_prompt_and_turn():

@@ -69,7 +69,7 @@ def showing(selection: Selection | None, chart: str = "", trial: int | None = No
 
 
 def framed(drawn: Reply, fields: Fields) -> str:
-    """The reply of `draw` in its card. A panel that holds one needs the actions `chart` and `download_chart`."""
+    """The reply of `draw` in its card. Its panel needs the actions `chart` and `download_chart`."""
     return macros("chart").chart(drawn.regions["plot"], fields, FORMATS, WIDTH)
 
 

@@ -1,4 +1,4 @@
-"""Why an external RoPE backend's tokens may leave native's, and the figure that shows whether it is rounding."""
+"""Why an external RoPE backend's tokens leave native's, and the figure that shows if it is rounding."""
 
 from dataclasses import dataclass
 
@@ -68,7 +68,7 @@ def at_f32(queue: Queue, trial_id: int) -> str:
 
 def f32_sentence(trial: StoredTrial, drift: Drift) -> str:
     before = (trial.outcome.measures or {}).get("drift_max_logit")
-    text = f"With F32 weights, on the tokens of trial {trial.record.id}, no logit differs from native's by more than "
+    text = f"With F32 weights, on the tokens of trial {trial.record.id}, the largest logit drift is "
     text += number(drift.max_logit) + (f" (as it ran: {number(before)})" if before else "")
     text += (
         f". The KL is {number(drift.kl)} nats, and the top token agrees at {drift.top1:.0%} of the steps. "

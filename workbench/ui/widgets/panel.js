@@ -157,7 +157,9 @@ document.addEventListener("keydown", (event) => {
 
 async function open() {
   const value = props.value;
-  if (!value) return;
+  // Gradio also selects a tab just before a link opens it, and then the link's parameters are on their way.
+  const { tab, __theme, ...parameters } = Object.fromEntries(new URLSearchParams(location.search));
+  if (!value || (value.tab && value.tab === tab && Object.keys(parameters).length)) return;
   if (value.fields) await call("open", desk, value.fields);
   else {
     // Its own fields are out of date while a reply is on its way.

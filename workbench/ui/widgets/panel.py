@@ -113,5 +113,5 @@ def tab_panel(shell: Shell, tab: str, actions: Mapping[str, Action]) -> gr.HTML:
     """A panel that opens with the tab's parameters, and with its own fields on a plain click."""
     component = panel(tab, actions)
     shell.on_open(tab, lambda params: opening(params), [], [component])
-    shell.own_tabs[tab].select(None, None, component, js=REFRESH)
+    shell.own_tabs[tab].select(None, None, component, js=f"() => ({{token: Date.now(), tab: '{tab}'}})")
     return component

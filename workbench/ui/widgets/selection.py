@@ -62,7 +62,7 @@ def fields_of(selection: Selection) -> Fields:
 
 
 def on_screen(fields: Fields) -> Selection:
-    """The trials are read once for each value of `loaded`, so that the parts of a view agree and are quick."""
+    """The trials are read once for each value of `loaded`, so that a view's parts agree and are quick."""
     return _loaded(tuple((name, fields[name]) for name in ("loaded", *FIELDS)))
 
 

@@ -12,7 +12,7 @@ from experiments.running.listener import Control, Listener
 from experiments.running.replay import submit_replay
 from experiments.running.server_queue import Queue
 from experiments.spec import documents
-from workbench.ui.history_detail import open_history
+from workbench.ui.history.detail import open_history
 from workbench.ui.widgets import downloads
 from workbench.ui.widgets.panel import Fields, Reply
 

@@ -8,8 +8,7 @@ import gradio as gr
 
 from experiments.errors import EXPECTED, one_line
 from experiments.running import bundle, store
-from workbench.ui import history_changes as changes
-from workbench.ui import history_detail, history_list
+from workbench.ui.history import changes, detail, listing
 from workbench.ui.shell import Shell
 from workbench.ui.widgets.jobs import JobList
 from workbench.ui.widgets.panel import REFRESH, Action, opening, tab_panel
@@ -18,13 +17,13 @@ from workbench.ui.widgets.panel import REFRESH, Action, opening, tab_panel
 def build(shell: Shell) -> None:
     jobs = JobList(shell, "history-jobs")
     actions: dict[str, Action] = {
-        "open": history_detail.open_history,
-        "search": lambda fields: history_list.rows(fields.but(page=1)),
-        "turn": history_list.rows,
-        "compare": history_list.compare_ticked,
-        "checks": history_detail.replay_checks,
-        "filter_trials": lambda fields: history_detail.trial_table(fields.but(trial_page=1)),
-        "trials": history_detail.trial_table,
+        "open": detail.open_history,
+        "search": lambda fields: listing.rows(fields.but(page=1)),
+        "turn": listing.rows,
+        "compare": listing.compare_ticked,
+        "checks": detail.replay_checks,
+        "filter_trials": lambda fields: detail.trial_table(fields.but(trial_page=1)),
+        "trials": detail.trial_table,
         "save": changes.save,
         "cancel": changes.cancel,
         "delete": changes.delete,

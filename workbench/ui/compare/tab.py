@@ -9,7 +9,7 @@ from experiments.running import results, store
 from experiments.running.server_queue import Queue
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
-from workbench.ui import compare_answer, compare_outputs
+from workbench.ui.compare import answer, cards
 from workbench.ui.shell import Shell
 from workbench.ui.widgets import chart_panel, downloads, drift_note, picker
 from workbench.ui.widgets.panel import Action, Fields, Reply, macros, tab_panel
@@ -23,7 +23,7 @@ def build(shell: Shell) -> None:
         "chart": chart_panel.draw,
         "download_chart": chart_panel.download,
         "export": downloads.export,
-        "outputs": compare_outputs.side_by_side,
+        "outputs": cards.side_by_side,
         "drift": partial(_drift, shell.queue),
     }
     tab_panel(shell, "compare", actions)
@@ -39,7 +39,7 @@ def open_comparison(fields: Fields) -> Reply:
         )
     try:
         selection = on_screen(fields)
-        chart, outputs = chart_panel.draw(fields), compare_outputs.side_by_side(fields)
+        chart, outputs = chart_panel.draw(fields), cards.side_by_side(fields)
     except InputError as error:
         # The controls stay as they were typed. An address has none yet, so it falls back on its experiments.
         plain = Fields(ids=fields["ids"], dark=fields["dark"], screen_width=fields["screen_width"])
@@ -49,10 +49,10 @@ def open_comparison(fields: Fields) -> Reply:
     state, comparison = fields_of(selection), selection.comparison()
     html = macros("compare").whole(
         _choices(selection, fields.but(**state)),
-        compare_answer.answer(selection, comparison, records),
+        answer.answer(selection, comparison, records),
         chart_panel.framed(chart, fields),
         outputs.regions["outputs"],
-        compare_answer.statistics(selection, comparison),
+        answer.statistics(selection, comparison),
     )
     address = {"tab": "compare", **state, **(chart.address or {}), **(outputs.address or {})}
     return Reply({"all": html}, error=problem, address=address)

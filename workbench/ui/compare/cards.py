@@ -3,6 +3,7 @@
 from experiments.analysis.samples import samples_of
 from workbench.charts import outputs
 from workbench.charts.text import shorten
+from workbench.ui.shell import link
 from workbench.ui.widgets.panel import Fields, Reply, macros
 from workbench.ui.widgets.selection import on_screen
 
@@ -13,8 +14,9 @@ def side_by_side(fields: Fields) -> Reply:
     trials = samples_of(study).trials.sort_values(["experiment", "prompt_index", "turn"])
     if trials.empty:
         return Reply({"outputs": ""})
-    # Later turns of two conversations may have the same text. First turns pair by text alone.
-    trials = trials.assign(conversation=trials["prompt_index"].where(trials["turn"] > 0, -1))
+    # Experiments pair by text, unless one has a text twice, as later turns of its conversations may.
+    alike = trials.groupby(["experiment", "prompt", "turn"])["prompt_index"].transform("nunique")
+    trials = trials.assign(conversation=trials["prompt_index"].where(alike > 1, -1))
     trials["case"] = trials.groupby(["prompt", "turn", "conversation"], sort=False).ngroup() + 1
     firsts = trials.drop_duplicates("case").set_index("case")[["prompt", "turn", "conversation"]]
     cases = {case: rest for case, *rest in firsts.itertuples()}
@@ -22,7 +24,14 @@ def side_by_side(fields: Fields) -> Reply:
     prompt, turn, conversation = cases[case]
     seeds = {str(seed): seed for seed in trials.loc[trials["case"] == case, "seed"]}
     seed = seeds.get(fields["seed"], next(iter(seeds.values())))
-    cards = outputs.side_by_side(study, prompt, seed, turn, conversation if turn else None)  # LINK
+    cards = outputs.side_by_side(
+        study,
+        prompt,
+        seed,
+        turn,
+        None if conversation < 0 else conversation,
+        lambda trial: link("inspect", trial=trial),
+    )
     labels = {
         position: (f"Turn {turn + 1}: " if turn else "") + shorten(text, 110)
         for position, (text, turn, _) in cases.items()

@@ -8,22 +8,22 @@ from experiments.errors import InputError
 from experiments.running import replay, store
 from storage import experiments, trials
 from storage.records import ACTIVE, ExperimentRecord, TrialStatus
-from workbench.ui import history_list
+from workbench.ui.history import listing
 from workbench.ui.widgets.panel import Fields, Reply, macros
 
 PAGE = 20
-_LIST_STATE = (*history_list.FILTERS, "page", "picked")
+_LIST_STATE = (*listing.FILTERS, "page", "picked")
 
 
 def open_history(fields: Fields) -> Reply:
     """The experiment that `id` names, or else the list."""
     if not fields["id"]:
-        return history_list.whole(fields)
+        return listing.whole(fields)
     db = store.database()
     try:
         record = store.find(db, fields["id"])
     except InputError:
-        return replace(history_list.whole(fields), error=f"There is no experiment {fields['id'][:40]}.")
+        return replace(listing.whole(fields), error=f"There is no experiment {fields['id'][:40]}.")
     if fields["shown"] != str(record.id):
         fields = fields.but(shown=record.id, config="", outcome="", trial_page=1, check_page=1)
     mode = table = checks = ""

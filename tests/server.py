@@ -17,7 +17,8 @@ def free_port():
 
 
 class Server:
-    def __init__(self, home, *arguments, environment=None):
+    def __init__(self, home, *arguments, environment=None, folder=None):
+        self._folder = folder
         self.home, self._arguments, self._environment = home, arguments, environment or {}
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
@@ -30,6 +31,7 @@ class Server:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "workbench", "ui", "--port", str(self._port), *self._arguments],
                 env=os.environ | {"WORKBENCH_HOME": str(self.home)} | self._environment,
+                cwd=self._folder,
                 stdout=log,
                 stderr=log,
             )

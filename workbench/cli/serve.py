@@ -1,5 +1,6 @@
 """`workbench ui`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,9 +12,20 @@ def ui(
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")
     ] = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Beyond loopback it needs a login.")
+    ] = "127.0.0.1",
+    models: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FOLDER", help="Load local models only from this folder. May be repeated."),
+    ] = None,
+    login_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Require a login: name:password lines. Or set WORKBENCH_LOGIN."),
+    ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Serve the browser UI."""
-    from workbench.ui.server import serve
+    """Serve the browser UI, and the APIs for gradio_client and OpenAI's clients."""
+    from workbench.server.lifetime import serve
 
-    serve(port=port, scheduler=scheduler)
+    serve(host, port, scheduler, models or [], login_file)

@@ -1,0 +1,44 @@
+"""The whole web application: the page and both APIs, behind their guards."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import gradio as gr
+from fastapi import FastAPI
+from starlette.types import ASGIApp
+
+from experiments import limits
+from workbench.server.admitting_queue import AdmittingQueue
+from workbench.server.confinement import Confinement, stop_copying
+from workbench.server.endpoints import Endpoints
+from workbench.server.gate import Gate
+from workbench.server.login import Login
+from workbench.server.openai_routes import OpenAIRoutes
+from workbench.ui import page
+
+
+def build(
+    queue: AdmittingQueue, openai: OpenAIRoutes, transfers: Path, logins: Sequence[str], port: int
+) -> ASGIApp:
+    stop_copying(transfers)
+    blocks = page.build(queue)
+    Endpoints(queue).add_to(blocks)
+    routes = FastAPI(openapi_url=None)
+    routes.mount("/v1", openai)
+    # Each is given, since Gradio would otherwise take it from the environment.
+    gr.mount_gradio_app(
+        routes,
+        blocks,
+        "/",
+        server_port=port,
+        max_file_size=limits.BUNDLE.most,
+        show_error=False,
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        mcp_server=False,
+        pwa=False,
+        **page.appearance(),
+    )
+    app: ASGIApp = Confinement(routes, transfers)
+    return Gate(Login(app, logins, port) if logins else app, loopback_only=not logins)

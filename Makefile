@@ -5,7 +5,7 @@ READY := .venv/.installed
 # The multimodal library is unused, and leaving it out shortens the compile.
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
 
-.PHONY: run test lint install requirements
+.PHONY: run test lint install check-install check-docs reference requirements
 
 run: $(READY)
 	$(BIN)/workbench ui
@@ -18,6 +18,16 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/reference.py --check
+
+check-install: $(READY)
+	tools/check_install.sh
+
+check-docs: $(READY)
+	$(BIN)/python tools/check_docs.py
+
+reference: $(READY)
+	$(BIN)/python tools/reference.py
 
 install: $(READY)
 

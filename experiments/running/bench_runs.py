@@ -1,4 +1,4 @@
-"""Benchmark runs, stored as experiments so that they are queued, listed, tagged, bundled and exported alike."""
+"""Benchmark runs, stored as experiments so that they are queued, listed, bundled and exported alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ class BenchRun:
 
 
 class BenchJob(Job):
-    """`race` makes the rows of `planned`. It has the machine to itself, and uses none of the executor's workers."""
+    """`race` makes the rows of `planned`, with the machine to itself and none of the executor's workers."""
 
     def __init__(
         self, db: Database, planned: BenchRun, race: Callable[[Control], list[dict[str, Any]]]
@@ -35,7 +35,7 @@ class BenchJob(Job):
         try:
             super().__init__(db, experiments.create(db, record, vars(planned)), lock)
         except BaseException:
-            lock.release()
+            locks.disown(lock)
             raise
         self._planned, self._race = planned, race
 

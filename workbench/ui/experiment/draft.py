@@ -1,0 +1,153 @@
+"""What the server knows of the experiment that one page is building."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from concurrent.futures import wait
+from dataclasses import dataclass, field
+from typing import Any
+
+from experiments.decoding.records import Cancelled
+from experiments.engine.settings import ModelSettings
+from experiments.errors import EXPECTED, one_line
+from experiments.running import preflight, store
+from experiments.running.host import Executor
+from experiments.running.listener import Control, Listener
+from experiments.running.server_queue import Queue
+from experiments.spec import documents, files
+from experiments.spec.expansion import Configuration, expand, trials_per_configuration
+from experiments.spec.experiment import Experiment
+from workbench.progress import duration
+from workbench.ui.experiment.form import Form, from_form
+from workbench.ui.experiment.prompts import MOST_TYPED, Upload
+
+NAMED = 60
+"""The most configurations whose names are listed."""
+
+
+@dataclass
+class _Check(Listener):
+    """A check against the real models, under way or ended."""
+
+    message: str = "Waiting for the jobs that came first"
+    warnings: list[str] = field(default_factory=list)
+    state: str = "running"
+    """Then passed or failed."""
+
+    def progress(self, message: str, fraction: float | None = None) -> None:
+        self.message = f"{message} ({fraction:.0%})" if fraction else message
+
+    def warning(self, message: str) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, message]))
+
+
+@dataclass
+class Draft:
+    upload: Upload | None = None
+    experiment: Experiment | None = None
+    """None while the form does not make one. `problem` may be set even if it does."""
+    configs: list[Configuration] = field(default_factory=list)
+    problem: str = ""
+    paces: dict[str, float] = field(default_factory=dict)
+    check: _Check | None = None
+    started: int | None = None
+    """The job that this very experiment last became."""
+    _prompts: dict[str, str] | None = None
+    _seed: int | None = None
+
+    def read(self, form: Form) -> None:
+        """Validate every combination, as far as that needs no model. A check of another experiment is dropped."""
+        self._seed = self._seed or 1 + secrets.randbelow(2**31)
+        experiment, configs, problem = None, [], ""
+        try:
+            experiment = from_form(form, self.upload, self._seed)
+            configs = expand(experiment)
+            self.paces = preflight.recent_paces(store.database()) | self.paces
+        except EXPECTED as error:
+            problem = one_line(error)
+        if experiment != self.experiment:
+            self.check = self.started = None
+        self.experiment, self.configs, self.problem = experiment, configs, problem
+        listed = form.setup["prompts"]
+        self._prompts = {"set": listed.get("set")} if listed["source"] == "set" else None
+        if listed["source"] == "file" and self.upload and len(self.upload.prompts) > MOST_TYPED:
+            self._prompts = {"file": self.upload.name}
+
+    def file(self, whole: bool) -> str:
+        """The equivalent file. Unless it must be `whole`, it only names a long list of prompts."""
+        if self.experiment is None:
+            return ""
+        if self._prompts is None or (whole and "file" in self._prompts):
+            return files.to_yaml(self.experiment)
+        shortened = self.experiment.model_copy(update={"prompts": self.experiment.prompts[:1]})
+        return documents.dump(documents.parse(files.to_yaml(shortened)) | {"prompts": self._prompts})
+
+    def file_name(self) -> str:
+        words = re.findall(r"\w+", self.experiment.name.lower()) if self.experiment else []
+        return ("-".join(words)[:60] or "experiment") + ".yaml"
+
+    def seconds(self) -> float | None:
+        return self.experiment and preflight.estimated_seconds(self.experiment, self.configs, self.paces)
+
+    def wants_a_pace(self) -> bool:
+        """Whether to check unasked: never if that could download or convert a model that was only half typed."""
+        default = ModelSettings()
+        usual = all(
+            (each.model, each.revision, each.quant) == (default.model, default.revision, default.quant)
+            for each in (config.settings for config in self.configs)
+        )
+        return bool(self.configs) and usual and self.check is None and self.seconds() is None
+
+    def measure(self, queue: Queue) -> Iterator[None]:
+        """Check against the real models, and time a few steps. Yields on news. An edit or a start ends it."""
+        experiment, configs = self.experiment, self.configs
+        if experiment is None or self.problem:
+            return
+        check = self.check = _Check()
+        control = Control(check, lambda: self.check is not check)
+
+        def task(executor: Executor) -> dict[str, float]:
+            check.progress("Checking every configuration against its model")
+            return preflight.measured_paces(executor, experiment, configs, control)
+
+        future, told = queue.call(task), ""
+        try:
+            while not wait([future], 0.3).done:
+                if self.check is not check:
+                    return
+                if told != (told := check.message):
+                    yield
+            self.paces |= future.result()
+            check.state = "passed"
+        except Cancelled:
+            pass
+        except EXPECTED as error:
+            check.state, check.message = "failed", one_line(error)
+        finally:
+            future.cancel()
+            if self.check is check and check.state == "running":
+                self.check = None
+
+    def stop_check(self) -> None:
+        if self.check and self.check.state == "running":
+            self.check = None
+
+    def summary(self) -> dict[str, Any]:
+        experiment, configs = self.experiment, self.configs
+        if experiment is None or self.problem:
+            return {"problem": self.problem}
+        seconds = self.seconds()
+        return {
+            "trials": len(configs) * trials_per_configuration(experiment),
+            "configurations": len(configs),
+            "prompts": len(experiment.prompts),
+            "turns": sum(len(prompt.turns or "1") for prompt in experiment.prompts),
+            "seeds": len(experiment.seeds),
+            "repeats": experiment.repeats,
+            "batched": experiment.mode == "throughput",
+            "timed": experiment.latency_sample,
+            "time": None if seconds is None else duration(seconds),
+            "names": [config.name for config in configs[:NAMED]],
+            "started": self.started,
+            "check": self.check and vars(self.check).copy(),
+        }

@@ -1,0 +1,64 @@
+"""The Machine tab: where threads would run, where they did, and what this machine offers."""
+
+from experiments.errors import InputError, one_line
+from experiments.pinning.plan import make_plan
+from experiments.pinning.settings import POLICIES, PinningSettings
+from experiments.pinning.topology import read_topology
+from experiments.running import store
+from storage import experiments
+from workbench import checkup
+from workbench.charts.text import shorten
+from workbench.ui.machine.seen import sightings
+from workbench.ui.shell import Shell
+from workbench.ui.widgets.machine_map import machine_map_html
+from workbench.ui.widgets.panel import Fields, Reply, macros, tab_panel
+
+LISTED = 200
+
+
+def build(shell: Shell) -> None:
+    tab_panel(
+        shell,
+        "machine",
+        {
+            "open": _open,
+            "plan": lambda fields: Reply({"plan": _planned(fields)}),
+            "observe": lambda fields: Reply({"observed": _observed(fields)}),
+            "check": lambda _: Reply({"findings": macros("machine").findings(checkup.findings())}),
+        },
+    )
+
+
+def _open(fields: Fields) -> Reply:
+    helps = {name: field.description for name, field in PinningSettings.model_fields.items()}
+    policies = {policy: policy for policy in POLICIES}
+    page = macros("machine").page(fields, helps, policies, _planned(fields), _observed(fields))
+    return Reply({"all": page}, then="check")
+
+
+def _planned(fields: Fields) -> str:
+    topology, plan, problem = read_topology(), None, ""
+    given = {name: text for name in PinningSettings.model_fields if (text := fields[name].strip())}
+    try:
+        plan = make_plan(topology, PinningSettings.parse(given))
+    except InputError as error:
+        problem = one_line(error)
+    thread_cpus = [placement.thread_cpus for placement in plan.placements] if plan else []
+    return macros("machine").plan(machine_map_html(topology, thread_cpus), plan, problem)
+
+
+def _observed(fields: Fields) -> str:
+    db, configs, seen, problem = store.database(), {}, [], ""
+    records = [record for record in experiments.search(db, limit=LISTED) if record.ok]
+    try:
+        if wanted := fields["experiment"] or (records and records[0].id):
+            records.append(record := store.find(db, wanted))
+            stored = experiments.configurations(db, record.id)
+            configs = {f"{record.id}.{at}": shorten(config.name, 70) for at, config in enumerate(stored)}
+            position = int(fields["config"].partition(".")[2]) if fields["config"] in configs else 0
+            seen = sightings(db, record.id, position) if configs else []
+            fields = fields.but(experiment=record.id)
+    except InputError as error:
+        problem = one_line(error)
+    names = {record.id: f"#{record.id} {shorten(record.name, 60)}" for record in records}
+    return macros("machine").observed(fields, names, configs, seen, problem)

@@ -56,7 +56,7 @@ class Draft:
     _seed: int | None = None
 
     def read(self, form: Form) -> None:
-        """Validate every combination, as far as that needs no model. A check of another experiment is dropped."""
+        """Validate every combination, as far as that needs no model. A change drops the last check."""
         self._seed = self._seed or 1 + secrets.randbelow(2**31)
         experiment, configs, problem = None, [], ""
         try:
@@ -90,7 +90,7 @@ class Draft:
         return self.experiment and preflight.estimated_seconds(self.experiment, self.configs, self.paces)
 
     def wants_a_pace(self) -> bool:
-        """Whether to check unasked: never if that could download or convert a model that was only half typed."""
+        """Whether to check unasked: only on the default model, since another may be half typed."""
         default = ModelSettings()
         usual = all(
             (each.model, each.revision, each.quant) == (default.model, default.revision, default.quant)

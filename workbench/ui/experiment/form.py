@@ -121,7 +121,8 @@ def _sweep(axes: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
             sweep[name] = _values(axis["text"]) if "text" in axis else axis["values"]
         except InputError:
             raise InputError(
-                f"sweep: {name}: separate the values with commas, and put text in quotes; got {axis['text'][:60]!r}"
+                f"sweep: {name}: separate the values with commas, and put text in quotes; "
+                f"got {axis['text'][:60]!r}"
             ) from None
         if not sweep[name]:
             raise InputError(f"sweep: {name} has no values: give it some, or remove the axis")

@@ -11,7 +11,7 @@ from workbench.charts.text import shorten
 from workbench.ui.machine.seen import sightings
 from workbench.ui.shell import Shell
 from workbench.ui.widgets.machine_map import machine_map_html
-from workbench.ui.widgets.panel import Fields, Reply, macros, tab_panel
+from workbench.ui.widgets.panel import Fields, Reply, macros, opening, panel, tab_panel
 
 LISTED = 200
 
@@ -24,16 +24,20 @@ def build(shell: Shell) -> None:
             "open": _open,
             "plan": lambda fields: Reply({"plan": _planned(fields)}),
             "observe": lambda fields: Reply({"observed": _observed(fields)}),
-            "check": lambda _: Reply({"findings": macros("machine").findings(checkup.findings())}),
         },
     )
+    # A panel of its own, so that the maps do not wait for the probes.
+    findings = panel(
+        "findings", {"open": lambda _: Reply({"all": macros("machine").findings(checkup.findings())})}
+    )
+    findings.value = opening({})
 
 
 def _open(fields: Fields) -> Reply:
     helps = {name: field.description for name, field in PinningSettings.model_fields.items()}
     policies = {policy: policy for policy in POLICIES}
     page = macros("machine").page(fields, helps, policies, _planned(fields), _observed(fields))
-    return Reply({"all": page}, then="check")
+    return Reply({"all": page})
 
 
 def _planned(fields: Fields) -> str:

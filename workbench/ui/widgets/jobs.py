@@ -32,8 +32,8 @@ class _Viewer:
 class JobList:
     """It follows the queue by itself for as long as it is in view.
 
-    Below the active jobs it lists the `recent` newest ended ones of `kinds`. `idle` is shown in place of
-    an empty list. `ended` is a State with the record of the last job that was seen to end: listen to its `change`.
+    Below the active jobs it lists the `recent` newest ended ones of `kinds`. `idle` stands in for an empty
+    list. `ended` is a State with the record of the last job that was seen to end: listen to its `change`.
     """
 
     def __init__(
@@ -122,7 +122,8 @@ def _job(record: ExperimentRecord, live: Live) -> str:
         problems.append(markup.notice(record.error, "error" if status == "failed" else "warning"))
     return (
         f'<div class="job {status}" data-job="{record.id}">'
-        f'<div class="job-name"><span class="job-status">{status}</span> #{record.id} <b>{escape(record.name)}</b></div>'
+        f'<div class="job-name"><span class="job-status">{status}</span> '
+        f"#{record.id} <b>{escape(record.name)}</b></div>"
         f'<div class="job-actions">{_actions(record)}</div>{bar if active and record.total else ""}'
         f'<p class="quiet">{escape(" · ".join(facts))}</p>{"".join(problems)}</div>'
     )

@@ -21,7 +21,8 @@ def machine_map_html(topology: Topology, thread_cpus: ThreadCpus) -> str:
     )
     size = "roomy" if len(topology.cpus) <= _MOST_ROOMY_CPUS else "dense"
     return (
-        f'<div class="machine-map {size}"><p class="quiet">{escape(describe(topology))}</p><div class="groups">'
+        f'<div class="machine-map {size}"><p class="quiet">{escape(describe(topology))}</p>'
+        + '<div class="groups">'
         + "".join(map(_package, machine.packages))
         + (_group("cluster", "Offline", offline) if offline else "")
         + f"</div>{_legend(topology, thread_cpus)}</div>"

@@ -29,4 +29,10 @@ YAML_NODES = Limit(2_000_000, "values", "A YAML file, with its aliases expanded"
 CONFIGURATIONS = Limit(2_000, "configurations", "Configurations in an experiment, sweep included")
 TRIALS = Limit(1_000_000, "trials", "Trials in an experiment, counted before the sweep is expanded")
 PROMPT = Limit(1_000_000, "characters", "One prompt, with all its messages or turns")
+REGEX_SIZE = Limit(100_000, "items", "The pattern of a regex check, with its counted repeats written out")
 REGEX_TIME = Limit(1, "second", "Matching one regex check against one output")
+IMAGE_SIDE = Limit(8_000, "pixels", "The width or height of an exported chart")
+CHAIN = Limit(64, "stages", "A sampler chain")
+CHECKPOINT_HEADER = Limit(100_000_000, "bytes", "The header of a safetensors file")
+# The float64 reference and a fused input make a case need about 50 bytes for each element.
+ROPE_CASE = Limit(1 << 26, "elements", "The tensor in one case of the RoPE benchmark")

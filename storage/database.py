@@ -4,27 +4,30 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 from sqlalchemy import Connection, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from storage import versions
-from storage.errors import StorageError
+from storage.errors import DAMAGED, StorageError
 
 BUSY_TIMEOUT_S = 60
+
+CHECKED_BYTES = 256 << 20
+"""A database up to this size is read whole before the first write. A larger one would delay every job."""
 
 # Write-ahead logging needs shared memory, which these file systems cannot give.
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "9p", "fuse.sshfs")
 
-_DAMAGED = "is damaged, and was left as it is: restore a backup, or move it away to start afresh"
 _UNWRITABLE = "cannot be written: make its folder writable, or set WORKBENCH_HOME to another"
 _CAUSES = {
-    "SQLITE_NOTADB": _DAMAGED,
-    "SQLITE_CORRUPT": _DAMAGED,
+    "SQLITE_NOTADB": DAMAGED,
+    "SQLITE_CORRUPT": DAMAGED,
     "SQLITE_READONLY": _UNWRITABLE,
     "SQLITE_CANTOPEN": _UNWRITABLE,
     "SQLITE_FULL": "cannot grow: the disk is full",
@@ -38,19 +41,28 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._checked = False
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            with self._explained():
+                versions.bring_up_to_date(path, "DELETE" if _on_network(path) else "WAL", BUSY_TIMEOUT_S)
         except OSError as error:
             raise StorageError(f"the database {path} {_UNWRITABLE} ({error.strerror})") from None
-        with self._explained():
-            versions.bring_up_to_date(path, "DELETE" if _on_network(path) else "WAL", BUSY_TIMEOUT_S)
         self._engine = create_engine(
             "sqlite://",
             creator=self._connect,
             poolclass=QueuePool,
             max_overflow=-1,
             json_serializer=partial(json.dumps, separators=(",", ":"), allow_nan=False),
+            json_deserializer=self._from_json,
         )
+
+    def _from_json(self, text: str) -> Any:
+        # SQLite keeps no checksum, so this is where damage inside a long value shows.
+        try:
+            return json.loads(text)
+        except ValueError as error:
+            raise StorageError(f"the database {self.path} {DAMAGED} ({error})") from None
 
     def _connect(self) -> sqlite3.Connection:
         # The driver's own transactions are off, so that `write` can begin an immediate one.
@@ -70,6 +82,9 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """All or nothing. It takes the write lock first, since upgrading a read would fail at once."""
+        if not self._checked and self.path.stat().st_size <= CHECKED_BYTES:
+            self.check()
+        self._checked = True
         with self._explained(), self._engine.begin() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -81,16 +96,18 @@ class Database:
         except (sqlite3.Error, DBAPIError) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             family = "_".join(getattr(cause, "sqlite_errorname", "").split("_")[:2])
+            if str(cause).startswith(("Could not decode to UTF-8", "malformed JSON")):
+                cause, family = sqlite3.DatabaseError("a stored value is garbled"), "SQLITE_CORRUPT"
             raise StorageError(
                 f"the database {self.path} {_CAUSES.get(family, 'refused a query')} ({cause})"
             ) from error
+        except UnicodeEncodeError as error:
+            raise StorageError(f"{error.object[:60]!a} is not valid Unicode text") from None
 
     def check(self) -> None:
         """Read every page, and raise StorageError if one is damaged."""
-        with self.read() as connection:
-            verdict = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
-        if verdict != "ok":
-            raise StorageError(f"the database {self.path} {_DAMAGED} ({' '.join(str(verdict).split())})")
+        with self._explained(), closing(self._connect()) as connection:
+            versions.check_pages(connection, self.path)
 
     def close(self) -> None:
         self._engine.dispose()

@@ -1,5 +1,6 @@
 """Which version a database file has, and its migration to the present one."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import StaticPool, create_engine
 
-from storage.errors import StorageError
+from storage.errors import DAMAGED, StorageError
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -20,6 +21,12 @@ def known_revisions() -> list[str]:
 def bring_up_to_date(path: Path, journal_mode: str, timeout_s: float) -> None:
     """Create or migrate the database. One that is not ours, or is newer, is refused before any write."""
     head = known_revisions()[-1]
+    if path.with_name(f"{path.name}-wal").exists() and path.exists():
+        # Closing a connection that may write would fold this log into the file, even after a refusal.
+        with closing(
+            sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", timeout_s, uri=True)
+        ) as connection:
+            _revision(connection, path)
     with closing(sqlite3.connect(path, timeout_s, isolation_level=None)) as connection:
         current = _revision(connection, path) == head
         if current and connection.execute("PRAGMA journal_mode").fetchone()[0].upper() == journal_mode:
@@ -27,6 +34,7 @@ def bring_up_to_date(path: Path, journal_mode: str, timeout_s: float) -> None:
         with FileLock(path.with_name(f"{path.name}.lock")):
             revision = _revision(connection, path)
             if revision not in (None, head):
+                check_pages(connection, path)
                 _back_up(connection, path.with_name(f"{path.name}.before-{head}.bak"))
             connection.execute(f"PRAGMA journal_mode = {journal_mode}")
             if revision != head:
@@ -38,7 +46,8 @@ def _revision(connection: sqlite3.Connection, path: Path) -> str | None:
     if not tables:
         return None
     found = "alembic_version" in tables and connection.execute("SELECT * FROM alembic_version").fetchone()
-    if not found:
+    # Other programs use Alembic too, with hashes for revisions.
+    if not found or not re.fullmatch(r"[0-9]{4}", str(found[0])):
         raise StorageError(f"{path} is not a Decoding Workbench database, and was left as it is")
     if found[0] not in known_revisions():
         raise StorageError(
@@ -48,8 +57,16 @@ def _revision(connection: sqlite3.Connection, path: Path) -> str | None:
     return str(found[0])
 
 
+def check_pages(connection: sqlite3.Connection, path: Path) -> None:
+    """Read every page, and raise StorageError if one is damaged."""
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise StorageError(f"the database {path} {DAMAGED} ({' '.join(str(verdict).split())})")
+
+
 def _back_up(connection: sqlite3.Connection, target: Path) -> None:
     partial = target.with_suffix(".partial")
+    partial.unlink(missing_ok=True)
     try:
         with closing(sqlite3.connect(partial)) as copy:
             connection.backup(copy)
@@ -69,3 +86,7 @@ def _migrate(connection: sqlite3.Connection) -> None:
         transaction.exec_driver_sql("BEGIN IMMEDIATE")
         config.attributes["connection"] = transaction
         command.upgrade(config, "head")
+        if orphan := transaction.exec_driver_sql("PRAGMA foreign_key_check").first():
+            raise StorageError(
+                f"upgrading the database would orphan rows of {orphan[0]}, so it was left as it is"
+            )

@@ -20,6 +20,7 @@ from experiments.sampling.chain import Chain
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
+    from experiments.engine.model import Model
 
 
 def cells_needed(prompt_length: int, new_tokens: int, width: int) -> int:
@@ -32,6 +33,14 @@ def sequences_needed(width: int) -> int:
     return width
 
 
+def refuse_unless_forkable(model: "Model") -> None:
+    if not model.can_fork:
+        raise InputError(
+            f"beam search needs a KV cache that can fork, and this model ({model.architecture}) "
+            "keeps a recurrent state: use beam_width 1"
+        )
+
+
 def generate_beams(
     context: "Context",
     settings: DecodingSettings,
@@ -41,11 +50,7 @@ def generate_beams(
     capacity: int,
 ) -> Generation:
     """Search with sequences of at most `capacity` tokens, the prompt included, on a cleared cache."""
-    if not context.model.can_fork:
-        raise InputError(
-            f"beam search needs a KV cache that can fork, and this model ({context.model.architecture}) "
-            "keeps a recurrent state: use beam_width 1"
-        )
+    refuse_unless_forkable(context.model)
     if context.sequences < sequences_needed(settings.beam_width):
         raise TrialError(f"{settings.beam_width} beams do not fit a context of {context.sequences} sequences")
     context.clear()

@@ -1,8 +1,8 @@
 """From settings to llama.cpp's context parameters, refusing those that it would ignore."""
 
 import llama_cpp
-import psutil
 
+from experiments.engine import memory
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
@@ -31,9 +31,9 @@ def kv_type(model: Model, settings: ContextSettings) -> str:
 def make_params(
     model: Model, settings: ContextSettings, cells: int, sequences: int, threads: int
 ) -> llama_cpp.llama_context_params:
-    type_number, value_bytes = _KV_TYPES[kv_type(model, settings)]
+    type_number, _ = _KV_TYPES[kv_type(model, settings)]
     _refuse_ignored_rope(model, settings)
-    _refuse_beyond_memory(model, cells, sequences, value_bytes)
+    refuse_beyond_memory(model, settings, cells, sequences)
 
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = max(cells, sequences)
@@ -74,14 +74,30 @@ def _refuse_ignored_rope(model: Model, settings: ContextSettings) -> None:
             raise InputError(f"{name} cannot act without YaRN: set rope_scaling to yarn")
 
 
-def _refuse_beyond_memory(model: Model, cells: int, sequences: int, value_bytes: float) -> None:
-    """The cache is written when it is made, so asking for too much would wake the kernel's OOM killer."""
+def context_bytes(model: Model, settings: ContextSettings, cells: int, sequences: int) -> int:
+    """The KV cache, the buffers of a forward pass over a whole batch and a full cache, and the logits."""
+    cache = cells * model.kv_values_per_cell() * _KV_TYPES[kv_type(model, settings)][1]
+    width = llama_cpp.llama_model_n_embd(model.pointer)
+    hidden = int(model.metadata(f"{model.architecture}.feed_forward_length") or 4 * width)
+    # Each token has a mask over the cells and, without flash attention, each head's scores over them.
+    scores = 0 if settings.flash_attention else llama_cpp.llama_model_n_head(model.pointer)
+    activations = BATCH * (cells * (1 + scores) + 4 * width + 3 * hidden)
+    # The graph's own logits, and the copy that is handed out.
+    return round(cache + 4 * (activations + 2 * sequences * model.n_vocab))
+
+
+def refuse_beyond_memory(
+    model: Model, settings: ContextSettings, cells: int, sequences: int, workers: int = 1
+) -> None:
+    """Asking for too much would wake the kernel's OOM killer. This process is the first of the `workers`."""
     if model.offloaded:
         return
-    needed = cells * model.kv_values_per_cell() * value_bytes + sequences * model.n_vocab * 4
-    available = psutil.virtual_memory().available
-    if needed > available:
+    needed = (
+        workers * context_bytes(model, settings, cells, sequences) + (workers - 1) * memory.private_bytes()
+    )
+    if needed > (free := memory.free_bytes()):
+        each, advice = (f" in each of {workers} workers", "workers, ") if workers > 1 else ("", "")
         raise InputError(
-            f"a KV cache of {cells:,} tokens needs {needed / 2**30:.1f} GiB, "
-            f"and {available / 2**30:.1f} GiB is free: lower context, max_tokens or beam_width"
+            f"a context of {cells:,} tokens{each} needs {needed / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB "
+            f"is free: lower {advice}context, max_tokens, beam_width or batch"
         )

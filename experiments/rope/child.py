@@ -4,16 +4,13 @@ An OpenCL runtime reads its configuration once, installs signal handlers and may
 outlives the work never loads one.
 """
 
-import os
 import pickle
 import pkgutil
-import signal
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
+from experiments.children import Child, private_streams
 from experiments.errors import EXPECTED, TrialError
 
 
@@ -27,50 +24,26 @@ def call_in_child(
 
     With `progress`, the function gets a relay to it as a last argument.
     """
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            env={**os.environ, **(environment or {})},
-        ) as child,
-    ):
-        assert child.stdin and child.stdout
-        try:
-            with child.stdin:
-                pickle.dump((function, arguments, progress is not None), child.stdin)
-            while True:
-                kind, value = pickle.load(child.stdout)
-                if kind == "result":
-                    return value
-                if kind == "error":
-                    raise value
-                assert progress
-                progress(*value)
-        except (EOFError, pickle.UnpicklingError):
-            status = child.wait()
-            ending = (
-                f"was killed ({signal.strsignal(-status)})" if status < 0 else f"ended with status {status}"
-            )
-            log.seek(0)
-            last_words = log.read().decode(errors="replace").strip().splitlines()[-1:]
-            raise TrialError(": ".join([f"the RoPE process {ending}", *last_words])) from None
-        finally:
-            child.kill()
+    with closing(Child(__name__, environment or {})) as child:
+        child.send((function, arguments, progress is not None))
+        for kind, value in iter(child.receive, None):
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise value
+            assert progress
+            progress(*value)
+        raise TrialError(f"a child process {child.cause_of_death()}")
 
 
 def _serve() -> None:
-    # Drivers and kernels print to standard output, which must carry only our messages.
-    channel = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    requests, channel = private_streams()
 
     def send(kind: str, value: Any) -> None:
-        pickle.dump((kind, value), channel)
+        channel.write(pickle.dumps((kind, value)))
         channel.flush()
 
-    function, arguments, reports = pickle.load(sys.stdin.buffer)
+    function, arguments, reports = pickle.load(requests)
     relay = [lambda *message: send("progress", message)] if reports else []
     try:
         send("result", pkgutil.resolve_name(function)(*arguments, *relay))

@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import model_validator
 
+from experiments import limits
 from experiments.errors import InputError
 from experiments.rope.reference import random_array, random_tables
 from experiments.rope.rotation import DTYPES, DataType, Form, Rotation, aligned_zeros
 from experiments.schema import Schema, setting
 
-# The float64 reference and a fused input make a case need about 50 bytes for each element.
-MOST_ELEMENTS = 1 << 26
 # Qwen's tables cover the past too, and Llama's positions are drawn from this many more rows than tokens.
 _PAST_TOKENS = 25
 
@@ -30,8 +29,8 @@ class Shape(Schema):
         if self.rotary > self.head_size:
             raise ValueError(f"rotary must be at most the head size, {self.head_size}, got {self.rotary}")
         elements = self.batch * self.tokens * self.heads * self.head_size
-        if elements > MOST_ELEMENTS:
-            raise ValueError(f"{elements:,} elements are too many: the limit is {MOST_ELEMENTS:,}")
+        if elements > limits.ROPE_CASE.most:
+            raise ValueError(f"{elements:,} elements are too many: the limit is {limits.ROPE_CASE.most:,}")
         return self
 
     @classmethod

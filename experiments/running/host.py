@@ -63,6 +63,9 @@ class Host:
 
     def check(self, request: Check, control: Control) -> Checked:
         settings = Settings.parse(request.settings)
+        # Those of an earlier job's rounds hold memory, which this one's check would find missing.
+        for index in self._workers.keys() - {0}:
+            self._workers.pop(index).close()
         for warning in make_plan(self._topology, settings).warnings:
             control.listener.warning(warning)
         return self.ask(settings, request, control)

@@ -9,13 +9,13 @@ from filelock import BaseFileLock
 from experiments import limits
 from experiments.decoding.records import Cancelled
 from experiments.errors import InputError, one_line
-from experiments.running import rescoring, store
+from experiments.running import locks, rescoring, store
 from experiments.running.host import Executor
 from experiments.running.listener import Control, Listener
 from experiments.running.preflight import check_all
 from experiments.running.work import Commit, work_of
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, expand
+from experiments.spec.expansion import Configuration, expand, trials_in_latency_pass
 from experiments.spec.experiment import Experiment
 from storage import environments, experiments, trials
 from storage.database import Database
@@ -54,7 +54,7 @@ class Job:
                 db, record, definition, [config.record() for config in configs], planned
             )
         except BaseException:
-            lock.release()
+            locks.disown(lock)
             raise
         return cls(db, new_id, lock)
 
@@ -63,21 +63,24 @@ class Job:
         """Take up what is missing, failed or cancelled, and add a latency pass if one is asked for."""
         record = store.find(db, experiment_id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, record.id)
+        if latency_sample < 0:
+            raise InputError(f"latency_sample should be 0 or more, got {latency_sample}")
         if latency_sample and experiment.mode != "throughput":
             raise InputError(f"experiment {record.id} is in latency mode, so every trial is timed already")
         lock = store.take_ownership(db, record)
         try:
             if latency_sample:
                 last_unit, last_repeat = trials.last_unit_and_repeat(db, record.id)
-                added = list(
-                    planning.latency_pass(experiment, configs, latency_sample, last_repeat + 1, last_unit + 1)
+                most = len(configs) * trials_in_latency_pass(experiment, latency_sample)
+                limits.TRIALS.check(store.find(db, record.id).total + most, "the experiment")
+                added = planning.latency_pass(
+                    experiment, configs, latency_sample, last_repeat + 1, last_unit + 1
                 )
-                limits.TRIALS.check(record.total + len(added), "the experiment")
-                trials.add(db, record.id, [TrialRecord(*trial) for trial in added])
+                trials.add(db, record.id, (TrialRecord(*trial) for trial in added))
             trials.reopen(db, record.id)
             experiments.change(db, record.id, status="queued", error=None, cancel_requested=False)
         except BaseException:
-            lock.release()
+            locks.disown(lock)
             raise
         return cls(db, record.id, lock)
 
@@ -92,13 +95,15 @@ class Job:
         """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
         try:
             self._run(executor, listener)
+            failure = next(trials.stream(self.db, self.id, trials.BULKY, status="failed"), None)
         except Cancelled:
             if self._interrupted:
                 self.abandon("interrupted", store.INTERRUPTED)
             else:
                 self.abandon("cancelled")
-        except KeyboardInterrupt:
-            self.abandon("interrupted", "stopped with Ctrl-C; resume runs what is missing")
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(StorageError):
+                self.abandon("interrupted", "stopped by Ctrl-C or a signal; resume runs what is missing")
             raise
         except Exception as error:
             # If the disk is the cause this fails too, and the free lock marks the job as interrupted.
@@ -106,7 +111,6 @@ class Job:
                 self.abandon("failed", one_line(error))
             raise
         else:
-            failure = next(trials.stream(self.db, self.id, trials.BULKY, status="failed"), None)
             self.abandon("failed" if failure else "finished", failure.outcome.error if failure else None)
         return store.find(self.db, self.id)
 
@@ -117,7 +121,7 @@ class Job:
                 trials.cancel_planned(self.db, self.id)
             experiments.change(self.db, self.id, status=status, error=error, seconds_left=None)
         finally:
-            self._lock.release()
+            locks.disown(self._lock)
 
     def _run(self, executor: Executor, listener: Listener) -> None:
         db, record = self.db, store.find(self.db, self.id)
@@ -134,8 +138,10 @@ class Job:
                 rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)
 
     def _as_already_run(self, configs: list[Configuration]) -> tuple[list[Configuration], dict[int, str]]:
-        """A resumed job must go on with the model files that it began with."""
-        models = environments.models(self.db, self.id)
+        """A resumed job goes on with the model files that it began with, also where it had not got to yet."""
+        named = [(c.settings.model, c.settings.revision, c.settings.quant) for c in configs]
+        used = {named[position]: model for position, model in environments.models(self.db, self.id).items()}
+        models = {position: used[name] for position, name in enumerate(named) if name in used}
         pinned = [
             config.overridden({"revision": models[position]["revision"]}) if position in models else config
             for position, config in enumerate(configs)

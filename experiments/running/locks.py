@@ -3,19 +3,31 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from time import sleep
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, FileLock, lock_descriptor
 
 from experiments.decoding.records import Cancelled
+from experiments.errors import InputError
 from experiments.running.listener import Control
 from storage.database import Database
+
+RETRY_S = 0.1
 
 
 def ownership(db: Database, experiment_uuid: str) -> BaseFileLock:
     """Held by the process that runs an experiment. If it is free, nobody does."""
     return FileLock(db.path.parent / "locks" / f"{experiment_uuid}.lock", thread_local=False)
+
+
+def disown(lock: BaseFileLock) -> None:
+    """Release it, and leave no file. Whoever locks the unlinked file notices that, and tries again."""
+    if lock.is_locked:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def machine_lock_path() -> Path:
@@ -27,19 +39,31 @@ def machine_lock_path() -> Path:
 @contextmanager
 def machine(control: Control) -> Iterator[None]:
     """Wait until no other job is generating on this machine, and keep it so."""
-    lock = FileLock(machine_lock_path(), mode=0o666, thread_local=False)
-    waited = False
-    while True:
-        try:
-            lock.acquire(timeout=0.25, poll_interval=0.25)
-            break
-        except Timeout:
+    descriptor = _open_shared(machine_lock_path())
+    try:
+        waited = False
+        while not lock_descriptor(descriptor, blocking=False):
             if control.cancelled():
-                raise Cancelled from None
+                raise Cancelled
             if not waited:
                 control.listener.progress("Waiting for another job on this machine")
             waited = True
-    try:
+            sleep(RETRY_S)
         yield
     finally:
-        lock.release()
+        os.close(descriptor)
+
+
+def _open_shared(path: Path) -> int:
+    """FileLock refuses another user's file in /tmp, and so may O_CREAT. Reading is enough for a lock."""
+    flags = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+    try:
+        with suppress(FileExistsError):
+            created = os.open(path, os.O_CREAT | os.O_EXCL)
+            os.chmod(created if os.chmod in os.supports_fd else path, 0o644)
+            os.close(created)
+        return os.open(path, flags)
+    except OSError as error:
+        raise InputError(
+            f"cannot open the machine's lock {path} ({error.strerror}): set WORKBENCH_MACHINE_LOCK to another file"
+        ) from None

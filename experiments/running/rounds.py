@@ -36,6 +36,9 @@ def run_round(
     tokens = sum(len(turn.generation.token_ids) for turn in done)
     # Each worker took its colleagues for outside load, so the round's own figure replaces theirs.
     shared: dict[str, Any] = {"round_tokens_per_s": tokens / seconds, "disturbed": outside.disturbed()}
+    if len(done) < sum(len(conversation.trials) for conversation in conversations):
+        # The round's time includes a failure, and perhaps the start of a new worker.
+        shared = {"round_tokens_per_s": None, "disturbed": True}
     for turn in done:
         turn.measures.update(shared, round=conversations[0].trials[0][1].repeat)
     return current.results

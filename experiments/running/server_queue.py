@@ -29,6 +29,9 @@ DRAW_S = 0.15
 
 UPDATE_EVERY_S = 1.0
 
+PAGE_READY_S = 1.0
+"""The longest that a streaming job waits for its watcher, whose page is clearing the last results."""
+
 _log = logging.getLogger(__name__)
 
 
@@ -48,6 +51,7 @@ class _Feed(Listener):
         self.streams = streams
         self.live, self.ended = Live(), False
         self.pages = 0
+        self.watched = threading.Event()
         self.changed = threading.Condition()
         self._told_at = 0.0
         self._first_trials: dict[int, TrialKey] = {}
@@ -130,6 +134,7 @@ class Queue:
             return
         with feed.changed:
             feed.pages += draws
+        feed.watched.set()
         try:
             while not feed.ended:
                 yield (seen := feed.live)
@@ -160,6 +165,8 @@ class Queue:
 
     def _run(self, job: Job) -> None:
         feed = self._feeds[job.id]
+        if feed.streams:
+            feed.watched.wait(PAGE_READY_S)
         try:
             job.run(self._executor, feed)
         except StorageError as error:

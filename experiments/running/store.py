@@ -1,6 +1,7 @@
 """The user's database, and the experiments in it."""
 
 import functools
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 from filelock import BaseFileLock, Timeout
 
 from experiments import paths
-from experiments.errors import InputError
+from experiments.errors import InputError, one_line
 from experiments.running import locks
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from storage import experiments, trials
 from storage.database import Database
+from storage.errors import StorageError
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
 
 INTERRUPTED = "the process that ran it ended first; resume runs what is missing"
@@ -23,14 +25,25 @@ def database() -> Database:
     """The one under WORKBENCH_HOME, with jobs whose owner has died marked as interrupted."""
     db = _open(paths.home() / "workbench.db")
     for record in experiments.search(db, statuses=ACTIVE):
+        lock = locks.ownership(db, record.uuid)
         try:
-            with locks.ownership(db, record.uuid).acquire(timeout=0):
-                experiments.change(
-                    db, record.id, ACTIVE, status="interrupted", error=INTERRUPTED, seconds_left=None
-                )
+            lock.acquire(timeout=0)
+            experiments.change(
+                db, record.id, ACTIVE, status="interrupted", error=INTERRUPTED, seconds_left=None
+            )
         except Timeout:
             pass
+        except (StorageError, OSError) as error:
+            # A full or read-only disk must not keep anyone from exporting what is there.
+            _warn_once(f"Experiment {record.id} may have ended, but cannot be marked so: {one_line(error)}")
+        finally:
+            locks.disown(lock)
     return db
+
+
+@functools.lru_cache(maxsize=64)
+def _warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 @functools.lru_cache(maxsize=4)
@@ -85,7 +98,7 @@ def owned(db: Database, record: ExperimentRecord) -> Iterator[None]:
     try:
         yield
     finally:
-        lock.release()
+        locks.disown(lock)
 
 
 def cancel(db: Database, experiment_id: int) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import FieldSerializationInfo, field_serializer, field_validator
 
+from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.plugins import source_hash
 from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
@@ -12,8 +13,6 @@ from experiments.sampling.chains import NAMED_CHAINS
 from experiments.sampling.selectors import Greedy, Sample
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema, setting
-
-MOST_STAGES = 64
 
 
 def parse_stage(data: object) -> Sampler:
@@ -40,8 +39,8 @@ class SamplingSettings(Schema):
             value = NAMED_CHAINS[value]
         if not isinstance(value, list | tuple):
             raise ValueError(f"should be a list of stages, such as [{{type: greedy}}], got {value!r:.60}")
-        if len(value) > MOST_STAGES:
-            raise ValueError(f"a chain has at most {MOST_STAGES} stages, got {len(value)}")
+        if len(value) > limits.CHAIN.most:
+            raise ValueError(f"a chain has at most {limits.CHAIN.most} stages, got {len(value)}")
         try:
             stages = tuple(parse_stage(stage) for stage in value)
         except InputError as error:

@@ -9,8 +9,11 @@ import yaml
 from experiments import limits
 from experiments.errors import InputError
 
+# libyaml reads ten times as fast, which keeps the refusal of a large file quick.
+_SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
-class _Loader(yaml.SafeLoader):
+
+class _Loader(_SafeLoader):
     """YAML 1.2's scalars: `no` and 12:30 are text and 1e-3 is a number, all unlike PyYAML's own."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
@@ -100,8 +103,10 @@ def _measure(text: str) -> None:
             if any(anchor == event.anchor for anchor, _ in opened):
                 raise InputError(f"the alias *{event.anchor} contains itself")
             total += sizes.get(event.anchor, 0)
-        elif isinstance(event, yaml.ScalarEvent) and event.anchor:
-            sizes[event.anchor] = len(event.value) // 32
+        elif isinstance(event, yaml.ScalarEvent):
+            # A long text counts as several values, since each alias of it is stored in full.
+            sizes[event.anchor] = len(event.value) // 64
+            total += sizes[event.anchor]
         total += 1
         limits.YAML_NODES.check(total, "the file, with its aliases expanded,")
 

@@ -37,16 +37,23 @@ class Configuration:
 
 
 def trials_per_configuration(experiment: Experiment) -> int:
-    """With a latency pass it is an upper bound, since sampled conversations differ in length."""
-    turns = [len(prompt.turns or "1") for prompt in experiment.prompts]
+    once = sum(len(prompt.turns or "1") for prompt in experiment.prompts) * len(experiment.seeds)
     if experiment.mode == "latency":
-        return sum(turns) * len(experiment.seeds) * experiment.repeats
-    sampled = min(experiment.latency_sample, len(turns) * len(experiment.seeds))
-    return sum(turns) * len(experiment.seeds) + sampled * max(turns) * experiment.repeats
+        return once * experiment.repeats
+    return once + trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
+
+
+def trials_in_latency_pass(experiment: Experiment, sample: int) -> int:
+    """For one configuration. An upper bound, since the sampled conversations differ in length."""
+    pairs = min(sample, len(experiment.prompts) * len(experiment.seeds))
+    return pairs * max(len(prompt.turns or "1") for prompt in experiment.prompts)
 
 
 def expand(experiment: Experiment) -> list[Configuration]:
     """Every configuration, validated. The limits are checked before anything is multiplied out."""
+    # First the count that needs no chain parsed. An axis into a stage multiplies only some configurations.
+    plain = [len(values) for axis, values in experiment.sweep.items() if axis in Settings.model_fields]
+    limits.CONFIGURATIONS.check(max(len(experiment.configs), 1) * math.prod(plain), "the sweep")
     families = _families(experiment)
     axes = _axes(experiment, families)
     count = sum(math.prod(len(experiment.sweep[axis]) for axis in own) for own in axes.values())

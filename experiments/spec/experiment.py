@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
 
+from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.schema import Schema, setting
 from experiments.spec.prompts import Prompt
@@ -77,7 +78,10 @@ class Experiment(Schema):
     @field_validator("prompts", "seeds", mode="before")
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
-        return list(value) if isinstance(value, range) else [value] if isinstance(value, str | int) else value
+        if isinstance(value, list | tuple):
+            # Before each of them is validated.
+            limits.TRIALS.check(len(value), "the experiment")
+        return [value] if isinstance(value, str | int) else value
 
     @field_validator("configs", mode="before")
     @classmethod

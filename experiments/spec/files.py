@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from experiments import limits
 from experiments.errors import InputError
 from experiments.presets import catalog
 from experiments.spec import documents
@@ -27,10 +28,14 @@ def load(source: Source) -> Experiment:
     try:
         data = documents.parse(text)
         return from_data(
-            {"name": path.stem, **data} if isinstance(data, dict) else data, path.absolute().parent
+            {"name": _name_of(path), **data} if isinstance(data, dict) else data, path.absolute().parent
         )
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
+
+
+def _name_of(path: Path) -> str | None:
+    return os.fsencode(path.stem).decode(errors="replace").strip()[:200] or None
 
 
 def from_data(data: Any, folder: Path | None) -> Experiment:
@@ -59,11 +64,12 @@ def non_default(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def _plain(value: Any, depth: int = 0) -> Any:
     """A copy in which Python's paths, tuples, ranges and NumPy values are what a file would hold."""
-    if depth > 64:
-        raise InputError("the experiment is nested too deeply")
+    limits.NESTING.check(depth, "the nesting")
     if isinstance(value, Mapping):
         # JSON's keys are text, and token ids are keys in a logit bias.
         return {str(key) if type(key) is int else key: _plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, range) and value[limits.TRIALS.most :]:
+        raise InputError(f"{value} is too long: the limit is {limits.TRIALS.most:,} trials")
     if isinstance(value, list | tuple | range):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, os.PathLike):

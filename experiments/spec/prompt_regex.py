@@ -4,16 +4,16 @@ import re
 
 import regex
 
-MAX_UNROLLED = 100_000
+from experiments import limits
+
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]?|\{\s*([0-9][0-9\s]*+)[0-9,\s]*+\}|.", re.DOTALL)
 
 
 def check_pattern(pattern: str) -> None:
     """Raises ValueError with the reason."""
-    if len(pattern) > MAX_UNROLLED or _unrolled_size(pattern) > MAX_UNROLLED:
-        raise ValueError(
-            f"the regular expression is over {MAX_UNROLLED:,} items long, with its repeats written out"
-        )
+    most = limits.REGEX_SIZE.most
+    if len(pattern) > most or _unrolled_size(pattern) > most:
+        raise ValueError(f"the regular expression is over {most:,} items long, with its repeats written out")
     try:
         regex.compile(pattern)
     except Exception as error:  # Besides regex.error, its parser lets built-in errors through.
@@ -35,6 +35,6 @@ def _unrolled_size(pattern: str) -> int:
         else:
             added = last = 1
         groups[-1] += added
-        if groups[-1] > MAX_UNROLLED:
+        if groups[-1] > limits.REGEX_SIZE.most:
             break
     return sum(groups)

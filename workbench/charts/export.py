@@ -6,8 +6,8 @@ from pathlib import Path
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
+from experiments import limits
 from experiments.errors import InputError, WorkbenchError, one_line, suggestion
-from experiments.limits import Limit
 from workbench.charts.canvas import WIDTH, fit_notes
 
 IMAGE_FORMATS = ("png", "svg", "pdf")
@@ -15,7 +15,6 @@ FORMATS = (*IMAGE_FORMATS, "html")
 PNG_SCALE = 2
 """Dots for each pixel of the chosen size, so that a PNG is sharp in print."""
 SMALLEST_SIDE = 200
-IMAGE_SIDE = Limit(8_000, "pixels", "The width or height of an exported chart")
 
 CHROME_HINT = (
     "PNG, SVG and PDF need Chrome or Chromium: install one (on Debian, apt install chromium) or run "
@@ -35,7 +34,7 @@ def render(figure: Figure, format: str, width: int | None = None, height: int | 
         if pixels is not None:
             if not isinstance(pixels, int | float) or not pixels >= SMALLEST_SIDE:
                 raise InputError(f"{side} must be at least {SMALLEST_SIDE} pixels, got {pixels!r}")
-            IMAGE_SIDE.check(pixels, f"the {side}")
+            limits.IMAGE_SIDE.check(pixels, f"the {side}")
     sized = Figure(figure)
     fit_notes(sized, int(width or WIDTH))
     sized.update_layout(width=width, height=height or sized.layout.height)

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
+from experiments import limits
 from experiments.errors import InputError
 
 FLOAT_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_MOST_HEADER_BYTES = 100_000_000
 
 
 class _Entry(BaseModel):
@@ -44,7 +44,7 @@ def list_tensors(path: Path) -> dict[str, StoredTensor]:
     file_bytes = path.stat().st_size
     with path.open("rb") as file:
         header_bytes = int.from_bytes(file.read(8), "little")
-        if header_bytes > min(file_bytes - 8, _MOST_HEADER_BYTES):
+        if header_bytes > min(file_bytes - 8, limits.CHECKPOINT_HEADER.most):
             raise damaged("it has no safetensors header")
         try:
             header = TypeAdapter(dict[str, object]).validate_json(file.read(header_bytes))

@@ -7,22 +7,22 @@ import threading
 from time import monotonic
 from typing import Any
 
+from experiments.children import private_streams
 from experiments.decoding.records import Cancelled
 from experiments.running import messages
 
 BEAT_S = 0.5
+PROGRESS_EVERY_S = 0.2
 
 
 class Channel:
     def __init__(self) -> None:
-        # Private copies, so that a plug-in or library that prints or reads cannot corrupt a message.
-        self._input, self._output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
+        self._input, self._output = private_streams()
         self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._sending = threading.Lock()
         self._cancelled = False
         self._last_sent = monotonic()
+        self._stage = ""
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -49,7 +49,14 @@ class Channel:
             self._last_sent = monotonic()
 
     def progress(self, message: str, fraction: float | None = None) -> None:
-        self.send(messages.Progress(message, fraction))
+        """A download or conversion reports for every chunk or tensor, which is more than anyone can draw."""
+        if (
+            message != self._stage
+            or fraction in (None, 1)
+            or monotonic() - self._last_sent > PROGRESS_EVERY_S
+        ):
+            self._stage = message
+            self.send(messages.Progress(message, fraction))
 
     def beat(self) -> None:
         """Show a sign of life now and then, and raise Cancelled if that has been asked."""

@@ -67,6 +67,12 @@ class Resources:
             self.file, self._model_key, self._stamp, self._loaded_on = file, key, _stamp(file), loaded_on
         return self._model
 
+    def refuse_if_model_rewritten(self, settings: Settings) -> None:
+        """Writing into a mapped file changes the weights under a running trial. Replacing the file does not."""
+        now = _stamp(self.file)
+        if settings.mmap and now and self._stamp and now[0] == self._stamp[0] and now != self._stamp:
+            raise InputError(f"the model {settings.model} has changed: it was written to while the trial ran")
+
     def rope(self, settings: Settings) -> RopeLink | None:
         """The backend for the loaded model. A few are kept, since configurations take turns."""
         assert self._model is not None
@@ -87,7 +93,7 @@ class Resources:
         link = self.rope(settings)
         key = settings.in_scope(Scope.CONTEXT), cells, sequences
         if self._context is None or key != self._context_key:
-            self._close_context()
+            self.close_context()
             hook = link.hook if link else None
             self._context = Context(self._model, settings, cells=cells, sequences=sequences, hook=hook)
             self._context.between_batches = self.channel.beat
@@ -98,7 +104,7 @@ class Resources:
         link = self.rope(settings)
         self.pinner.apply(context, placement, link.runtime_threads if link else ())
 
-    def _close_context(self) -> None:
+    def close_context(self) -> None:
         self.pinner.release()
         if self._context is not None:
             self._context.close()
@@ -107,11 +113,11 @@ class Resources:
 
     def _close_rope(self, key: str) -> None:
         if link := self._links.pop(key, None):
-            self._close_context()
+            self.close_context()
             link.close()
 
     def _close_model(self) -> None:
-        self._close_context()
+        self.close_context()
         for key in list(self._links):
             self._close_rope(key)
         if self._model is not None:

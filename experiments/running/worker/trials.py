@@ -7,13 +7,13 @@ from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 
 from experiments.decoding import batch
-from experiments.decoding.beams import generate_beams
+from experiments.decoding.beams import generate_beams, refuse_unless_forkable
 from experiments.decoding.loop import generate
 from experiments.decoding.prompting import fit, uses_chat
 from experiments.decoding.records import Generation
 from experiments.engine import library
 from experiments.engine.context import Context
-from experiments.engine.context_params import kv_type
+from experiments.engine.context_params import kv_type, refuse_beyond_memory
 from experiments.engine.model import Model
 from experiments.errors import InputError, WorkbenchError
 from experiments.running import measures
@@ -63,14 +63,18 @@ def check(resources: Resources, request: Check) -> Checked:
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
         resources.channel.beat()
-    if settings.beam_width > 1 and not model.can_fork:
-        raise InputError(f"beam search forks the KV cache, and this model ({model.architecture}) cannot")
+    if settings.beam_width > 1:
+        refuse_unless_forkable(model)
     for token in settings.forced_tokens:
         model.piece(token)
     with closing(Chain(settings.samplers, model, longest, 0, sizing.capacity(model, settings, len(longest)))):
         pass
     resources.reread_kernel(settings)
-    resources.context(settings, *sizing.context_size(model, settings, len(longest), request.batch))
+    size = sizing.context_size(model, settings, len(longest), request.batch)
+    if settings.workers > 1:
+        resources.close_context()
+        refuse_beyond_memory(model, settings, *size, settings.workers)
+    resources.context(settings, *size)
     return Checked(resources.file.sha256, len(longest))
 
 
@@ -131,6 +135,7 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
     decode = generate_beams if settings.beam_width > 1 else generate
     generation = decode(context, settings, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity)
     observed = resources.pinner.observe()
+    resources.refuse_if_model_rewritten(settings)
 
     assert generation.timing is not None
     values = measures.of_timing(generation.timing, len(generation.token_ids))
@@ -167,6 +172,7 @@ def generate_many(resources: Resources, request: GenerateBatch) -> list[Generate
         link.reset()
     run = batch.generate_batch if settings.beam_width == 1 else batch.generate_searches
     results = run(context, settings, list(dict.fromkeys(requests)), watcher)
+    resources.refuse_if_model_rewritten(settings)
 
     observed, environment = resources.pinner.observe(), _environment(resources, settings)
     # The calls of the whole group: each one rotates all its sequences.

@@ -1,0 +1,123 @@
+"""Child processes: starting one, exchanging pickles with it, and saying why it ended."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+EXIT_S = 5
+"""How long a child that has closed its output is given to end."""
+
+
+class Child:
+    """Runs a module of ours. On Linux it cannot outlive this process, whatever it is stuck in."""
+
+    def __init__(self, module: str, environment: Mapping[str, str]) -> None:
+        variables = os.environ | dict(environment)
+        root = str(Path(__file__).parents[1])
+        if root != sysconfig.get_path("purelib"):
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [root, variables.get("PYTHONPATH")]))
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        their_end, our_end = os.pipe()
+        self._lifeline = os.fdopen(our_end, "wb")
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=variables,
+                pass_fds=[their_end] if sys.platform == "linux" else [],
+                # Ctrl-C is for the parent, which stores what it has and then ends the child.
+                start_new_session=True,
+            )
+            self.pid = self._process.pid
+            _kill_at_end_of_file(their_end, self.pid)
+        finally:
+            os.close(their_end)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, message: object) -> None:
+        assert self._process.stdin is not None
+        # If the child is dead, its closed output says so, along with the cause.
+        with suppress(OSError, ValueError):
+            self._process.stdin.write(pickle.dumps(message))
+            self._process.stdin.flush()
+
+    def receive(self) -> Any:
+        """The next message, or None once there can be no more."""
+        assert self._process.stdout is not None
+        try:
+            return pickle.load(self._process.stdout)
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            return None
+
+    def forget_log(self) -> None:
+        """So that the log stays small, and an old line is not taken for a cause of death."""
+        self._log.seek(0)
+        self._log.truncate()
+
+    def cause_of_death(self) -> str:
+        """It completes a sentence that begins with the child's name."""
+        try:
+            status = self._process.wait(EXIT_S)
+        except subprocess.TimeoutExpired:
+            return "sent a message that cannot be read"
+        how = f"ended with status {status}"
+        if status < 0:
+            name = signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"
+            if name == "SIGKILL":
+                return "was killed (SIGKILL), by someone or for lack of memory"
+            if name == "SIGBUS":
+                return "crashed (SIGBUS), as happens when a model file is overwritten while it is in use"
+            how = f"was stopped ({name})" if name in ("SIGTERM", "SIGHUP") else f"crashed ({name})"
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 16_000))
+        lines = list(filter(None, map(str.strip, self._log.read().decode(errors="replace").splitlines())))
+        # ggml prints a backtrace after the line that matters.
+        telling = [
+            line for line in lines if any(s in line for s in ("GGML_ASSERT", "what():", "fatal error"))
+        ]
+        return ": ".join([how, *(line[:300] for line in (telling or lines)[-1:])])
+
+    def close(self) -> None:
+        """A child holds nothing that needs saving, so it is simply killed."""
+        self._lifeline.close()
+        self._process.kill()
+        self._process.wait()
+        for stream in (self._process.stdin, self._process.stdout, self._log):
+            assert stream is not None
+            with suppress(OSError):
+                stream.close()
+
+
+def _kill_at_end_of_file(pipe: int, group: int) -> None:
+    """Have the kernel kill a process group when the pipe's other end closes.
+
+    A watching thread cannot run while native code holds the GIL, and PR_SET_PDEATHSIG fires as soon as the
+    thread that started the child ends.
+    """
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(ProcessLookupError):
+            fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
+        fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def private_streams() -> tuple[IO[bytes], IO[bytes]]:
+    """In the child: its input and output, out of reach of a plug-in or driver that reads or prints."""
+    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return streams

@@ -35,7 +35,7 @@ class ExperimentRecord:
     created_at: str = field(default_factory=now)
     cancel_requested: bool = False
     notes: str = ""
-    tags: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list, hash=False)
     replay_of: str | None = None
     """The UUID of the experiment that this one repeats."""
     total: int = 0

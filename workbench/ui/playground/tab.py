@@ -139,9 +139,9 @@ class _Playground:
             job = Job.submit(
                 store.database(), draft.experiment_of(prompt, seeds, repeats, form), "playground"
             )
+            self.shell.queue.add(job, stream=True)
         except EXPECTED as error:
             return self.refusal(error)
-        self.shell.queue.add(job, stream=True)
         visit.columns, visit.is_fresh = Columns(job.db, job.id), True
         cleared = {self.chart: showing(None), self.tree: showing(None), self.outputs: visit.columns.html()}
         return self.buttons(running=True) | cleared | {self.status: markup.working("Starting…", 0)}

@@ -1,6 +1,6 @@
 // Shared settings above one card for each configuration, which inherits them.
 drawForm((catalog, value, changed) => {
-  const { shared, knobs, hues, least, most } = copyOf(props.layout);
+  const { shared, knobs, without, hues, least, most } = copyOf(props.layout);
   const { base, configs } = value;
   const cards = h("div.columns");
 
@@ -36,7 +36,7 @@ drawForm((catalog, value, changed) => {
           onclick: () => edit(() => configs.splice(index + 1, 0, copied(config))),
         }, "+ Copy"),
         iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1)), configs.length <= least)),
-      settingsEditor(catalog, config.settings, { first: knobs, without: [], inherited: base }, changed));
+      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base }, changed));
   }
 
   function draw() {
@@ -47,7 +47,7 @@ drawForm((catalog, value, changed) => {
   draw();
   return [
     catalog.failures.map((failure) => h("div.notice.warning", { role: "status" }, failure)),
-    h("section.card.shared", {}, settingsEditor(catalog, base, { first: shared, without: [] }, () => edit(() => {}))),
+    h("section.card.shared", {}, settingsEditor(catalog, base, { first: shared, without }, () => edit(() => {}))),
     cards,
   ];
 });

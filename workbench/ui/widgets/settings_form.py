@@ -1,9 +1,9 @@
-"""Forms for settings, drawn from the schema. Their values are overrides as an experiment file has them.
+"""The form for settings, drawn from the schema. Its value holds overrides as an experiment file has them.
 
 What a user typed comes back unchecked: `Settings.parse` or `Experiment.parse` explains what is wrong with it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,29 @@ from workbench.charts.theme import HUES
 from workbench.ui.widgets.scripted import scripted
 from workbench.ui.widgets.settings_catalog import catalog, opencl
 
+_SCRIPTS = [
+    Path(__file__).with_name(f"settings_{part}.js") for part in ("fields", "chain", "editor", "columns")
+]
+
 KNOBS = ("samplers", "beam_width", "pinning", "rope")
 SHARED = ("model", "quant", "template", "max_tokens")
-
-
-def settings_form(
-    overrides: Mapping[str, Any], first: Sequence[str] = KNOBS, without: Sequence[str] = (), **options: Any
-) -> gr.HTML:
-    """One mapping of overrides: `first` in view, the rest folded away. An edit fires `.input`."""
-    return _form(dict(overrides), "form", {"first": first, "without": without}, options)
+_COMMAND_LINE_ONLY = ("rope_kernel",)
+"""The server takes no kernel from a page. One that a cloned experiment has is kept, and can be removed."""
 
 
 def columns_form(value: dict[str, Any], least: int = 1, most: int = 64, **options: Any) -> gr.HTML:
     """An experiment's `base` above a card for each of its `configs`. See `to_columns` and `from_columns`."""
-    layout = {"shared": SHARED, "knobs": KNOBS, "hues": HUES, "least": least, "most": most}
-    return _form(value, "columns", layout, options)
+    layout = {
+        "shared": SHARED,
+        "knobs": KNOBS,
+        "without": _COMMAND_LINE_ONLY,
+        "hues": HUES,
+        "least": least,
+        "most": most,
+    }
+    return scripted(
+        value, _SCRIPTS, (catalog, opencl), layout=layout, elem_classes="settings-form", **options
+    )
 
 
 def to_columns(base: Mapping[str, Any], configs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
@@ -46,10 +54,3 @@ def from_columns(value: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"two configurations are named {name!r}: rename one")
         configs[name] = config["settings"]
     return {"base": value["base"], "configs": configs}
-
-
-def _form(value: Any, script: str, layout: dict[str, Any], options: dict[str, Any]) -> gr.HTML:
-    scripts = [
-        Path(__file__).with_name(f"settings_{part}.js") for part in ("fields", "chain", "editor", script)
-    ]
-    return scripted(value, scripts, (catalog, opencl), layout=layout, elem_classes="settings-form", **options)

@@ -1,0 +1,228 @@
+import os
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+import workbench
+from experiments.errors import InputError
+from experiments.running import store
+from experiments.running.stored_trial import StoredTrial
+from storage import experiments
+from tests.server import Server
+from workbench.ui.playground import draft
+from workbench.ui.playground.rounding import Rounding
+from workbench.ui.widgets.drift_note import DriftNote
+from workbench.ui.widgets.settings_form import to_columns
+
+MARKUP = '<img src=x onerror="window.ran=1">${window.ran=1}{{value}}`'
+
+PLUG_IN = '''
+from workbench import Sampler, setting
+
+class OnlyByte(Sampler):
+    """Keep one byte."""
+
+    byte: int = setting(65, "The byte to keep.", ge=0, le=255)
+
+    def apply(self, candidates, step):
+        return candidates.keep(candidates.ids == self.byte)
+'''
+
+
+def field(scope, name):
+    return scope.get_by_label(name, exact=True)
+
+
+def open_playground(page, server, model, max_tokens=12):
+    page.goto(server.url)
+    shared = page.locator("#playground-settings .shared")
+    field(shared, "model").fill(str(model))
+    field(shared, "max_tokens").fill(str(max_tokens))
+    return shared, page.locator("#playground-settings .configuration")
+
+
+def press(page, name):
+    page.locator("#tab-playground").get_by_role("button", name=name, exact=True).click()
+
+
+def newest():
+    return experiments.search(store.database(), limit=1)[0]
+
+
+def test_four_knobs_act_and_the_run_is_replayed_after_a_restart(
+    context, server, server_home, tiny_model, opencl
+):
+    page, cpu = context.new_page(), max(os.sched_getaffinity(0))
+    _, cards = open_playground(page, server, tiny_model)
+    card = cards.nth(1)
+    field(card, "Start from").select_option("llama.cpp + dry")
+    field(card, "beam_width").fill("3")
+    field(card, "pinning").select_option("manual")
+    field(card, "cpus").fill(str(cpu))
+    field(card, "rope").select_option("opencl")
+    field(card, "rope_device").select_option(opencl[0].label)
+    page.get_by_text("Planned CPU placement").click()
+    expect(page.locator(".planned").nth(1).locator(".cpu.pinned")).to_have_attribute("data-cpu", str(cpu))
+
+    press(page, "Generate")
+    expect(page.locator("#playground-chart .js-plotly-plot")).to_contain_text("DRY")
+    expect(page.locator("#playground-tree .js-plotly-plot")).to_be_visible()
+    run = newest()
+    trial = workbench.load(run.id).trials.set_index("config").loc["DRY"]
+    assert [stage["type"] for stage in trial.settings["samplers"]][:2] == ["dry", "top_k"]
+    assert (len(trial.beams), trial.thread_cpus) == (3, [[cpu]]) and trial.rope_calls > 0
+    output = page.locator(".output").nth(1)
+    assert output.locator(".generated").first.text_content() == trial.text
+    expect(output.locator("[data-knob=Pinning]")).to_contain_text(f"1 thread on CPU {cpu}")
+    expect(output.locator("[data-knob=RoPE]")).to_contain_text(
+        f"{trial.rope_calls} calls on {trial.rope_device}"
+    )
+    expect(output.locator(".beams tbody td:nth-child(2)")).to_have_text(
+        [f"{b['score']:.4f}" for b in trial.beams]
+    )
+    with page.expect_download() as download:
+        page.locator("#playground-tree").get_by_role("button", name="HTML").click()
+    assert download.value.suggested_filename == f"experiment-{run.id}-beam_tree.html"
+
+    page.close()
+    server.stop()
+    server.start()
+    page = context.new_page()
+    page.goto(server.url)
+    page.get_by_role("tab", name="History").click()
+    page.locator(f'#history tr[data-id="{run.id}"]').get_by_role("button", name=run.name).click()
+    page.locator("#history summary", has_text="Replay").click()
+    page.get_by_role("button", name="Start the replay").click()
+    expect(page.locator("#history .replay .chip")).to_have_text(["identical"] * 2)
+    assert newest().replay_of == run.uuid
+
+
+def test_bad_input_is_explained_and_the_page_goes_on(context, tmp_path, tiny_model):
+    corrupt = tmp_path / "corrupt.gguf"
+    corrupt.write_bytes(tiny_model.read_bytes()[:20_000])
+    no_opencl = {"OCL_ICD_VENDORS": str(tmp_path / "absent"), "OCL_ICD_FILENAMES": ""}
+    with Server(tmp_path / "home", environment=no_opencl) as server:
+        page = context.new_page()
+        shared, cards = open_playground(page, server, tiny_model)
+        prompt, alert = field(page, "Prompt"), page.locator("#playground-status [role=alert]")
+        expect(cards.first).to_contain_text("OpenCL is unavailable: install")
+        expect(field(cards.first, "rope")).to_contain_text("opencl (unavailable)")
+
+        def refused(cause):
+            press(page, "Generate")
+            expect(alert).to_contain_text(re.compile(cause))
+            assert "\n" not in alert.text_content()
+
+        prompt.fill("  ")
+        refused("the prompt is empty")
+        prompt.fill("x" * 5000)
+        refused("5,?000 tokens")
+        prompt.fill("Once")
+        field(cards.first, "beam_width").fill("99")
+        expect(field(cards.first, "beam_width")).to_have_attribute("aria-invalid", "true")
+        refused("greedy: beam_width: should be less than or equal to 64, got 99")
+        field(cards.first, "beam_width").fill("")
+        field(cards.first, "rope").select_option("opencl")
+        refused("no OpenCL device was found: install")
+        field(cards.first, "rope").select_option("native")
+        for model in (tmp_path / "missing.gguf", corrupt):
+            field(shared, "model").fill(str(model))
+            refused(model.name)
+
+        field(shared, "model").fill(str(tiny_model))
+        press(page, "Generate")
+        expect(page.locator(".output .evidence")).to_have_count(2)
+        expect(alert).to_have_count(0)
+        page.close()
+
+
+def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, server_home, tiny_model):
+    (server.home / "plugins").mkdir(exist_ok=True)
+    (server.home / "plugins" / "only_byte.py").write_text(PLUG_IN)
+    shared, cards = open_playground(page, server, tiny_model, max_tokens=len(MARKUP) + 4)
+    field(page, "Prompt").fill(MARKUP)
+    field(cards.first, "Name of the configuration").fill(MARKUP)
+    cards.first.get_by_text("More settings").click()
+    field(cards.first, "forced_tokens").fill(", ".join(map(str, MARKUP.encode())))
+
+    cards.nth(1).get_by_role("button", name="Copy").click()
+    card = cards.nth(2)
+    for stage in ("temperature", "only_byte", "top_p"):
+        field(card, "Add a stage").select_option(stage)
+    field(card, "Move only_byte up").click()
+    field(card, "Remove top_p").click()
+    expect(field(card, "byte")).to_have_attribute(
+        "aria-description", "The byte to keep. Range: from 0 up to 255."
+    )
+    field(card, "byte").fill("66")
+    field(card, "Help and parameters of dry").click()
+    field(card, "breakers").fill(r'"\n", "."')
+    field(card, "selector").select_option("sample")
+
+    press(page, "Generate")
+    expect(page.locator("#playground-chart .js-plotly-plot")).to_be_visible()
+    dry, *rest = experiments.configurations(store.database(), newest().id)[2].settings["samplers"]
+    assert dry["breakers"] == ["\n", "."]
+    assert rest == [{"type": "only_byte", "byte": 66}, {"type": "temperature", "t": 0.8}, {"type": "sample"}]
+    outputs = page.locator(".output")
+    expect(outputs.nth(2).locator(".generated")).to_have_text("B" * (len(MARKUP) + 4))
+    expect(outputs.first.locator("h3")).to_have_text(MARKUP)
+    expect(outputs.first.locator(".generated")).to_contain_text(MARKUP)
+
+    field(shared, "max_tokens").fill("4000")
+    press(page, "Run again with error bars")
+    expect(page.get_by_role("textbox", name="Seeds")).to_have_value("1-10")
+    expect(page.locator(".output .streaming").first).not_to_be_empty()
+    press(page, "Stop")
+    expect(page.locator("#playground-status")).to_contain_text(re.compile(r"Stopped after \d+ of 30 trials"))
+    assert newest().status == "cancelled"
+
+    press(page, "Carry to Experiment")
+    carried = page.locator("#tab-experiment .configuration")
+    expect(field(carried.first, "Name of the configuration")).to_have_value(MARKUP)
+    expect(field(carried.nth(2), "byte")).to_have_value("66")
+    assert page.evaluate("window.ran") is None and page.locator("img[src=x]").count() == 0
+
+
+def test_seeds_are_read_as_typed():
+    def seeds(text):
+        return draft.experiment_of("Once", text, "", draft.EXAMPLE_COLUMNS).seeds
+
+    assert seeds("7, 1 - 3 9") == (7, 1, 2, 3, 9)
+    assert len(seeds(" ")) == 1
+    for text, cause in {
+        "-1": "whole",
+        "3-1": "whole",
+        "1.5": "whole",
+        "1 1": "twice",
+        "0-200": "takes 200",
+    }.items():
+        with pytest.raises(InputError, match=cause):
+            seeds(text)
+
+
+def test_error_bars_come_from_repeats_where_seeds_change_nothing():
+    sampled = to_columns({}, {"a": {}, "b": {"samplers": "nucleus"}})
+    assert draft.with_error_bars(draft.experiment_of("Once", "5", "1", draft.EXAMPLE_COLUMNS)) == ("5", "10")
+    assert draft.with_error_bars(draft.experiment_of("Once", "5", "1", sampled)) == ("5-14", "1")
+
+
+def test_only_a_small_quantised_checkpoint_is_measured_at_f32_unasked(tiny_model):
+    workbench.run(
+        {
+            "prompts": ["Once"],
+            "base": {"model": str(tiny_model), "max_tokens": 4, "rope": "numpy", "threads": 1},
+        }
+    )
+    trial = StoredTrial(store.database(), 1)
+    assert Rounding.of(trial, None) is None
+
+    trial.environment["model"]["quant"] = "q8_0"
+    trial.outcome.measures.update(drift_max_logit=0.5, drift_top1=0.9, peak_rss_mb=300)
+    assert not Rounding.of(trial, None).measurable
+    trial.config.settings["model"] = "some/checkpoint"
+    assert Rounding.of(trial, None).is_automatic
+    trial.outcome.measures["peak_rss_mb"] = 9000
+    large = Rounding.of(trial, DriftNote("default", 1, "It leaves native.", True))
+    assert (large.text, large.measurable, large.is_automatic) == ("It leaves native.", True, False)

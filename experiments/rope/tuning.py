@@ -20,7 +20,7 @@ from experiments.rope.source import Source
 
 # Work-items in a group. The first is the usual size, at which widths are raced.
 _GROUP_ITEMS = (256, 64, 1024)
-_ROUNDS = 3
+_ROUNDS = 5
 # An output smaller than this stays in a core's cache, where its reader wants it.
 _STREAM_FROM_BYTES = 1 << 20
 

@@ -1,1 +1,0 @@
-drawForm((catalog, settings, changed) => settingsEditor(catalog, settings, copyOf(props.layout), changed));

@@ -97,6 +97,13 @@ class Pieces:
 
 
 @dataclass(frozen=True)
+class Likeliest:
+    """Answered with the model's leading Alternatives at each generated token."""
+
+    recorded: Recorded
+
+
+@dataclass(frozen=True)
 class MeasureDrift:
     """Answered with a Drift."""
 

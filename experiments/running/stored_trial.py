@@ -9,8 +9,9 @@ from experiments.errors import InputError
 from experiments.running import store
 from experiments.running.host import Executor
 from experiments.running.listener import Control
-from experiments.running.messages import Inspect, MeasureDrift, Pieces, Recorded
+from experiments.running.messages import Inspect, Likeliest, MeasureDrift, Pieces, Recorded
 from experiments.running.work import messages_of
+from experiments.sampling.trace import Alternative
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
 from experiments.spec.settings import Settings
@@ -41,6 +42,10 @@ class StoredTrial:
     def pieces(self, executor: Executor, control: Control) -> list[bytes]:
         """The bytes of each generated token."""
         return self._ask(executor, control, Pieces)
+
+    def likeliest(self, executor: Executor, control: Control) -> list[list[Alternative]]:
+        """The model's leading tokens at each position."""
+        return self._ask(executor, control, Likeliest)
 
     def detail(self, position: int, executor: Executor, control: Control) -> TokenDetail:
         self._check_position(position)

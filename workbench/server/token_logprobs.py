@@ -27,8 +27,7 @@ def token_logprobs(
     def look(executor: Executor) -> tuple[list[bytes], list[list[Alternative]]]:
         if not alternatives:
             return trial.pieces(executor, control), [[] for _ in logprobs]
-        likeliest = [trial.detail(at, executor, control).alternatives for at in range(len(logprobs))]
-        return trial.pieces(executor, control), likeliest
+        return trial.pieces(executor, control), trial.likeliest(executor, control)
 
     try:
         pieces, likeliest = queue.call(look).result()

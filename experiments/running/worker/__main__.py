@@ -23,6 +23,7 @@ def main() -> None:
         messages.GenerateBatch: trials.generate_many,
         messages.Inspect: probes.inspect,
         messages.Pieces: probes.pieces,
+        messages.Likeliest: probes.likeliest,
         messages.MeasureDrift: probes.drift,
         messages.Judge: probes.judge,
     }

@@ -13,9 +13,10 @@ from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
 from experiments.running.drift import Drift, measure_drift
-from experiments.running.messages import Inspect, Judge, MeasureDrift, Pieces, Recorded
+from experiments.running.messages import Inspect, Judge, Likeliest, MeasureDrift, Pieces, Recorded
 from experiments.running.worker import sizing
 from experiments.running.worker.resources import Resources
+from experiments.sampling import trace
 from experiments.spec.settings import Settings
 
 
@@ -48,6 +49,19 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
     context, _ = _context(resources, settings, len(prompt) + len(tokens))
     capacity = sizing.capacity(context.model, settings, len(prompt))
     return inspect_tokens(context, settings, prompt, tokens, request.sampler_seed, request.position, capacity)
+
+
+def likeliest(resources: Resources, request: Likeliest) -> list[list[trace.Alternative]]:
+    settings = _reopen(resources, request.recorded)
+    prompt, tokens = request.recorded.prompt_tokens, request.recorded.tokens
+    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    context.clear()
+    found = [trace.likeliest(context.model, context.prefill(prompt))]
+    # One token a pass, as in the run: a larger batch would round differently.
+    for position, token in enumerate(tokens[:-1], len(prompt)):
+        found.append(trace.likeliest(context.model, context.decode([token], position, 0)[0]))
+        resources.channel.beat()
+    return found
 
 
 def drift(resources: Resources, request: MeasureDrift) -> Drift:

@@ -81,9 +81,10 @@ def search(
 
 
 def all_tags(db: Database) -> list[str]:
-    tags = func.json_each(experiments.c.tags).table_valued("value", joins_implicitly=True)
     with db.read() as connection:
-        return sorted(connection.scalars(select(tags.c.value).select_from(experiments, tags).distinct()))
+        return sorted(
+            {tag for tags in connection.scalars(select(experiments.c.tags).distinct()) for tag in tags}
+        )
 
 
 def definition(db: Database, experiment_id: int) -> dict[str, Any]:

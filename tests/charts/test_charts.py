@@ -64,6 +64,24 @@ def test_the_frontier_follows_each_direction(study):
     assert "no Pareto frontier" in notes(figure) and len(figure.data) == 3
 
 
+def test_a_flat_share_is_not_the_default_and_keeps_to_its_bounds(study):
+    flat = dataclasses.replace(study, trials=study.trials.assign(echo=0.0))
+    assert "Echo" in chart("tradeoff", study).layout.yaxis.title.text
+    assert "Repeated" in chart("tradeoff", flat).layout.yaxis.title.text
+    limits = chart("tradeoff", flat, quality="echo").layout.yaxis.autorangeoptions
+    assert (limits.clipmin, limits.clipmax) == (-0.05, 1.05)
+    assert chart("echo_by_turn", study).layout.xaxis.tickvals == (2, 3)
+
+
+def test_a_sweep_without_named_configurations_is_labelled_by_its_points():
+    setups = swept(["default"], t=[1.0, 2.0, 3.0], k=[5, 40])
+    unnamed = full_study(
+        [dataclasses.replace(c, name=c.name[9:-1], baseline=None) for c in setups], prompts=2
+    )
+    assert [trace.name for trace in chart("sweep", unnamed).data if trace.showlegend] == ["k=5", "k=40"]
+    assert chart("heatmap", unnamed).layout.xaxis.ticktext == ("1", "2", "3")
+
+
 def test_win_rate_is_a_quality_axis(study):
     votes = [Vote("a", "b", winner, f"p{i}") for i, winner in enumerate(["left", "tie", "right", "right"])]
     voted = dataclasses.replace(study, votes=votes)

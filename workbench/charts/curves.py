@@ -57,8 +57,9 @@ def by_turn(view: View, metric: str | None = None) -> Figure:
         sample = view.sample(name, measure)
         turns = sorted(set(sample["turn"].tolist()))
         curves[name] = {turn + 1: view.estimate(sample[sample["turn"] == turn], measure) for turn in turns}
-    last = max(max(curve, default=1) for curve in curves.values())
-    return _draw(view, f"{measure.label} by turn", curves, measure, axis("Turn", dtick=math.ceil(last / 10)))
+    drawn = sorted({turn for curve in curves.values() for turn in curve})
+    ticks = drawn[:: len(drawn) // 12 + 1]
+    return _draw(view, f"{measure.label} by turn", curves, measure, axis("Turn", tickvals=ticks))
 
 
 def _binned(

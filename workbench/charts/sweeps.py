@@ -167,5 +167,5 @@ def _positions(values: list[Any], name: str) -> tuple[list[float], Spec]:
 
 
 def _categories(values: Sequence[Any], name: str, width: int) -> Spec:
-    texts = labels([setting_text(value) for value in values], width)
+    texts = labels([f"{v:,g}" if _numeric(values) else setting_text(v) for v in values], width)
     return frame.axis(wrap(name, 40), tickvals=list(range(len(values))), ticktext=texts, showgrid=False)

@@ -24,7 +24,7 @@ class Theme:
 
 
 LIGHT = Theme("#ffffff", "#1f2933", "#616e7c", "#e4e7eb")
-DARK = Theme("#171a21", "#e6e9ee", "#a0aab8", "#323845")
+DARK = Theme("#1e293b", "#e6e9ee", "#a0aab8", "#334155")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,11 @@ def group_series(configs: Sequence[Config], along: Sequence[str]) -> dict[str, l
     series: dict[str, list[Config]] = {}
     for config in configs:
         rest = ", ".join(f"{axis}={setting_text(v)}" for axis, v in config.point.items() if axis not in along)
-        series.setdefault(f"{config.family} [{rest}]" if rest else config.family, []).append(config)
+        name = f"{config.family} [{rest}]" if rest else config.family
+        if rest and not config.name.startswith(config.family):
+            # A sweep without named configurations is named by its points alone.
+            name = config.name.partition(f"{next(iter(config.point))}=")[0] + rest
+        series.setdefault(name, []).append(config)
     return series
 
 

@@ -54,15 +54,16 @@ class View:
         return [self.samples.measure(name) for name in wanted]
 
     def quality(self) -> list[str]:
-        """The study's measures of quality, the one that most configurations have first."""
+        """The study's measures of quality, first those that most configurations have and that vary."""
         found = self.samples.measures
         names = [name for name in HEADLINE_QUALITY if name in found]
         names = names or [name for name, measure in found.items() if measure.kind != "latency"]
 
-        def missing(name: str) -> int:
-            return sum(not len(self.samples.sample(config, found[name])) for config in self.names)
+        def shortcomings(name: str) -> tuple[int, bool]:
+            values = [self.samples.sample(config, found[name])["value"] for config in self.names]
+            return sum(not len(own) for own in values), len(np.unique(np.concatenate(values))) < 2
 
-        return sorted(names, key=missing)
+        return sorted(names, key=shortcomings)
 
     def headline(self) -> list[str]:
         """What a chart shows unless it is told otherwise: speed, then quality."""
@@ -143,9 +144,15 @@ def axis_title(text: str, measure: Measure, width: int) -> str:
 
 
 def measure_axis(measure: Measure, width: int = 60) -> Spec:
+    low, high = measure.bounds
+    limits = {}
+    if low is not None and high is not None:
+        # Around a single value Plotly would run from -100% to 100%. The room is for the marks.
+        room = 0.05 * (high - low)
+        limits["autorangeoptions"] = {"clipmin": low - room, "clipmax": high + room}
     if measure.unit == "share":
-        return axis(axis_title(f"{measure.label} (%)", measure, width), tickformat="~%")
-    return axis(axis_title(measure.title, measure, width))
+        return axis(axis_title(f"{measure.label} (%)", measure, width), tickformat="~%", **limits)
+    return axis(axis_title(measure.title, measure, width), **limits)
 
 
 def hover(name: str, *values: tuple[Measure, Estimate]) -> str:

@@ -20,8 +20,8 @@ class Server:
     def __init__(self, home, *arguments, environment=None, folder=None):
         self._folder = folder
         self.home, self._arguments, self._environment = home, arguments, environment or {}
-        self._port = free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
         self.start()
 
     def start(self):
@@ -29,7 +29,7 @@ class Server:
         self.log = self.home.parent / f"{self.home.name}-server.log"
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "workbench", "ui", "--port", str(self._port), *self._arguments],
+                [sys.executable, "-m", "workbench", "ui", "--port", str(self.port), *self._arguments],
                 env=os.environ | {"WORKBENCH_HOME": str(self.home)} | self._environment,
                 cwd=self._folder,
                 stdout=log,

@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from experiments import limits
@@ -29,6 +30,8 @@ class Gate:
             self._check_source(scope["method"], headers)
             exchange.check_size(int(headers.get("content-length", 0)))
             await self._app(scope, exchange.receive, exchange.send)
+        except ClientDisconnect:
+            return  # It left in the middle of its request.
         except Exception as error:
             # On its way up, a refusal of the body may have been turned into any other error.
             refusal = exchange.refusal or error

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import anyio
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
@@ -40,8 +40,6 @@ class OpenAIRoutes:
             await self._route(scope, receive, send)
         except (Refusal, *EXPECTED) as error:
             await _as_refusal(error).response()(scope, receive, send)
-        except ClientDisconnect:
-            pass  # It left before it had asked for anything.
         finally:
             self.open_calls -= 1
 

@@ -32,6 +32,7 @@ _CAUSES = {
     "SQLITE_CANTOPEN": _UNWRITABLE,
     "SQLITE_FULL": "cannot grow: the disk is full",
     "SQLITE_IOERR": "cannot be read or written: the disk is full or failing",
+    "SQLITE_CONSTRAINT": "already holds a record that is being added, and was left as it is",
     "SQLITE_BUSY": f"stayed locked by another program for {BUSY_TIMEOUT_S} seconds",
 }
 

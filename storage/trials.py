@@ -1,8 +1,9 @@
 """Queries on trials."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import fields
-from itertools import groupby, islice
+from dataclasses import fields, replace
+from itertools import count, groupby, islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, null, select, tuple_, update
@@ -42,15 +43,39 @@ def store(
 ) -> int:
     """Commit outcomes by trial id, all or none, and count them. A trial that is ok keeps its result."""
     with db.write() as connection:
-        before, after = [], []
-        for trial_id, outcome in outcomes.items():
-            status = connection.scalar(select(trials.c.status).where(trials.c.id == trial_id))
-            if status not in (None, "ok"):
-                connection.execute(update(trials).where(trials.c.id == trial_id), vars(outcome))
-                before.append(status)
-                after.append(outcome.status)
-        _count(connection, experiment_id, 0, before, after, seconds_left=seconds_left)
+        return _store(connection, experiment_id, outcomes, seconds_left)
+
+
+def _store(
+    connection: Connection, experiment_id: int, outcomes: Mapping[int, Outcome], seconds_left: int | None
+) -> int:
+    before, after = [], []
+    for trial_id, outcome in outcomes.items():
+        status = connection.scalar(select(trials.c.status).where(trials.c.id == trial_id))
+        if status not in (None, "ok"):
+            connection.execute(update(trials).where(trials.c.id == trial_id), vars(outcome))
+            before.append(status)
+            after.append(outcome.status)
+    _count(connection, experiment_id, 0, before, after, seconds_left=seconds_left)
     return len(after)
+
+
+def merge(db: Database, experiment_id: int, records: Iterable[TrialRecord]) -> None:
+    """Take results for trials that have none here, and trials that are not here at all. All or nothing."""
+    remaining = iter(records)
+    with db.write() as connection:
+        ours = connection.execute(
+            select(trials.c.id, trials.c.unit, *_KEY).where(trials.c.experiment_id == experiment_id)
+        ).all()
+        ids = {TrialKey(*key): trial_id for trial_id, _, *key in ours}
+        # Two copies of an experiment number the units of their own latency passes alike.
+        free = count(max((row.unit for row in ours), default=-1) + 1)
+        units: defaultdict[int, int] = defaultdict(lambda: next(free))
+        while page := list(islice(remaining, PAGE)):
+            added = [replace(trial, unit=units[trial.unit]) for trial in page if trial.key not in ids]
+            insert_all(connection, experiment_id, added)
+            finished = (trial for trial in page if trial.key in ids and trial.outcome.status == "ok")
+            _store(connection, experiment_id, {ids[trial.key]: trial.outcome for trial in finished}, None)
 
 
 def _count(
@@ -140,9 +165,9 @@ def last_unit_and_repeat(db: Database, experiment_id: int) -> tuple[int, int]:
     return unit, repeat
 
 
-def latest(db: Database, count: int) -> list[TrialRecord]:
+def latest(db: Database, most: int) -> list[TrialRecord]:
     """The newest successful trials of any experiment."""
-    return _fetch(db, [trials.c.status == "ok"], [trials.c.id.desc()], BULKY, count)
+    return _fetch(db, [trials.c.status == "ok"], [trials.c.id.desc()], BULKY, most)
 
 
 def _fetch(

@@ -6,7 +6,7 @@ from time import monotonic
 
 from filelock import BaseFileLock
 
-from experiments import limits
+from experiments import limits, plugins
 from experiments.decoding.records import Cancelled
 from experiments.errors import InputError, one_line
 from experiments.running import locks, rescoring, store
@@ -108,7 +108,8 @@ class Job:
         except Exception as error:
             # If the disk is the cause this fails too, and the free lock marks the job as interrupted.
             with suppress(StorageError):
-                self.abandon("failed", one_line(error))
+                # A compiler's log keeps its lines.
+                self.abandon("failed", str(error) if isinstance(error, InputError) else one_line(error))
             raise
         else:
             self.abandon("failed" if failure else "finished", failure.outcome.error if failure else None)
@@ -127,6 +128,8 @@ class Job:
         db, record = self.db, store.find(self.db, self.id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
         control = Control(listener, self.cancelled, experiment.stall_timeout_s)
+        for source, cause in plugins.load().items():
+            listener.warning(f"the plug-in {source} did not load: {cause}")
         with executor.reserved(control):
             experiments.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)

@@ -65,5 +65,5 @@ def _open_shared(path: Path) -> int:
         return os.open(path, flags)
     except OSError as error:
         raise InputError(
-            f"cannot open the machine's lock {path} ({error.strerror}): set WORKBENCH_MACHINE_LOCK to another file"
+            f"cannot open the lock {path} ({error.strerror}): set WORKBENCH_MACHINE_LOCK to another file"
         ) from None

@@ -54,22 +54,45 @@ for _tag, _pattern in {
 
 def parse(text: str) -> Any:
     """The data in a YAML or JSON document."""
+    text, as_json = _unfenced(text), None
     try:
         if text.lstrip().startswith("{"):
             try:
                 return shallow(json.loads(text, object_pairs_hook=_unique_keys))
-            except json.JSONDecodeError:
-                pass  # YAML's flow style starts with a brace too.
+            except json.JSONDecodeError as error:
+                as_json = error  # YAML's flow style starts with a brace too.
         _measure(text)
         return shallow(yaml.load(text, _Loader))
     except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}not valid YAML or JSON: {error.problem}") from None
+        if as_json and re.match(r'\s*\{\s*["/]', text):
+            raise InputError(_fault(text, as_json.lineno, f"not valid JSON: {as_json.msg}")) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(_fault(text, line, f"not valid YAML or JSON: {error.problem}")) from None
     except RecursionError:
         raise InputError(f"the nesting is too deep: the limit is {limits.NESTING.most} levels") from None
     except (yaml.YAMLError, ValueError, KeyError, AttributeError, IndexError) as error:
         # The last four come from PyYAML's constructors, on a value that does not fit its explicit tag.
         raise InputError(f"not valid YAML or JSON: {' '.join(str(error).split())}") from None
+
+
+def _unfenced(text: str) -> str:
+    """Without the Markdown fence that comes along when text is copied from a page. Lines keep their numbers."""
+    opening = re.match(r"(\s*)```\w*[ \t]*(?=\n)", text)
+    if opening and (body := text[opening.end() :].rstrip()).endswith("\n```"):
+        return opening[1] + body.removesuffix("```")
+    return text
+
+
+def _fault(text: str, line: int, problem: str) -> str:
+    """Parsers name no cause that is invisible, and may notice it only on the next line."""
+    for number, content in reversed(list(enumerate(text.split("\n", line)[:line], 1))[-2:]):
+        if re.search(r"(^\s*-?|:)\u00a0", content):
+            return f"line {number}: a no-break space stands where a plain space is needed"
+        if number == line and re.match(r" *\t", content) and "YAML" in problem:
+            return f"line {number}: YAML is indented with spaces, and this line has a tab"
+        if number == line and content.lstrip().startswith(("//", "/*")):
+            return f"line {number}: JSON has no comments; in YAML they begin with #"
+    return f"line {line}: {problem}"
 
 
 def dump(data: Any) -> str:

@@ -1,19 +1,40 @@
 """An experiment, as its file describes it."""
 
+import math
+import re
 import secrets
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, field_validator, model_validator
 
 from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.schema import Schema, setting
 from experiments.spec.prompts import Prompt
 
-Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+
+def _whole(value: Any) -> Any:
+    """Other programs write 1 as 1.0 or "1". A float from 2**53 up has lost digits, and true is no number."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return int(value) if isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}", value.strip()) else value
+
+
+def _finite(value: Any, path: str = "") -> Any:
+    """Pydantic's own refusal would name every member of the JSON union on the way."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{path.lstrip('.')}: should be a finite number, got {value}".lstrip(": "))
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _finite(item, f"{path}.{key}")
+    return value
+
+
+Seed = Annotated[int, Field(ge=0, lt=2**63, strict=True), BeforeValidator(_whole)]
+Value = Annotated[JsonValue, BeforeValidator(lambda value: _finite(value))]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Overrides = dict[str, JsonValue]
+Overrides = dict[str, Value]
 
 
 class Arrivals(Schema):
@@ -34,7 +55,7 @@ class Experiment(Schema):
     repeats: int = setting(1, "Timing repeats of each prompt and seed; rounds, for several workers.", ge=1)
     base: Overrides = setting({}, "Settings that every configuration starts from.")
     configs: dict[Name, Overrides] = setting({}, "Named overrides of the base. The first is the baseline.")
-    sweep: dict[str, Annotated[list[JsonValue], Field(min_length=1)]] = setting(
+    sweep: dict[str, Annotated[list[Value], Field(min_length=1)]] = setting(
         {}, "Values for settings or for samplers.STAGE.PARAMETER, crossed with the configurations."
     )
     mode: Literal["latency", "throughput"] = setting(
@@ -62,6 +83,8 @@ class Experiment(Schema):
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, data: Any) -> Any:
+        if data is None:
+            raise ValueError("it is empty: an experiment needs at least prompts")
         if not isinstance(data, Mapping):
             raise ValueError(f"an experiment is a mapping with at least prompts, got {repr(data)[:60]}")
         # In YAML a key with nothing after it is null, which means the same as leaving it out.
@@ -81,7 +104,7 @@ class Experiment(Schema):
         if isinstance(value, list | tuple):
             # Before each of them is validated.
             limits.TRIALS.check(len(value), "the experiment")
-        return [value] if isinstance(value, str | int) else value
+        return [value] if isinstance(value, str | int | float) else value
 
     @field_validator("configs", mode="before")
     @classmethod

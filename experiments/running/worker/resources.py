@@ -68,7 +68,7 @@ class Resources:
         return self._model
 
     def refuse_if_model_rewritten(self, settings: Settings) -> None:
-        """Writing into a mapped file changes the weights under a running trial. Replacing the file does not."""
+        """Writing into a mapped file changes the weights under a running trial. Replacing it does not."""
         now = _stamp(self.file)
         if settings.mmap and now and self._stamp and now[0] == self._stamp[0] and now != self._stamp:
             raise InputError(f"the model {settings.model} has changed: it was written to while the trial ran")

@@ -74,7 +74,11 @@ def check(resources: Resources, request: Check) -> Checked:
     if settings.workers > 1:
         resources.close_context()
         refuse_beyond_memory(model, settings, *size, settings.workers)
-    resources.context(settings, *size)
+    context = resources.context(settings, *size)
+    if settings.rope_kernel:
+        # The first forward pass builds the kernel and checks its results, so a wrong one is bad input.
+        context.clear()
+        context.prefill(longest[:2])
     return Checked(resources.file.sha256, len(longest))
 
 

@@ -29,8 +29,8 @@ from workbench.ui.playground import draft
 
 _WAIT_MS = 600_000
 _DRAWN_MS = 1000
-_COUNT_UPDATES = """() => new MutationObserver(() => (window.updates += 1))
-    .observe(document.querySelector("#playground-outputs"), {subtree: true, childList: true, characterData: true})"""
+_COUNT_UPDATES = """() => new MutationObserver(() => (window.updates += 1)).observe(
+    document.querySelector("#playground-outputs"), {subtree: true, childList: true, characterData: true})"""
 
 
 @contextmanager

@@ -81,6 +81,6 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     page.get_by_label("Find a trial").fill("search")
     entries.filter(has_text="search").click()
     scores = [f"{beam['score']:.4f}" for beam in stored.loc["search"].beams]
-    expect(page.locator("#inspect-beams tbody td:nth-child(2)")).to_have_text(scores)
+    expect(page.locator("#inspect-beams b")).to_have_text(scores)
     expect(page.locator("#inspect-tree .js-plotly-plot")).to_be_visible()
     assert page.evaluate("window.ran") is None and page.locator("img[src=x]").count() == 0

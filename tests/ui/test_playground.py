@@ -78,9 +78,7 @@ def test_four_knobs_act_and_the_run_is_replayed_after_a_restart(
     expect(output.locator("[data-knob=RoPE]")).to_contain_text(
         f"{trial.rope_calls} calls on {trial.rope_device}"
     )
-    expect(output.locator(".beams tbody td:nth-child(2)")).to_have_text(
-        [f"{b['score']:.4f}" for b in trial.beams]
-    )
+    expect(output.locator(".beams b")).to_have_text([f"{b['score']:.4f}" for b in trial.beams])
     with page.expect_download() as download:
         page.locator("#playground-tree").get_by_role("button", name="HTML").click()
     assert download.value.suggested_filename == f"experiment-{run.id}-beam_tree.html"

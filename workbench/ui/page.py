@@ -29,6 +29,7 @@ def build(queue: Queue) -> gr.Blocks:
                     module = f"{name}.tab" if (_FOLDER / name / "tab.py").exists() else name
                     importlib.import_module(f"workbench.ui.{module}").build(shell)
         page.load(shell.follow, address, shell.navigation, js="() => location.search", show_progress="hidden")
+        shell.tabs.change(None, js="() => { window.scrollTo(0, 0); }")
 
         def follow_link(clicked: gr.EventData) -> dict[Any, Any]:
             return shell.follow(str(clicked.address))

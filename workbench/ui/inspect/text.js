@@ -18,3 +18,12 @@ element.addEventListener("keydown", (event) => {
   const chosen = element.querySelector(".chosen");
   choose(chosen ? Number(chosen.dataset.position) + step : 0);
 });
+
+// A branch opens another trial without a link, and a reload should come back to that one.
+watch("value", () => {
+  const trial = element.querySelector("[data-trial]")?.dataset.trial;
+  const address = new URLSearchParams(location.search);
+  if (!trial || address.get("tab") !== "inspect") return;
+  address.set("trial", trial);
+  history.replaceState(null, "", `?${address}`);
+});

@@ -10,7 +10,7 @@ from workbench.ui import markup
 from workbench.ui.widgets.drift_note import ROUNDING_LOGITS, DriftNote, f32_sentence
 from workbench.ui.widgets.worker_call import WorkerCall
 
-SMALL_WORKER_MB = 600
+SMALL_WORKER_MB = 450
 """F32 weights take four times the room of Q8_0. Above this, converting them waits for a click."""
 
 

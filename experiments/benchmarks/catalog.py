@@ -49,6 +49,7 @@ def run_benchmark(db: Database, name: str, quick: bool, control: Control, **opti
 
 def _race(name: str, quick: bool, options: dict[str, Any], control: Control) -> list[dict[str, Any]]:
     ended = threading.Event()
+    control.listener.progress("Starting its process")
 
     def hear(news: int | str) -> None:
         if isinstance(news, int):

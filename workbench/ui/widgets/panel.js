@@ -27,6 +27,10 @@ function tell(scope, text, level) {
   notice.scrollIntoView({ block: "nearest" });
 }
 
+function clearNotices() {
+  desk.querySelectorAll(".passing").forEach((notice) => notice.remove());
+}
+
 function mark(request, text) {
   if (text) busy.set(request, text);
   else busy.delete(request);
@@ -39,6 +43,7 @@ function replace(region, html, keepsTyped) {
   const focused = region.contains(document.activeElement) && document.activeElement;
   const unfolded = [...region.querySelectorAll("details[data-fold][open]")].map((each) => each.dataset.fold);
   for (const plot of region.querySelectorAll(".js-plotly-plot")) window.chartLibrary?.then((it) => it.purge(plot));
+  if (keepsTyped) desk.prepend(...region.querySelectorAll(".passing"));
   region.innerHTML = html;
   for (const each of region.querySelectorAll("details[data-fold]")) each.open ||= unfolded.includes(each.dataset.fold);
   for (const { name, value } of keepsTyped ? typed : []) Object.assign(region.querySelector(`[name="${name}"]`) ?? {}, { value });
@@ -68,7 +73,7 @@ async function draw(plot) {
 async function call(action, source, given = fields()) {
   const request = (newest.actions[action] = ++requests);
   const scope = source?.closest("[data-scope]");
-  if (source) desk.querySelectorAll(".passing").forEach((notice) => notice.remove());
+  if (source) clearNotices();
   mark(request, source?.closest("[data-busy]")?.dataset.busy ?? "Working…");
   const screen = { dark: document.body.classList.contains("dark") ? "1" : "", screen_width: desk.clientWidth };
   const answer = server.act({ action, fields: { ...given, ...screen } });
@@ -166,6 +171,7 @@ async function open() {
     while (busy.size) await answered;
     await call("open", requests ? undefined : desk);
   }
+  if (value.notice || value.error) clearNotices();
   tell(desk, value.notice, "info");
   tell(desk, value.error, "error");
 }

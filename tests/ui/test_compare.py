@@ -1,0 +1,169 @@
+import csv
+import json
+import statistics
+import struct
+
+import pytest
+from playwright.sync_api import expect
+
+from experiments.errors import InputError
+from experiments.running import store
+from storage import trials
+from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
+from workbench.exporting import Selection
+from workbench.ui.compare.tab import open_comparison
+from workbench.ui.widgets import downloads
+from workbench.ui.widgets.drift_note import drift_notes
+from workbench.ui.widgets.panel import Fields
+from workbench.ui.widgets.selection import fields_of, selection_of
+
+HOT = {"samplers": [{"type": "temperature", "t": 2}]}
+
+
+def plotted(panel):
+    """The x of each point that has an interval, as the browser drew it."""
+    expect(panel.locator(".js-plotly-plot .errorbar").first).to_be_attached()
+    return panel.locator(".js-plotly-plot").evaluate("p => p.data.filter(t => t.error_x).map(t => t.x[0])")
+
+
+def test_compare_export_and_reopen(page, context, server, server_home, tiny_model, tmp_path):
+    configs = {"greedy": {}, HOSTILE: HOT, "beams": {"beam_width": 2}}
+    result = run(tiny_model, f"Compared {HOSTILE}", configs, [HOSTILE, "One day", "The sea"])
+    page.goto(f"{server.url}/?tab=compare")
+    panel = page.locator("#compare")
+    expect(panel.locator(".empty")).to_contain_text("Choose one or more experiments")
+    unfold(panel, "Choose…")
+    panel.locator(f"[name=ids][value='{result.id}']").check()
+    expect(panel.locator(".answer")).to_have_text([each.text for each in result.compare().summaries])
+    panel.locator(".answer").last.click(position={"x": 900, "y": 5})
+    expect(panel.locator(".settings th")).to_have_text(["Configuration", "samplers", "beam_width"])
+    expect(panel.locator(".legendtext").nth(1)).to_contain_text("=<img")
+    expect(panel.locator(".prompt")).to_have_text(HOSTILE)
+    expect(panel.locator(".outputs h4")).to_have_text(list(configs))
+    expect(panel.locator(".outputs mark.diverges").first).to_be_visible()
+    panel.get_by_label("Beam search tree").check()
+    expect(panel.locator(".gtitle")).to_have_text("Beam search tree")
+
+    panel.get_by_label("Margin").fill("150")
+    panel.get_by_label("Margin").press("Enter")
+    expect(panel.get_by_role("alert")).to_contain_text("below 100, got '150'")
+    for change in (
+        lambda: (panel.get_by_label("Margin").fill("5"), panel.get_by_label("Margin").press("Enter")),
+        panel.get_by_role("checkbox", name="beams", exact=True).uncheck,
+        lambda: panel.get_by_label("Baseline", exact=True).select_option(label=HOSTILE),
+        panel.get_by_label("One metric by configuration").check,
+        lambda: panel.get_by_label("Metric", exact=True).select_option("total_ms"),
+        lambda: press(panel, "Next"),
+    ):
+        change()
+        settle(panel)
+    number = result.id
+    chosen = {"ids": f"{number}", "only": f"{number}.0,{number}.1", "baseline": f"{number}.1", "margin": "5"}
+    assert (
+        address(page) == {"tab": "compare", "chart": "metric", "metric": "total_ms", "prompt": "2"} | chosen
+    )
+    answers, points = panel.locator(".answer").all_inner_texts(), plotted(panel)
+    assert answers[1].startswith(f"{HOSTILE} is the baseline")
+
+    page.reload()
+    expect(panel.locator(".answer")).to_have_text(answers)
+    expect(panel.locator(".prompt")).to_have_text("One day")
+    assert plotted(panel) == points
+
+    rows = [json.loads(line) for line in export(panel, "jsonl").read_text().split("\n")[:-1]]
+    assert [row["config"] for row in rows] == ["greedy"] * 3 + [HOSTILE] * 3
+    assert rows[0]["prompt"] == HOSTILE
+    means = [statistics.geometric_mean(row["total_ms"] for row in part) for part in (rows[:3], rows[3:])]
+    assert points == pytest.approx(means)
+    with export(panel, "csv").open(newline="") as file:
+        fourth = list(csv.DictReader(file))[3]
+    assert fourth["config"] == fourth["prompt"] == f"'{HOSTILE}"
+
+    panel.get_by_label("Width").fill("640")
+    panel.get_by_label("Height").fill("300")
+    image = download(panel, lambda: press(panel, "PNG")).read_bytes()
+    assert (image[1:4], struct.unpack(">II", image[16:24])) == (b"PNG", (1280, 600))
+    report = tmp_path / "report.html"
+    report.write_bytes(export(panel, "html").read_bytes())
+    assert_inert(page)
+    panel.get_by_role("link", name="Inspect").first.click()
+    assert address(page) == {"tab": "inspect", "trial": str(rows[1]["trial"])}
+
+    page.close()
+    context.set_offline(True)
+    offline = context.new_page()
+    offline.goto(report.as_uri())
+    expect(offline.locator("h1")).to_have_text(f"Compared {HOSTILE}")
+    expect(offline.locator(".answer")).to_have_text(answers)
+    expect(offline.locator("#tradeoff .legendtext").nth(1)).to_contain_text("=<img")
+    assert_inert(offline)
+
+
+@pytest.fixture(scope="module")
+def stored_home(tmp_path_factory, tiny_model):
+    """Experiment 1 ran in throughput mode. In experiment 2 a trial failed, and NumPy left native RoPE."""
+    folder = tmp_path_factory.mktemp("compared")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WORKBENCH_HOME", str(folder))
+        run(tiny_model, "Batched", {"greedy": {}, "hot": HOT}, mode="throughput")
+        run(tiny_model, "Timed", {"native": {}, "numpy": {"rope": "numpy"}, "hot": HOT | {"rope": "numpy"}})
+        db = store.database()
+        failed, diverged = (next(trials.stream(db, 2, config=config)) for config in (2, 1))
+        changes = {"token_ids": [token + 1 for token in diverged.outcome.token_ids]}
+        trials.revise(db, {failed.id: {"status": "failed", "error": "it <broke>"}, diverged.id: changes})
+    return folder
+
+
+@pytest.fixture
+def db(stored_home, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_HOME", str(stored_home))
+    return store.database()
+
+
+def test_the_answer_says_what_is_missing_and_why(db):
+    html = open_comparison(Fields(ids="1,2")).regions["all"]
+    assert "Experiment 1 ran in throughput mode" in html
+    assert "Experiment 2 ran in throughput mode" not in html
+    assert "1 trial failed" in html
+    assert "#2 hot (1): it &lt;broke&gt;" in html
+
+
+@pytest.mark.parametrize(("quant", "noted"), [("q8_0", ["numpy"]), ("f32", [])])
+def test_rounding_is_blamed_only_for_quantised_runs_that_differ_in_rope_alone(db, quant, noted):
+    study = Selection(db, [2]).study
+    study.trials["settings"] = [settings | {"quant": quant} for settings in study.trials["settings"]]
+    notes = drift_notes(study)
+    assert [note.config for note in notes] == noted
+    assert all("leaves native in 1 of 2 outputs" in note.text and not note.measurable for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"ids": "1,99"}, "There is no experiment 99."),
+        ({"margin": "nan"}, "margin must be a percentage"),
+        ({"baseline": "1.9"}, "there is no configuration 1.9"),
+        ({"prompt": "-1"}, "prompt must be a whole number"),
+    ],
+)
+def test_a_bad_address_is_explained_and_the_rest_opens(db, given, cause):
+    reply = open_comparison(Fields({"ids": "1"} | given))
+    assert cause in reply.error
+    assert "greedy is the baseline" in reply.regions["all"]
+
+
+def test_a_selection_survives_its_address_and_a_new_experiment_comes_whole(db):
+    narrowed = Selection(db, [1, 2], ["#1 hot", "#2 native"], "#2 native", 0.05)
+    assert selection_of(fields_of(narrowed)) == narrowed
+    assert selection_of(Fields(ids="1,2", only="1.1")).only == ["#1 hot", "#2 native", "#2 numpy", "#2 hot"]
+
+
+def test_old_downloads_are_removed(db, monkeypatch):
+    old = downloads.write(Selection(db, [1]), "md")
+    assert downloads.write(Selection(db, [1]), "csv").name == "experiment-1.csv"
+    assert old.exists()
+    monkeypatch.setattr(downloads, "KEPT_S", -1)
+    assert downloads.write(Selection(db, [1]), "csv").exists()
+    assert not old.exists()
+    with pytest.raises(InputError, match="unknown format"):
+        downloads.write(Selection(db, [1]), "../csv")

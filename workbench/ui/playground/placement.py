@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from experiments.errors import EXPECTED, one_line
-from experiments.pinning.plan import make_plan
+from experiments.pinning.plan import Plan, make_plan
 from experiments.pinning.topology import read_topology
 from experiments.spec.settings import Settings, with_overrides
 from workbench.charts.theme import HUES
@@ -15,7 +15,8 @@ from workbench.ui.widgets.panel import macros
 
 def planned_html(columns: Mapping[str, Any]) -> str:
     """Each column stands alone, so that a fault in one leaves the others' maps in view."""
-    topology, cards = read_topology(), []
+    topology = read_topology()
+    cards: list[tuple[str, str, Plan | None, str]] = []
     for config, hue in zip(columns["configs"], HUES, strict=False):
         try:
             plan = make_plan(topology, Settings.parse(with_overrides(columns["base"], config["settings"])))

@@ -17,6 +17,11 @@ LOGIN = "operator:a long password"
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "GRADIO_ANALYTICS_ENABLED": "False"}
 
 
+def pytest_itemcollected(item):
+    # The client calls the whole completions API deprecated.
+    item.add_marker(pytest.mark.filterwarnings("ignore:deprecated$:DeprecationWarning"))
+
+
 @pytest.fixture(scope="package", autouse=True)
 def _offline():
     with pytest.MonkeyPatch.context() as patch:
@@ -42,12 +47,20 @@ def gradio_client(server, downloads, **options):
 
 
 @pytest.fixture(scope="package")
-def own(_offline, tmp_path_factory):
-    """As its owner starts it: no options."""
+def _own(_offline, tmp_path_factory):
     top = tmp_path_factory.mktemp("own")
     (top / "temporary").mkdir()
     with _serving(top / "home", environment={"TMPDIR": str(top / "temporary")}) as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def own(_own):
+    """As its owner starts it: no options."""
+    if _own.process.poll() is not None:
+        _own.log.unlink()
+        _own.start()
+    return _own
 
 
 @pytest.fixture(scope="package")

@@ -1,4 +1,4 @@
-"""It ends the server that the other tests share, and so its name sorts last."""
+"""It ends the server that other tests share. Its name sorts last, which saves starting that again."""
 
 import signal
 import socket

@@ -26,7 +26,8 @@ def listen(host: str, port: int | None) -> socket.socket:
             return socket.create_server((host, candidate), family=family)
         except OSError as error:
             if error.errno != errno.EADDRINUSE:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "there is no such host"
+                number = error.errno or 0
+                cause = os.strerror(number) if number > 0 else "there is no such host"
                 raise InputError(f"cannot listen on {host}, port {candidate}: {cause}") from None
     taken = f"port {port} is" if port else f"ports {DEFAULT_PORTS[0]} to {DEFAULT_PORTS[-1]} are"
     raise InputError(f"{taken} in use on {host}: choose another with --port")

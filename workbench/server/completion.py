@@ -59,8 +59,8 @@ class Completion:
                 index = key.prompt_index * self._request.n + self._seeds.index(key.seed)
                 if text and (fresh := self._echoed(key.prompt_index, text)[len(sent[index]) :]):
                     sent[index] += fresh
-                    choice = {"index": index, "text": fresh, "logprobs": None, "finish_reason": None}
-                    yield self._head | {"choices": [choice]}
+                    part = {"index": index, "text": fresh, "logprobs": None, "finish_reason": None}
+                    yield self._head | {"choices": [part]}
         outputs = self._outputs()
         choices = [
             self._choice(prompt * self._request.n + rank, output)

@@ -27,6 +27,8 @@ class _Viewer:
     """One page's list. Only its newest follower draws."""
 
     turn: int = 0
+    awaited: int | None = None
+    """The job that was last followed. The next follower reports its end, if this one does not."""
 
 
 class JobList:
@@ -62,29 +64,29 @@ class JobList:
         viewer.turn += 1
         turn, shown = viewer.turn, ""
         try:
-            for html, ended in self._news():
+            for lives in self._news():
                 if viewer.turn != turn:
                     break
-                if html != shown or ended:
+                ended = _if_ended(viewer.awaited)
+                viewer.awaited = next(iter(lives), None if ended else viewer.awaited)
+                if (html := self._draw(lives)) != shown or ended:
                     yield (shown := html), ended or gr.skip()
         except EXPECTED as error:
             yield markup.notice(one_line(error), "error"), gr.skip()
         # Gradio sends a generator's last value once more when it ends, which would undo a newer follower's.
         yield gr.skip(), gr.skip()
 
-    def _news(self) -> Iterator[tuple[str, ExperimentRecord | None]]:
-        yield self._draw({}), None
+    def _news(self) -> Iterator[dict[int, Live]]:
+        yield {}
         while active := _active():
             number = active[0].id
             with closing(self._queue.watch(number)) as news:  # type: ignore[type-var]
                 for live in news:
-                    yield self._draw({number: live}), None
                     # A job of another process may get the machine first.
                     if [record.id for record in _active()[:1]] != [number]:
                         break
-            record = experiments.find(store.database(), number)
-            if record and record.status not in ACTIVE:
-                yield self._draw({}), record
+                    yield {number: live}
+            yield {}
 
     def _draw(self, lives: Mapping[int, Live]) -> str:
         ended = experiments.search(store.database(), statuses=_ENDED, kinds=self._kinds, limit=self._recent)
@@ -99,6 +101,11 @@ def _stop_following(viewer: _Viewer) -> None:
 def _cancel(event: gr.EventData) -> None:
     if str(event.id).isdecimal() and (record := experiments.find(db := store.database(), int(event.id))):
         store.cancel(db, record.id)
+
+
+def _if_ended(number: int | None) -> ExperimentRecord | None:
+    record = experiments.find(store.database(), number) if number else None
+    return record if record and record.status not in ACTIVE else None
 
 
 def _active() -> list[ExperimentRecord]:
@@ -124,8 +131,8 @@ def _job(record: ExperimentRecord, live: Live) -> str:
         f'<div class="job {status}" data-job="{record.id}">'
         f'<div class="job-name"><span class="job-status">{status}</span> '
         f"#{record.id} <b>{escape(record.name)}</b></div>"
-        f'<div class="job-actions">{_actions(record)}</div>{bar if active and record.total else ""}'
-        f'<p class="quiet">{escape(" · ".join(facts))}</p>{"".join(problems)}</div>'
+        f'{bar if active and record.total else ""}<p class="quiet">{escape(" · ".join(facts))}</p>'
+        f'<div class="job-actions">{_actions(record)}</div>{"".join(problems)}</div>'
     )
 
 

@@ -100,7 +100,8 @@ def time_pages(folder: Path, rounds: int) -> None:
         samples = timing.race({name: partial(timed, name, page) for name in SIZES}, times)
         small, large = timing.rows(case, samples, "small")
         print(
-            f"{case}: {small['median_us'] / 1000:.1f} ms with 1,000 stored, {large['median_us'] / 1000:.1f} ms "
+            f"{case}: {small['median_us'] / 1000:.1f} ms with 1,000 stored, "
+            f"{large['median_us'] / 1000:.1f} ms "
             f"with 100,000; ratio {large['ratio']:.2f} [{large['ratio_low']:.2f}, {large['ratio_high']:.2f}] "
             f"over {times} rounds"
         )

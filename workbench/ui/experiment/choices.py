@@ -40,7 +40,7 @@ def prompt_choices(_: object = None) -> dict[str, Any]:
 
 def other_keys() -> dict[str, dict[str, Any]]:
     """The fields of the keys that have no control of their own."""
-    keys = {}
+    keys: dict[str, dict[str, Any]] = {}
     for name, field in fields_of(Experiment).items():
         if name in NESTED:
             own = {f"{name}.{key}": each for key, each in fields_of(NESTED[name]).items()}

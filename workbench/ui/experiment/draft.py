@@ -87,7 +87,9 @@ class Draft:
         return ("-".join(words)[:60] or "experiment") + ".yaml"
 
     def seconds(self) -> float | None:
-        return self.experiment and preflight.estimated_seconds(self.experiment, self.configs, self.paces)
+        if self.experiment is None:
+            return None
+        return preflight.estimated_seconds(self.experiment, self.configs, self.paces)
 
     def wants_a_pace(self) -> bool:
         """Whether to check unasked: only on the default model, since another may be half typed."""

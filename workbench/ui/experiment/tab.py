@@ -130,7 +130,9 @@ class _Tab:
             return {self.notice: gr.skip()}
         draft.upload = loaded.upload
         filled = dict(zip((self.setup, self.columns, self.plan), loaded.form, strict=True))
-        updates = filled | self.review(draft, *loaded.form) | {self.notice: markup.notice(loaded.message)}
+        updates: Updates = (
+            filled | self.review(draft, *loaded.form) | {self.notice: markup.notice(loaded.message)}
+        )
         updates[self.file]["loaded"] = secrets.token_hex(4)
         return updates
 

@@ -16,7 +16,7 @@ from storage.records import ExperimentRecord
 from workbench.ui.lab import results
 from workbench.ui.shell import Shell
 from workbench.ui.widgets.jobs import JobList
-from workbench.ui.widgets.panel import Fields, Reply, macros, opening, panel, tab_panel
+from workbench.ui.widgets.panel import Action, Fields, Reply, macros, opening, panel, tab_panel
 
 TITLES = {
     "rope": "RoPE kernels",
@@ -28,7 +28,7 @@ TITLES = {
 
 
 def build(shell: Shell) -> None:
-    actions = {
+    actions: dict[str, Action] = {
         "open": _open,
         "choose": lambda fields: Reply({"options": _options(fields)}),
         "run": partial(_run, shell.queue),

@@ -53,6 +53,7 @@ def _core(core: CoreMap) -> str:
 def _cpu(cpu: CpuMap, efficient: bool) -> str:
     uses = [f"worker {worker}, thread {thread}" for worker, thread in cpu.pinned]
     uses += [f"worker {worker}, unpinned" for worker in cpu.roaming]
+    worker: int | None
     if cpu.pinned:
         state, worker = "contended" if cpu.contended else "pinned", cpu.pinned[0].worker
     elif cpu.roaming:

@@ -13,7 +13,8 @@ def races(server):
     return [child for child in children if "experiments.rope.child" in child.cmdline()]
 
 
-def test_run_cancel_and_export(page, server, server_home, opencl):
+def test_run_cancel_and_export(context, server, server_home, opencl):
+    page = context.new_page()
     page.goto(f"{server.url}/?tab=lab")
     form, results = page.locator("#lab-form"), page.locator("#lab")
     run, shape = form.get_by_role("button", name="Run benchmark"), form.get_by_label("Your own shape")
@@ -37,7 +38,11 @@ def test_run_cancel_and_export(page, server, server_home, opencl):
         form.get_by_label(name, exact=True).uncheck()
     run.click()
     expect(job).to_be_visible()
-    page.reload()
+    page.close()
+
+    page = context.new_page()
+    page.goto(f"{server.url}/?tab=lab")
+    results = page.locator("#lab")
     expect(results.locator("#lab-kernels td").first).to_have_text("qwen f32 B=2 S=3 H=4 D=16 R=16")
     record = experiments.search(store.database(), kinds=["benchmark"])[0]
     rows = {row["impl"]: row for row in bench_runs.load(store.database(), record).rows}

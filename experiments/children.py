@@ -20,7 +20,8 @@ class Child:
     """Runs a module of ours. On Linux it cannot outlive this process, whatever it is stuck in."""
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
-        variables = os.environ | dict(environment)
+        # Or ggml attaches a debugger when it aborts, which takes seconds and buries the cause.
+        variables = os.environ | {"GGML_NO_BACKTRACE": "1"} | dict(environment)
         root = str(Path(__file__).parents[1])
         if root != sysconfig.get_path("purelib"):
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [root, variables.get("PYTHONPATH")]))
@@ -83,7 +84,7 @@ class Child:
             how = f"was stopped ({name})" if name in ("SIGTERM", "SIGHUP") else f"crashed ({name})"
         self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 16_000))
         lines = list(filter(None, map(str.strip, self._log.read().decode(errors="replace").splitlines())))
-        # ggml prints a backtrace after the line that matters.
+        # Native libraries may print more after the line that matters.
         telling = [
             line for line in lines if any(s in line for s in ("GGML_ASSERT", "what():", "fatal error"))
         ]

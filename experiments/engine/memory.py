@@ -1,5 +1,7 @@
 """The memory that this process may still take."""
 
+import ctypes
+import sys
 from pathlib import Path
 
 import psutil
@@ -33,3 +35,9 @@ def private_bytes() -> int:
     """What another process like this one would take again: all but mapped files."""
     memory = psutil.Process().memory_info()
     return memory.rss - getattr(memory, "shared", 0)
+
+
+def give_back() -> None:
+    """glibc keeps freed pages in the middle of its heap, which would look like a slow leak."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))

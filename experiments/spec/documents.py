@@ -76,7 +76,7 @@ def parse(text: str) -> Any:
 
 
 def _unfenced(text: str) -> str:
-    """Without the Markdown fence that comes along when text is copied from a page. Lines keep their numbers."""
+    """Without the Markdown fence that comes along with copied text. Lines keep their numbers."""
     opening = re.match(r"(\s*)```\w*[ \t]*(?=\n)", text)
     if opening and (body := text[opening.end() :].rstrip()).endswith("\n```"):
         return opening[1] + body.removesuffix("```")

@@ -4,13 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 
 import pytest
 from distributed import Client
 
 import workbench
+from experiments.running import locks, store
 from experiments.running.cluster import coordinator, link
+from experiments.running.job import Job
+from experiments.running.listener import Control, Listener
 from experiments.running.messages import Checked
 from experiments.running.work import work_of
 from experiments.spec import files, planning
@@ -19,103 +23,110 @@ from storage.records import TrialRecord
 from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
 from tests.server import free_port
 from tests.tiny_model import write_tiny_model
+from workbench.api import open_executor
 
 
 class Dask:
+    """Nothing here waits for a process to start, so that all load their libraries at the same time."""
+
     def __init__(self, stack, folder):
-        self._stack, self._folder = stack, folder
+        self._stack, self.folder = stack, folder
         port = free_port()
         self.address = f"tcp://127.0.0.1:{port}"
-        self._start("scheduler", "--port", str(port), "--dashboard-address", "127.0.0.1:0")
-        self.client = stack.enter_context(Client(self.address, timeout=60, set_as_default=False))
+        self._start("scheduler", "--port", str(port))
 
-    def _start(self, *arguments, cwd=None, environment=None):
+    def _start(self, *arguments):
+        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         process = subprocess.Popen(
-            [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard"],
-            cwd=cwd or self._folder,
-            env=os.environ | {"WORKBENCH_HOME": str(self._folder / "worker-home")} | (environment or {}),
+            [sys.executable, "-m", "dask", *arguments, *local],
+            cwd=self.folder,
+            env=os.environ
+            | {"WORKBENCH_HOME": str(self.folder / "home"), "PYTHONPATH": str(self.folder / "site")},
             stderr=subprocess.DEVNULL,
         )
         self._stack.callback(process.wait)
         self._stack.callback(process.kill)
         return process
 
-    def worker(self, **options):
-        common = ["--no-nanny", "--nthreads", "1", "--dashboard-address", "127.0.0.1:0"]
-        return self._start("worker", self.address, *common, **options)
+    def worker(self):
+        return self._start("worker", self.address, "--no-nanny", "--nthreads", "1")
 
     def wait_for(self, count):
-        until(lambda: len(self.client.nthreads()) == count)
-
-
-@pytest.fixture(scope="module")
-def dask(tmp_path_factory):
-    with ExitStack() as stack:
-        yield Dask(stack, tmp_path_factory.mktemp("dask"))
+        with Client(self.address, timeout=60, set_as_default=False) as client:
+            until(lambda: len(client.nthreads()) == count)
 
 
 def study(model):
     return {
         "prompts": [f"Prompt {number}" for number in range(12)],
         "seeds": [1, 2, 3],
-        "base": {"model": str(model), "max_tokens": 100, "threads": 1},
+        "base": {"model": str(model), "max_tokens": 12, "threads": 1},
         "configs": {"greedy": {}, "sampled": {"samplers": [{"type": "top_k", "k": 8}]}},
     }
 
 
-def test_a_lost_worker_and_a_lost_coordinator_change_no_token(dask, tiny_model, tmp_path):
-    doomed, survivor = dask.worker(), dask.worker()
-    local = workbench.run(study(tiny_model), progress=False)
-    dask.wait_for(2)
+def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp_path, monkeypatch):
+    """One story, since each process takes seconds to start."""
+    (tmp_path / "hosts" / "site").mkdir(parents=True)
+    with ExitStack() as stack:
+        dask = Dask(stack, tmp_path / "hosts")
+        doomed, survivor = dask.worker(), dask.worker()
+        local = run(**study(tiny_model))
+        dask.wait_for(2)
+        monkeypatch.setattr(locks, "RETRY_S", 0.001)
+        lose_a_worker_and_the_coordinator(dask, doomed, write_experiment(tmp_path, study(tiny_model)))
+        resumed = resume_and_hand_over_to_a_newcomer(dask, survivor)
+        assert (resumed.status, resumed.record.ok) == ("finished", 72)
+        assert tokens_by_key(resumed) == tokens_by_key(local)
+        assert not (dask.folder / "home" / "workbench.db").exists()
 
-    def running_on_cluster(least):
-        from experiments.running import store
-        from storage import experiments
+        shutil.copy(tiny_model, tmp_path / "model.gguf")
+        monkeypatch.chdir(tmp_path)
+        refuse_another_model_and_version(dask)
 
-        return len(experiments.search(store.database())) == 2 and stored_ok() >= least
 
-    run = start("run", write_experiment(tmp_path, study(tiny_model)), "--scheduler", dask.address)
-    until(lambda: running_on_cluster(4))
-    doomed.kill()
-    assert any("was lost; its trials will run again" in line for line in run.stderr)
-    run.kill()
-    run.communicate()
+def lose_a_worker_and_the_coordinator(dask, doomed, file):
+    with start("run", file, "--scheduler", dask.address) as run:
+        assert any("of 72 trials" in line for line in run.stderr)
+        until(lambda: stored_ok() >= 4)
+        # Each worker now gets a parcel and waits with it, so the job cannot end before the kills.
+        with locks.machine(Control()):
+            time.sleep(0.3)
+            doomed.kill()
+            assert any("was lost; its trials will run again" in line for line in run.stderr)
+            run.kill()
     assert workbench.load(2).status == "interrupted"
 
-    resumed = workbench.resume(2, scheduler=dask.address, progress=False)
-    assert (resumed.status, resumed.record.ok) == ("finished", 72)
-    assert tokens_by_key(resumed) == tokens_by_key(local)
-    assert not (dask._folder / "worker-home" / "workbench.db").exists()
-    survivor.kill()
-    dask.wait_for(0)
 
+def resume_and_hand_over_to_a_newcomer(dask, survivor):
+    before, newcomers = stored_ok(), []
 
-def test_a_worker_with_another_model_or_version_is_refused_before_any_trial(
-    dask, tiny_model, tmp_path, monkeypatch
-):
-    for name in ("here", "there", "old"):
-        (tmp_path / name).mkdir()
-    shutil.copy(tiny_model, tmp_path / "here" / "model.gguf")
-    write_tiny_model(tmp_path / "there" / "model.gguf", seed=1)
-    monkeypatch.chdir(tmp_path / "here")
-    other_model = dask.worker(cwd=tmp_path / "there")
+    class HandOver(Listener):
+        def stored(self, done, total, seconds_left):
+            if done > before and not newcomers:
+                assert done < total
+                survivor.kill()
+                newcomers.append(dask.worker())
+
     dask.wait_for(1)
+    Job.resume(store.database(), 2).run(open_executor(dask.address), HandOver())
+    assert newcomers
+    return workbench.load(2)
+
+
+def refuse_another_model_and_version(dask):
+    write_tiny_model(dask.folder / "model.gguf", seed=1)
     # One path that names another file in each process, as a path may on each host.
     experiment = study("/proc/self/cwd/model.gguf")
     with pytest.raises(workbench.InputError, match=r"worker tcp://\S+ has another .*model.gguf: its hash is"):
         workbench.run(experiment, scheduler=dask.address, progress=False)
-    other_model.kill()
 
-    stale = tmp_path / "old" / "decoding_workbench-0.0.1.dist-info"
+    stale = dask.folder / "site" / "decoding_workbench-0.0.1.dist-info"
     stale.mkdir()
     (stale / "METADATA").write_text("Name: decoding-workbench\nVersion: 0.0.1\n")
-    dask.wait_for(0)
-    old = dask.worker(environment={"PYTHONPATH": str(stale.parent)})
-    dask.wait_for(1)
     with pytest.raises(workbench.InputError, match=r"has decoding-workbench 0\.0\.1, and the coordinator"):
         workbench.run(experiment, scheduler=dask.address, progress=False)
-    old.kill()
-    assert [workbench.load(number).record.ok for number in (1, 2)] == [0, 0]
+    assert [workbench.load(number).record.ok for number in (3, 4)] == [0, 0]
 
 
 def test_an_unreachable_scheduler_is_named(tiny_model, monkeypatch):

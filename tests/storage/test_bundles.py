@@ -17,8 +17,8 @@ from tests.storage.first import content, write_bundle, write_database, zipped
 from workbench import exporting
 
 ODD = [
-    None, True, 0, -1, 7, 2**63, 10**400, 1e308, -0.5, float("nan"), "", "7", "x", "../x", "\ud800", "benchmark",
-    "ok", [], [None], [[]], ["x"], {}, {"x": 1},
+    None, True, 0, -1, 7, 2**63, 10**400, 1e308, -0.5, float("nan"), "", "7", "x", "../x", "\ud800",
+    "benchmark", "ok", [], [None], [[]], ["x"], {}, {"x": 1},
 ]  # fmt: skip
 
 

@@ -1,10 +1,12 @@
 """What a worker keeps between requests. Each thing is rebuilt only when a setting of its scope changes."""
 
+import gc
 import json
 import os
 from time import perf_counter
 from typing import Any
 
+from experiments.engine import memory
 from experiments.engine.context import Context
 from experiments.engine.files.resolve import ModelFile, resolve_model
 from experiments.engine.model import Model
@@ -115,6 +117,9 @@ class Resources:
         if link := self._links.pop(key, None):
             self.close_context()
             link.close()
+            # Its hook is a reference cycle that holds the angle tables, and full collections are rare here.
+            del link
+            gc.collect()
 
     def _close_model(self) -> None:
         self.close_context()
@@ -122,4 +127,5 @@ class Resources:
             self._close_rope(key)
         if self._model is not None:
             self._model.close()
+            memory.give_back()
         self._model = None

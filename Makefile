@@ -4,6 +4,8 @@ READY := .venv/.installed
 
 # The multimodal library is unused, and leaving it out shortens the compile.
 export CMAKE_ARGS ?= -DLLAVA_BUILD=OFF
+# The tests start hundreds of processes, and each would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint install check-install check-docs reference requirements
 

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import contextmanager
+from statistics import median
 
 import psutil
 import pytest
@@ -134,4 +135,4 @@ def test_a_workers_memory_stays_flat(tiny_model, tmp_path):
     """The smallest thing that a switch frees, RoPE's table of angles, is a megabyte."""
     models = [str(tiny_model), str(write_tiny_model(tmp_path / "other.gguf", seed=1))]
     megabytes = [reading for *_, reading in readings(models, trials=120, switches=11)]
-    assert min(megabytes[-2:]) - max(megabytes[2:4]) < 3, megabytes
+    assert median(megabytes[-5:]) - median(megabytes[:5]) < 3.5, megabytes

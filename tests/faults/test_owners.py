@@ -79,7 +79,7 @@ def test_a_full_disk_is_named_and_what_is_stored_can_still_be_read(finish, study
     check_resume(finish, experiment)
 
 
-# Root may write anywhere, so it becomes another user: after its imports, which that one may be unable to read.
+# Root may write anywhere, so it becomes another user, after imports that the other may be unable to read.
 AS_ANOTHER_USER = """
 import os, sys
 import storage.experiments

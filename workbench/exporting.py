@@ -167,7 +167,7 @@ def export(
     elif format == "bundle":
         bundle.write(selection.db, _only_one(selection, format), stream)
     elif format in ("jsonl", "csv"):
-        text = io.TextIOWrapper(stream, encoding="utf-8", newline="")  # type: ignore[type-var]
+        text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         (tables.write_jsonl if format == "jsonl" else tables.write_csv)(*selection.table(), text)
         text.detach()
     else:
@@ -212,7 +212,9 @@ def _as_commands(selection: Selection) -> str:
         evidence = (trial and trial.outcome.evidence) or {}
         resolved = evidence.get("resolved", {})
         settings = config.settings | {
-            name: resolved[name] for name in ("template", "kv_type", "threads") if name in resolved
+            name: resolved[name]
+            for name in ("template", "kv_type", "flash_attention", "threads")
+            if name in resolved
         }
         pinned = resolved.get("pinning", "none") != "none"
         cpus = [cpu for own in evidence.get("thread_cpus") or () for cpu in own] if pinned else []

@@ -25,7 +25,12 @@ _ROPE_NUMBERS = (
 
 
 def kv_type(model: Model, settings: ContextSettings) -> str:
-    return settings.kv_type or ("f32" if model.is_f32 else "f16")
+    return settings.kv_type or ("f32" if model.is_f32 and not settings.flash_attention else "f16")
+
+
+def uses_flash_attention(model: Model, settings: ContextSettings) -> bool:
+    """It rounds keys and values to f16, which would defeat an f32 cache."""
+    return kv_type(model, settings) != "f32" if settings.flash_attention is None else settings.flash_attention
 
 
 def make_params(
@@ -44,7 +49,7 @@ def make_params(
     params.kv_unified = True
     params.no_perf = True
     params.type_k = params.type_v = type_number
-    params.flash_attn_type = int(settings.flash_attention)
+    params.flash_attn_type = int(uses_flash_attention(model, settings))
     # A GPU build would otherwise move large batches to the GPU even with no layers there.
     params.op_offload = params.offload_kqv = model.offloaded
     # Always explicit: llama.cpp's default is a figure that an earlier YaRN context may have rewritten.
@@ -80,7 +85,7 @@ def context_bytes(model: Model, settings: ContextSettings, cells: int, sequences
     width = llama_cpp.llama_model_n_embd(model.pointer)
     hidden = int(model.metadata(f"{model.architecture}.feed_forward_length") or 4 * width)
     # Each token has a mask over the cells and, without flash attention, each head's scores over them.
-    scores = 0 if settings.flash_attention else llama_cpp.llama_model_n_head(model.pointer)
+    scores = 0 if uses_flash_attention(model, settings) else llama_cpp.llama_model_n_head(model.pointer)
     activations = BATCH * (cells * (1 + scores) + 4 * width + 3 * hidden)
     # The graph's own logits, and the copy that is handed out.
     return round(cache + 4 * (activations + 2 * sequences * model.n_vocab))

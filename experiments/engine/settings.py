@@ -45,7 +45,7 @@ class ModelSettings(Schema):
 
 
 def _override(help: str, **bounds: float) -> Any:
-    return setting(None, f"{help} Empty: the model's own.", scope=Scope.CONTEXT, **bounds)  # type: ignore[arg-type]
+    return setting(None, f"{help} Empty: the model's own.", scope=Scope.CONTEXT, **bounds)
 
 
 class ContextSettings(Schema):
@@ -57,11 +57,13 @@ class ContextSettings(Schema):
         le=1 << 24,
     )
     kv_type: Literal["f16", "f32", "bf16", "q8_0", "q4_0"] | None = setting(
-        None, "The type of the KV cache. Empty: f32 for an F32 model, otherwise f16.", scope=Scope.CONTEXT
+        None,
+        "The type of the KV cache. Empty: f16, or f32 for an F32 model without flash attention.",
+        scope=Scope.CONTEXT,
     )
-    flash_attention: bool = setting(
-        True,
-        "Use flash attention, as llama.cpp does. Without it, batches and beams are much slower.",
+    flash_attention: bool | None = setting(
+        None,
+        "Makes batches and beams much faster. Empty: on, unless the KV cache is f32.",
         scope=Scope.CONTEXT,
     )
     rope_scaling: Literal["none", "linear", "yarn"] | None = _override("How RoPE positions are scaled.")

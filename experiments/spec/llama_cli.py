@@ -21,6 +21,8 @@ _FLAGS = {
     "yarn_orig_ctx": "--yarn-orig-ctx",
 }
 
+_SWITCH = {True: "on", False: "off", None: "auto"}
+
 _LOST = {
     "beam_width": "llama.cpp has no beam search",
     "rope": "llama.cpp computes RoPE itself",
@@ -34,7 +36,7 @@ _LOST = {
 def llama_cli(settings: Settings, cpus: list[int]) -> str:
     """Shell text. `settings` are a trial's resolved ones, and `cpus` where its threads were pinned."""
     result = llama_flags(settings.samplers, settings.context or settings.max_tokens)
-    flags = [*_model(settings, result), "--flash-attn", "on" if settings.flash_attention else "off"]
+    flags = [*_model(settings, result), "--flash-attn", _SWITCH[settings.flash_attention]]
     for name, flag in _FLAGS.items():
         if (value := getattr(settings, name)) is not None:
             flags += [flag, str(value)]

@@ -1,6 +1,6 @@
 """Every setting of one configuration, composed from the parts that own them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -15,8 +15,10 @@ from experiments.rope.settings import RopeSettings
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
     @model_validator(mode="after")
     def _cache_type_is_usable(self) -> Self:
-        if self.kv_type in ("q8_0", "q4_0") and not self.flash_attention:
+        if self.kv_type in ("q8_0", "q4_0") and self.flash_attention is False:
             raise ValueError(f"kv_type {self.kv_type} needs flash_attention: true")
+        if self.kv_type == "f32" and self.flash_attention:
+            raise ValueError("kv_type f32 cannot act with flash_attention, which rounds the cache to f16")
         return self
 
     def stored(self) -> dict[str, Any]:
@@ -51,7 +53,7 @@ def stages_at(settings: Mapping[str, Any], path: str) -> list[int]:
     ]
 
 
-def missing_stage(path: str, chains: list[Mapping[str, Any]]) -> InputError:
+def missing_stage(path: str, chains: Sequence[Mapping[str, Any]]) -> InputError:
     present = {stage["type"] for settings in chains for stage in _stages(settings)}
     name = path.split(".")[1]
     return InputError(f"{path}: no configuration has the stage {name!r}: {suggestion(name, present)}")

@@ -92,8 +92,6 @@ def models(tmp_path_factory):
 
 def logits(model, hook=None, settings=None):
     """After a prefill, single steps, and a batch of sequences at unrelated positions."""
-    # llama.cpp aborts on the architecture with offset rotation, plm, under flash attention.
-    settings = (settings or ContextSettings()).model_copy(update={"flash_attention": False})
     with Context(model, settings, cells=256, sequences=3, hook=hook) as context:
         rows = [context.prefill(PROMPT).copy()]
         rows += [

@@ -61,6 +61,7 @@ def test_a_trial_stores_its_figures_and_the_evidence_of_each_knob(run, tiny_mode
     resolved = {
         "quant": "f32",
         "kv_type": "f32",
+        "flash_attention": False,
         "template": "chat",
         "context": len(plain["prompt_token_ids"]) + 16,
     }

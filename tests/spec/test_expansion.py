@@ -65,6 +65,7 @@ def test_a_list_replaces_the_bases_list_and_gains_a_selector():
         ({"base": {"beam_width": True}}, "beam_width"),
         ({"base": {"beam_width": 2, "samplers": [{"type": "mirostat"}]}}, "cannot work with beams"),
         ({"base": {"kv_type": "q8_0", "flash_attention": False}}, "needs flash_attention"),
+        ({"base": {"kv_type": "f32", "flash_attention": True}}, "rounds the cache to f16"),
         ({"seeds": [1, 1]}, "listed twice"),
         ({"prompts": [" "]}, "the prompt is empty"),
         ({"prompts": {"set": "storis"}}, "did you mean 'stories'"),

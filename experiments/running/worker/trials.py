@@ -13,7 +13,7 @@ from experiments.decoding.prompting import fit, uses_chat
 from experiments.decoding.records import Generation
 from experiments.engine import library
 from experiments.engine.context import Context
-from experiments.engine.context_params import kv_type, refuse_beyond_memory
+from experiments.engine.context_params import kv_type, refuse_beyond_memory, uses_flash_attention
 from experiments.engine.model import Model
 from experiments.errors import InputError, WorkbenchError
 from experiments.running import measures
@@ -206,6 +206,7 @@ def _evidence(
             "template": "chat" if uses_chat(model, settings) else "raw",
             "context": fitted.capacity,
             "kv_type": kv_type(model, settings),
+            "flash_attention": uses_flash_attention(model, settings),
         },
         "thread_cpus": observed.thread_cpus,
         "runtime_cpus": observed.runtime_cpus,

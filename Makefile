@@ -13,7 +13,7 @@ run: $(READY)
 	$(BIN)/workbench ui
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -50,9 +50,13 @@ class Registry(Generic[T]):
         return dict(self._classes)
 
 
-@functools.cache
 def source_hash(cls: type) -> str | None:
     """SHA-256 of the file that defines a plug-in. None for built-ins, which the release number identifies."""
+    return _hash_once(cls)
+
+
+@functools.cache
+def _hash_once(cls: type) -> str | None:
     if cls.__module__.startswith("experiments."):
         return None
     try:

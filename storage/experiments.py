@@ -102,7 +102,7 @@ def redefine(db: Database, experiment_id: int, new: dict[str, Any]) -> None:
 
 
 def configurations(db: Database, experiment_id: int) -> list[ConfigRecord]:
-    query = select(configs.c["name", "family", "point", "settings", "baseline"])
+    query = select(*configs.c["name", "family", "point", "settings", "baseline"])
     with db.read() as connection:
         rows = connection.execute(query.where(configs.c.experiment_id == experiment_id).order_by("position"))
         return [ConfigRecord(*row) for row in rows]

@@ -79,7 +79,12 @@ def merge(db: Database, experiment_id: int, records: Iterable[TrialRecord]) -> N
 
 
 def _count(
-    connection: Connection, experiment_id: int, added: int, before: list[str], after: list[str], **more: Any
+    connection: Connection,
+    experiment_id: int,
+    added: int,
+    before: Sequence[str],
+    after: Sequence[str],
+    **more: Any,
 ) -> None:
     counts = {name: experiments.c[name] + after.count(name) - before.count(name) for name in ("ok", "failed")}
     connection.execute(
@@ -184,7 +189,7 @@ def _fetch(
 
 
 def _record(row: Row[Any]) -> TrialRecord:
-    trial_id, experiment_id, uuid, unit, timed, *rest = row
+    trial_id, experiment_id, uuid, unit, timed, *rest = list(row)
     key, outcome = TrialKey(*rest[: len(_KEY)]), Outcome(*rest[len(_KEY) :])
     return TrialRecord(key, unit, timed, outcome, uuid, trial_id, experiment_id)
 

@@ -114,7 +114,7 @@ def bounds() -> Iterator[str]:
         ["What", "At most"],
         ([v.what, amount(v)] for v in vars(limits).values() if isinstance(v, limits.Limit)),
     )
-    yield "A context is refused if it would not fit in free memory. Each [setting](settings.md) has its own range."
+    yield "A context must also fit in free memory, and each [setting](settings.md) has its own range."
 
 
 def commands(command: Any = None, path: str = "workbench") -> Iterator[str]:

@@ -37,7 +37,7 @@ def run(quick: bool, progress: Progress) -> list[Row]:
         ):
             progress(case := f"q8_0 {name} token")
             experiment = {"prompts": prompts[:1], "seeds": [1], "base": _BASE | {"samplers": chain}}
-            result += _per_token(case, jobs, process, path, experiment, sampling, 3 if quick else 25)
+            result += _per_token(case, jobs, process, path, experiment, sampling, 2 if quick else 21)
         progress("throughput mode")
         # A quick run times the loop, which is the same for each trial, on fewer of them.
         result += _throughput(jobs, process, path, prompts[:16], 4 if quick else 64, 1 if quick else 3)

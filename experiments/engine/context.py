@@ -111,7 +111,7 @@ class Context:
             return np.empty((0, self.model.n_vocab), np.float32)
         address = ctypes.addressof(llama_cpp.llama_get_logits(self.pointer).contents)
         buffer = (ctypes.c_float * (rows * self.model.n_vocab)).from_address(address)
-        return np.frombuffer(buffer, np.float32).reshape(rows, -1)
+        return np.frombuffer(memoryview(buffer), np.float32).reshape(rows, -1)
 
     def fork(self, source: int, target: int) -> None:
         """Make `target` share the cells of `source`, in place of its own. No data is copied."""

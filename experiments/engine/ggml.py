@@ -12,7 +12,7 @@ from experiments.errors import InputError
 
 FLAG_COMPUTE = 16
 MODE_ADJACENT, MODE_NEOX = 0, 2
-TYPES = {0: np.dtype(np.float32), 1: np.dtype(np.float16), 26: np.dtype(np.int32)}
+TYPES: dict[int, np.dtype] = {0: np.dtype(np.float32), 1: np.dtype(np.float16), 26: np.dtype(np.int32)}
 
 
 class RopeFields(ctypes.Structure):

@@ -126,7 +126,8 @@ def export(
 
     selection = _select(ids, configs, baseline, margin)
     format = exporting.format_of(output, format)
-    drawing = _chart_options(options or []) | {"chart": chart, "width": width, "height": height}
+    drawing = _chart_options(options or [])
+    drawing.update(chart=chart, width=width, height=height)
     if output is None and format in exporting.TEXT_FORMATS:
         exporting.export(selection, sys.stdout.buffer, format, **drawing)
         return

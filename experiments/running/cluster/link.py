@@ -78,7 +78,7 @@ class Link:
             worker, future = self._done.get(timeout=timeout_s)
         except queue.Empty:
             return None
-        if self._calls.get(worker) is not future:
+        if worker not in self._calls or self._calls[worker] is not future:
             return None
         try:
             reply = Reply(worker, future.result(timeout=ROLL_CALL_S * 5))

@@ -75,4 +75,4 @@ def f32_sentence(trial: StoredTrial, drift: Drift) -> str:
     )
     if drift.max_logit < ROUNDING_LOGITS:
         return text + "The divergence is rounding."
-    return text + "That is more than rounding explains: verify the backend in the Lab tab."
+    return text + "That is more than rounding explains: check the backend with workbench doctor --verify."

@@ -14,6 +14,7 @@ from experiments.engine.context_params import context_bytes, refuse_beyond_memor
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
+from experiments.rope.child import call_in_child
 from experiments.running import store
 from experiments.running.job import Job
 from experiments.spec import documents, files
@@ -109,14 +110,22 @@ def test_free_memory_is_within_the_limit_of_a_group_above_ours(tmp_path, members
     assert memory.free_bytes(tmp_path) == 400
 
 
-def test_the_estimate_covers_a_real_forward_pass_and_every_worker(tiny_model, monkeypatch):
-    settings = ContextSettings(flash_attention=False)
-    with Model(tiny_model) as model:
-        needed, before = context_bytes(model, settings, 4096, 1), memory.private_bytes()
+def bytes_of_a_forward_pass(path, settings):
+    with Model(path) as model:
+        before = memory.private_bytes()
         with Context(model, settings, cells=4096) as context:
             context.prefill([65] * 4096)
-            # The cache itself is a tenth of this.
-            assert 0.6 * needed < memory.private_bytes() - before < 1.15 * needed
+            return memory.private_bytes() - before
+
+
+def test_the_estimate_covers_a_real_forward_pass_and_every_worker(tiny_model, monkeypatch):
+    settings = ContextSettings(flash_attention=False)
+    # In a new process: this one would reuse memory that earlier tests have freed.
+    used = call_in_child(f"{__name__}:bytes_of_a_forward_pass", tiny_model, settings)
+    with Model(tiny_model) as model:
+        needed = context_bytes(model, settings, 4096, 1)
+        # The cache itself is a tenth of this.
+        assert 0.6 * needed < used < 1.15 * needed
         monkeypatch.setattr(memory, "free_bytes", lambda: needed + 1)
         refuse_beyond_memory(model, settings, 4096, 1)
         with pytest.raises(InputError, match="in each of 2 workers needs"):

@@ -12,8 +12,6 @@ from typing import NoReturn
 from experiments import limits
 from experiments.errors import TrialError
 
-CHECKS = ("exact", "contains", "number", "regex", "json", "python", "chrf")
-
 # A hyphen after a word or number is a range or a subtraction, not a sign.
 _NUMBER = re.compile(
     r"(?:(?<![\w)])[-+])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"

@@ -3,7 +3,6 @@ from typing import get_args
 import pytest
 
 from experiments import limits
-from experiments.analysis.checks import CHECKS
 from experiments.analysis.metric import Output
 from experiments.analysis.scoring import score_output
 from experiments.spec.prompts import Check
@@ -50,7 +49,7 @@ def test_checks(check, expected, text, passes):
     scores = score_output(Output(text, prompt="Answer this now. ", expected=expected, check=check))
     assert not scores.errors
     assert scores.values["correct"] == scores.values[COLUMNS.get(check, check)] == passes
-    others = {COLUMNS.get(other, other) for other in CHECKS if other != check}
+    others = {COLUMNS.get(other, other) for other in get_args(Check) if other != check}
     assert {scores.values[other] for other in others} == {None}
 
 
@@ -79,5 +78,6 @@ def test_a_slow_regex_is_an_error_and_not_a_wrong_answer(monkeypatch):
     assert scores.values["longest_repeat"] == 0
 
 
-def test_prompts_offer_exactly_these_checks():
-    assert get_args(Check) == CHECKS
+@pytest.mark.parametrize("check", get_args(Check))
+def test_every_check_that_a_prompt_may_name_is_scored(check):
+    assert score_output(Output("1", expected="1", check=check)).values[COLUMNS.get(check, check)] is not None

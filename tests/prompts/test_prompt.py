@@ -1,13 +1,11 @@
 import datetime
 import pickle
-from typing import get_args
 
 import pytest
 
 from experiments import limits
-from experiments.analysis.checks import CHECKS
 from experiments.errors import InputError
-from experiments.spec.prompts import Check, Prompt
+from experiments.spec.prompts import Prompt
 
 CHAT = [{"role": "System", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 
@@ -27,10 +25,6 @@ def test_each_form_has_a_label_and_round_trips(data, label):
 )
 def test_an_unquoted_answer_becomes_text(value, text):
     assert Prompt.parse({"text": "?", "expected": value}).expected == text
-
-
-def test_the_checks_are_those_that_can_be_scored():
-    assert get_args(Check) == CHECKS
 
 
 @pytest.mark.parametrize("pattern", [r"\d{4}-\d{2}" * 20, "a{1,1000000000}", r"[({]\p{L}{300}\){500}"])

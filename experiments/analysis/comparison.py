@@ -147,4 +147,17 @@ def _notes(samples: Samples, configs: Sequence[Config], rows: list[Row]) -> list
         )
     if len(set(samples.tags["prompt"].tolist())) == 1:
         notes.append("There is one prompt, so nothing here says how other prompts would fare.")
-    return notes
+    return notes + _failed_metrics(samples)
+
+
+def _failed_metrics(samples: Samples) -> list[str]:
+    """A metric may fail on just the outputs that would have moved its mean."""
+    causes = defaultdict(list)
+    for errors in samples.ok["score_errors"].dropna():
+        for name, cause in errors.items():
+            causes[name].append(cause)
+    return [
+        f"The metric {name} failed on {len(found):,} of {count(len(samples.ok), 'outputs')}, which its "
+        f"figures leave out. The first cause: {found[0]}"
+        for name, found in causes.items()
+    ]

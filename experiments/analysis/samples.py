@@ -20,7 +20,7 @@ from experiments.errors import InputError, suggestion
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
 _NEEDED = (
     *("experiment", "config", "status", "prompt", "prompt_index", "prompt_token_ids", "turn", "seed"),
-    *("repeat", "round", "machine", "text", "total_ms", "disturbed"),
+    *("repeat", "round", "machine", "text", "total_ms", "disturbed", "score_errors"),
 )
 
 

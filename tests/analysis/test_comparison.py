@@ -301,3 +301,15 @@ def test_any_ragged_study_gives_finite_ordered_rows(records, margin):
         json.dumps(vars(found), allow_nan=False)
         assert found.low is None or found.low <= found.estimate <= found.high
         assert found.change_low is None or found.change_low <= found.change <= found.change_high
+
+
+def test_a_metric_that_failed_on_some_outputs_is_named_with_its_cause():
+    errors = [None, {"mine": "division by zero"}, {"mine": "no topic", "other": "too long"}]
+    records = [
+        {"config": "a", "prompt": f"p{i}", "rep_4": 0.1, "score_errors": each}
+        for i, each in enumerate(errors)
+    ]
+    assert compare(study_of(records)).notes[-2:] == [
+        f"The metric {name} failed on {n} of 3 outputs, which its figures leave out. The first cause: {cause}"
+        for name, n, cause in (("mine", 2, "division by zero"), ("other", 1, "too long"))
+    ]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.dialects.sqlite import insert
 
 from storage.database import Database
@@ -21,6 +21,11 @@ def add(db: Database, records: Sequence[VoteRecord]) -> int:
                     insert(votes).values(asdict(vote)).on_conflict_do_nothing()
                 ).rowcount
     return added
+
+
+def remove(db: Database, uuid: str) -> None:
+    with db.write() as connection:
+        connection.execute(delete(votes).where(votes.c.uuid == uuid))
 
 
 def touching(db: Database, experiment_ids: Sequence[int]) -> list[VoteRecord]:

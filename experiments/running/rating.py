@@ -87,13 +87,32 @@ def _cases(study: Study) -> dict[tuple[tuple[str, ...], int], dict[str, Side]]:
     return cases
 
 
-def cast(db: Database, study: Study, left: str, right: str, winner: str) -> None:
-    """Vote on two trials, by UUID. A second vote on them, as from another window, is dropped."""
+def cast(db: Database, study: Study, left: str, right: str, winner: str) -> str | None:
+    """Vote on two trials, by UUID, and return the vote's. A second, as from another window, is dropped."""
     choices: dict[str, Winner] = {choice: choice for choice in get_args(Winner)}
     if winner not in choices:
         raise InputError(f"a vote is left, right or tie, got {winner[:40]!r}")
     both = study.trials[study.trials["trial_uuid"].isin([left, right]) & (study.trials["status"] == "ok")]
     if both["config"].nunique() != 2 or both["prompt"].nunique() != 1:
         raise InputError("a vote is on two configurations' outputs for one prompt")
-    if all({vote.left, vote.right} != {left, right} for vote in votes.touching(db, study.experiment_ids)):
-        votes.add(db, [VoteRecord(left, right, choices[winner])])
+    if any({vote.left, vote.right} == {left, right} for vote in votes.touching(db, study.experiment_ids)):
+        return None
+    vote = VoteRecord(left, right, choices[winner])
+    votes.add(db, [vote])
+    return vote.uuid
+
+
+def undo(db: Database, study: Study, vote_uuid: str) -> Ballot:
+    """Take a vote back, and offer its pair again as it stood."""
+    vote = next((each for each in votes.touching(db, study.experiment_ids) if each.uuid == vote_uuid), None)
+    cases = _cases(study)
+    shown = {
+        side.trial_uuid: (prompts[-1], side)
+        for (prompts, _), sides in cases.items()
+        for side in sides.values()
+    }
+    if vote is None or not {vote.left, vote.right} <= shown.keys():
+        raise InputError("that vote is not among these, or has been taken back already")
+    votes.remove(db, vote.uuid)
+    (prompt, left), (_, right) = shown[vote.left], shown[vote.right]
+    return Ballot(Pair(prompt, left, right), next_ballot(db, study, random.Random()).votes)

@@ -23,6 +23,14 @@ def test_votes_are_blind_and_become_a_quality_axis(page, server, server_home, ti
         assert_inert(page)
         prompts.add(panel.locator(".prompt").inner_text())
         birch_is_left = config_of[panel.locator("[name=left]").input_value()] == "Birch"
+        if cast == 1:
+            pair = panel.locator(".pair").inner_html()
+            page.keyboard.press("ArrowRight" if birch_is_left else "ArrowLeft")
+            expect(panel.locator(".tally")).to_contain_text("2 votes")
+            page.keyboard.press("u")
+            expect(panel.locator(".tally")).to_contain_text("1 vote")
+            assert panel.locator(".pair").inner_html() == pair
+            expect(panel.get_by_role("button", name="Undo")).to_be_disabled()
         if cast == 0:
             panel.get_by_role("button", name="Tie").click()
         else:
@@ -67,8 +75,12 @@ def test_pairs_come_once_in_either_order_with_their_own_conversations(tiny_model
         said = prompts[left["prompt_index"]]["turns"][: left["turn"]]
         assert [turn for turn, _ in pair.left.earlier] == [turn for turn, _ in pair.right.earlier] == said
         rated.append((left["prompt_index"], left["turn"]))
+        slip = rating.cast(db, study, left.name, right.name, "right")
+        assert rating.undo(db, study, slip) == rating.Ballot(pair, len(rated) - 1)
+        with pytest.raises(InputError, match="taken back already"):
+            rating.undo(db, study, slip)
         rating.cast(db, study, left.name, right.name, "left")
-        rating.cast(db, study, right.name, left.name, "left")
+        assert rating.cast(db, study, right.name, left.name, "left") is None
     # The second seed repeats the texts of the first, and each second vote was dropped.
     assert sorted(rated) == [(0, 0), (0, 1), (1, 0), (1, 1)]
     assert {vote.winner for vote in votes.touching(db, [number])} == {"left"}

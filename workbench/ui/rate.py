@@ -21,6 +21,7 @@ def build(shell: Shell) -> None:
         "find": picker.find,
         "vote": _vote,
         "next": _next,
+        "undo": _undo,
         "rates": _rates,
     }
     tab_panel(shell, "rate", actions)
@@ -39,16 +40,23 @@ def _open(fields: Fields) -> Reply:
 
 def _vote(fields: Fields) -> Reply:
     selection = on_screen(fields)
-    rating.cast(selection.db, selection.study, fields["left"], fields["right"], fields["winner"])
-    return _next(fields)
+    vote = rating.cast(selection.db, selection.study, fields["left"], fields["right"], fields["winner"])
+    return _next(fields, vote)
 
 
-def _next(fields: Fields) -> Reply:
+def _undo(fields: Fields) -> Reply:
+    selection = on_screen(fields)
+    ballot = rating.undo(selection.db, selection.study, fields["last_vote"])
+    return Reply({"ballot": macros("rate").ballot(ballot, None)})
+
+
+def _next(fields: Fields, last_vote: str | None = None) -> Reply:
+    """Only the next pair offers to undo a vote: after the win rates, a second vote would not be blind."""
     selection, last = on_screen(fields), frozenset((fields["left"], fields["right"]))
     ballot = rating.next_ballot(selection.db, selection.study, random.SystemRandom(), last)
     if ballot.pair is None and ballot.votes:
         return _rates(fields, more=False)
-    return Reply({"ballot": macros("rate").ballot(ballot)})
+    return Reply({"ballot": macros("rate").ballot(ballot, last_vote)})
 
 
 def _rates(fields: Fields, more: bool = True) -> Reply:

@@ -35,23 +35,32 @@ def browser(chromium):
 
 
 @pytest.fixture
-def context(browser):
-    """Fails the test on a console error, or on any request that would leave this machine."""
-    opened = browser.new_context(viewport={"width": 1280, "height": 900})
-    opened.set_default_timeout(60_000)
-    problems = []
-    opened.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    opened.on("weberror", lambda error: problems.append(str(error.error)))
+def visitor(browser):
+    """Opens a browser profile. A console error fails the test, as does a request that leaves this machine."""
+    opened, problems = [], []
 
     def refuse(route):
         problems.append(f"outside request: {route.request.url}")
         route.abort()
 
-    opened.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
-    yield opened
+    def open_one():
+        opened.append(new := browser.new_context(viewport={"width": 1280, "height": 900}))
+        new.set_default_timeout(60_000)
+        new.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        new.on("weberror", lambda error: problems.append(str(error.error)))
+        new.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
+        return new
+
+    yield open_one
     found = list(problems)
-    opened.close()
+    for each in opened:
+        each.close()
     assert found == []
+
+
+@pytest.fixture
+def context(visitor):
+    return visitor()
 
 
 @pytest.fixture

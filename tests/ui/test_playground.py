@@ -1,3 +1,4 @@
+import json
 import os
 import re
 
@@ -6,9 +7,11 @@ from playwright.sync_api import expect
 
 import workbench
 from experiments.errors import InputError
-from experiments.running import store
+from experiments.running import locks, store
+from experiments.running.listener import Control
 from experiments.running.stored_trial import StoredTrial
 from storage import experiments
+from tests.processes import start, until, write_experiment
 from tests.server import Server
 from workbench.ui.playground import draft
 from workbench.ui.playground.rounding import Rounding
@@ -181,6 +184,31 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     expect(field(carried.first, "Name of the configuration")).to_have_value(MARKUP)
     expect(field(carried.nth(2), "byte")).to_have_value("66")
     assert page.evaluate("window.ran") is None and page.locator("img[src=x]").count() == 0
+
+
+def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny_model, tmp_path):
+    pages = {f"Visitor {number} says": visitor().new_page() for number in range(8)}
+    for prompt, page in pages.items():
+        open_playground(page, server, tiny_model, max_tokens=40)
+        field(page, "Prompt").fill(prompt)
+    before, db = experiments.search(store.database()), store.database()
+    base = {"model": tiny_model, "max_tokens": 40, "template": "raw"}
+    command = start("run", write_experiment(tmp_path, {"prompts": list(pages), "base": base}), "--json")
+    # No job can start while the machine is held, so all nine are in the queue together.
+    with locks.machine(Control()):
+        for page in pages.values():
+            press(page, "Generate")
+        until(lambda: len(experiments.search(db, statuses=["queued"])) == 9)
+    printed, complaints = command.communicate(timeout=120)
+    assert command.returncode == 0, complaints
+    alone = workbench.load(json.loads(printed)["experiment"]).trials.set_index("prompt")["text"]
+    assert alone.nunique() > 1
+
+    for prompt, page in pages.items():
+        expect(page.locator(".output .evidence")).to_have_count(2)
+        assert page.locator(".output .generated").first.text_content() == alone[prompt]
+    added = [record for record in experiments.search(db) if record not in before]
+    assert sorted((record.status, record.ok) for record in added) == [("finished", 2)] * 8 + [("finished", 8)]
 
 
 def test_seeds_are_read_as_typed():

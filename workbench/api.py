@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from experiments.engine.settings import ModelSettings
-from experiments.running import bundle, rescoring, store
+from experiments.running import bundle, store
 from experiments.running.host import Executor, Host
 from experiments.running.job import Job
-from experiments.running.listener import Control
 from experiments.running.replay import submit_replay
+from experiments.running.score_job import ScoreJob
 from experiments.spec import files
 from storage.database import Database
 from workbench.progress import progress_on_stderr
@@ -56,20 +56,9 @@ def score(
     experiment: int | str, *, judge: str | Mapping[str, Any] | None = None, progress: bool = True
 ) -> Result:
     """Score stored outputs with the metrics that are installed now, and with `judge` if it is given."""
-    db = store.database()
-    record = store.find(db, experiment)
-    model = (
-        None
-        if judge is None
-        else ModelSettings.parse({"model": judge} if isinstance(judge, str) else judge, "judge")
-    )
-    with store.owned(db, record), progress_on_stderr(progress) as listener:
-        control = Control(listener)
-        rescoring.rescore(db, record, control)
-        if model is not None:
-            with closing(Host()) as host, host.reserved(control):
-                rescoring.judge(db, record, model, host, control)
-    return Result(db, record.id)
+    given = {"model": judge} if isinstance(judge, str) else judge
+    model = None if given is None else ModelSettings.parse(given, "judge")
+    return _run(lambda db: ScoreJob(db, experiment, model), None, progress)
 
 
 def import_bundle(path: str | os.PathLike[str]) -> Result:

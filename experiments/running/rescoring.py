@@ -18,6 +18,9 @@ from storage import experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, Outcome, TrialRecord
 
+_SCORED_AT_ONCE = 20
+"""Few enough that a slow metric does not hold up a cancel."""
+
 
 def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRecord, Prompt, list[str]]]:
     """Each successful trial, with its prompt and the replies before it."""
@@ -32,7 +35,9 @@ def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRec
 def rescore(db: Database, record: ExperimentRecord, control: Control) -> None:
     """Run every installed metric on every output."""
     remaining, done = _finished(db, record), 0
-    while page := list(islice(remaining, trials.PAGE)):
+    while page := list(islice(remaining, _SCORED_AT_ONCE)):
+        if control.cancelled():
+            raise Cancelled
         outcomes = {trial.id: scored(trial.outcome, prompt, replies) for trial, prompt, replies in page}
         trials.revise(
             db, {key: {"metrics": new.metrics, "evidence": new.evidence} for key, new in outcomes.items()}

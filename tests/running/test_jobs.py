@@ -8,9 +8,10 @@ import pytest
 
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.running import preflight, rescoring, results, store
+from experiments.running import preflight, results, store
 from experiments.running.job import Job
 from experiments.running.listener import Control, Listener
+from experiments.running.score_job import ScoreJob
 from experiments.running.stored_trial import StoredTrial
 from experiments.spec import files
 from experiments.spec.expansion import expand
@@ -169,12 +170,12 @@ def test_workers_share_rounds_and_arrivals(run):
     assert max(row["queue_ms"] for row in one) > sum(sorted(row["total_ms"] for row in one)[:4])
 
 
-def test_a_model_that_judges_itself_agrees_and_another_does_not(run, host, tiny_model, tmp_path):
+def test_a_model_that_judges_itself_agrees_and_another_does_not(run, finish, tiny_model, tmp_path):
     result = run(judge=str(tiny_model))
     (row,) = rows(result)
     assert row["judge_perplexity"] == pytest.approx(row["perplexity"], rel=1e-3)
     other = ModelSettings(model=str(write_tiny_model(tmp_path / "other.gguf", seed=1)))
-    rescoring.judge(store.database(), result.record, other, host, Control())
+    finish(ScoreJob(store.database(), result.id, other))
     assert rows(result)[0]["judge_perplexity"] > 3 * row["perplexity"]
 
 
@@ -205,3 +206,34 @@ def test_the_estimate_comes_from_measured_steps_only(run, host, tiny_model):
     assert preflight.estimated_seconds(experiment, configs, preflight.recent_paces(db)) == pytest.approx(
         expected
     )
+
+
+def test_scoring_is_a_job_that_can_stop_and_leaves_the_status_as_it_was(submit, finish, tiny_model, tmp_path):
+    db, job = store.database(), submit(prompts=["a", "b", "c", "d"])
+    number = finish(job, CancelAfter(job, 3)).id
+    judge = ModelSettings(model=str(tiny_model))
+
+    class CancelWhileJudging(Listener):
+        def progress(self, message, fraction=None):
+            assert store.find(db, number).status == "running"
+            if message.startswith("Judging"):
+                store.cancel(db, number)
+
+    def state():
+        record = store.find(db, number)
+        judged = sum(row["judge_perplexity"] is not None for row in rows(record))
+        return record.status, judged, record.error and record.error.split(": ", 1)[1]
+
+    with pytest.raises(InputError, match=r"absent\.gguf"):
+        finish(ScoreJob(db, number, ModelSettings(model=str(tmp_path / "absent.gguf"))))
+    assert state()[:2] == ("cancelled", 0) and "absent.gguf" in state()[2]
+
+    job = ScoreJob(db, number, judge)
+    assert state()[0] == "queued"
+    with pytest.raises(InputError, match="queued or running"):
+        store.delete(db, number)
+    finish(job, CancelWhileJudging())
+    assert state() in [("cancelled", judged, "it was cancelled") for judged in (0, 1)]
+
+    finish(ScoreJob(db, number, judge))
+    assert state() == ("cancelled", 3, None)

@@ -8,12 +8,14 @@ import pytest
 
 import workbench
 from experiments.benchmarks.catalog import submit_benchmark
+from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.running import store
 from experiments.running.host import Host
 from experiments.running.job import Job
 from experiments.running.listener import Control
 from experiments.running.replay import submit_replay
+from experiments.running.score_job import ScoreJob
 from experiments.running.stored_trial import StoredTrial
 from experiments.spec import files
 from storage import environments, trials
@@ -132,6 +134,12 @@ def test_replays_judges_benchmarks_and_the_inspector_are_held_to_it(top, restric
             with pytest.raises(InputError, match=r"is not allowed|a kernel is code"):
                 queue.add(job)
             assert store.find(db, job.id).status == "failed"
+        with pytest.raises(InputError, match="is not allowed"):
+            queue.add(ScoreJob(db, stored.id, ModelSettings(model=str(private))))
+        # Scoring without a judge opens no model.
+        list(queue.watch(queue.add(ScoreJob(db, stored.id, None)), draws=False))
+        record = store.find(db, stored.id)
+        assert (record.status, record.error) == ("finished", None)
         trial = StoredTrial(db, int(stored.trials.trial[0]))
         with pytest.raises(InputError, match="is not allowed"):
             queue.call(lambda executor: trial.pieces(executor, Control())).result()

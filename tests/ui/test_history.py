@@ -61,7 +61,8 @@ def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home
     unfold(panel, "Score again")
     panel.get_by_label("Judge model").fill(str(tiny_model))
     press(panel, "Score the outputs")
-    expect(panel.locator(".passing")).to_contain_text("Scored 24 outputs again")
+    expect(panel.locator(".passing")).to_contain_text("Scoring is queued")
+    expect(status).to_have_text("finished")
     assert all(trial.outcome.measures["judge_perplexity"] > 1 for trial in trials.stream(db, job.id))
 
     panel.locator(".trials").get_by_role("button", name="Replay").first.click()

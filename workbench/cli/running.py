@@ -93,7 +93,11 @@ def score(
     """Score stored outputs again with the metrics that are installed now, without generating."""
     from workbench import api
 
-    print_comparison(api.score(experiment, judge=judge).compare())
+    result = api.score(experiment, judge=judge)
+    if result.record.cancel_requested:
+        remark("Cancelled. Some outputs may keep their earlier scores.")
+        raise typer.Exit(130)
+    print_comparison(result.compare())
 
 
 def cancel(experiment: ExperimentId) -> None:

@@ -7,6 +7,7 @@ from experiments.errors import InputError
 from experiments.running import bench_runs, store
 from experiments.running.host import Executor
 from experiments.running.job import Job
+from experiments.running.score_job import ScoreJob
 from experiments.running.server_queue import Queue
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Experiment
@@ -42,6 +43,9 @@ class AdmittingQueue(Queue):
 
 
 def _named_by(job: Job) -> Iterator[Mapping[str, Any]]:
+    if isinstance(job, ScoreJob):
+        yield from [job.judge.model_dump()] if job.judge else []
+        return
     record = store.find(job.db, job.id)
     if record.kind == "benchmark":
         options = bench_runs.load(job.db, record).options

@@ -5,24 +5,15 @@ from typing import Any
 
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.running import rescoring, store
-from experiments.running.host import Executor
+from experiments.running import store
 from experiments.running.job import Job
-from experiments.running.listener import Control, Listener
 from experiments.running.replay import submit_replay
+from experiments.running.score_job import ScoreJob
 from experiments.running.server_queue import Queue
 from experiments.spec import documents
 from workbench.ui.history.detail import open_history
 from workbench.ui.widgets import downloads
 from workbench.ui.widgets.panel import Fields, Reply
-
-
-class _Warnings(Listener):
-    def __init__(self) -> None:
-        self.lines: dict[str, None] = {}
-
-    def warning(self, message: str) -> None:
-        self.lines[message] = None
 
 
 def save(fields: Fields) -> Reply:
@@ -57,21 +48,11 @@ def resume(queue: Queue, fields: Fields) -> Reply:
 
 
 def score(queue: Queue, fields: Fields) -> Reply:
-    """It waits its turn even without a judge, since scoring beside a running job would disturb its clock."""
-    db, warnings = store.database(), _Warnings()
-    record, name = store.find(db, fields["id"]), fields["judge"].strip()
+    name = fields["judge"].strip()
     judge = ModelSettings.parse({"model": name}, "judge") if name else None
-
-    def task(executor: Executor) -> None:
-        control = Control(warnings)
-        with store.owned(db, record), executor.reserved(control):
-            rescoring.rescore(db, record, control)
-            if judge is not None:
-                rescoring.judge(db, record, judge, executor, control)
-
-    queue.call(task).result()
-    told = f"Scored {record.ok:,} outputs again" + (f", and with the judge {name}." if name else ".")
-    return Reply(notice=told, error="\n".join(warnings.lines))
+    queue.add(ScoreJob(store.database(), _id(fields), judge))
+    told = "Scoring is queued. Compare has the new scores once the job has ended."
+    return replace(open_history(fields), notice=told)
 
 
 def _id(fields: Fields) -> int:

@@ -123,7 +123,8 @@ def _job(record: ExperimentRecord, live: Live) -> str:
         facts.append(f"about {duration(record.seconds_left)} left")
     if live.message:
         facts.append(live.message + (f" ({live.fraction:.0%})" if live.fraction else ""))
-    bar = f'<progress value="{record.ok + record.failed}" max="{record.total}"></progress>'
+    done = live.fraction or (record.ok + record.failed) / max(record.total, 1)
+    bar = f'<progress value="{done:.4f}"></progress>'
     problems = [markup.notice(warning, "warning") for warning in live.warnings]
     if record.error and not active:
         problems.append(markup.notice(record.error, "error" if status == "failed" else "warning"))

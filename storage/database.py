@@ -87,8 +87,26 @@ class Database:
             self.check()
         self._checked = True
         with self._explained(), self._engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._take_write_lock(connection)
             yield connection
+
+    def _take_write_lock(self, connection: Connection) -> None:
+        """Wait as long as its holder goes on writing: a huge plan or import outlasts any fixed timeout."""
+        while True:
+            before = self._written_at_ns()
+            try:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                return
+            except DBAPIError as error:
+                busy = getattr(error.orig, "sqlite_errorname", "") == "SQLITE_BUSY"
+                if not busy or self._written_at_ns() == before:
+                    raise
+
+    def _written_at_ns(self) -> int:
+        try:
+            return os.stat(f"{self.path}-wal").st_mtime_ns
+        except FileNotFoundError:
+            return self.path.stat().st_mtime_ns
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

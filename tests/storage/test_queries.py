@@ -1,8 +1,11 @@
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from storage import experiments, trials, votes
+from storage import database, experiments, trials, votes
 from storage.database import Database
 from storage.errors import StorageError
 from storage.records import ExperimentRecord, Outcome, TrialKey, TrialRecord
@@ -60,3 +63,23 @@ def test_deleting_takes_votes_along_and_frees_no_id(db):
     with db.read() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM votes").scalar() == 0
     assert experiments.create(db, ExperimentRecord("next", "experiment"), {}) == 3
+
+
+@pytest.mark.parametrize("progresses", [True, False])
+def test_a_writer_waits_out_a_long_write_but_not_an_idle_lock(home, monkeypatch, progresses):
+    monkeypatch.setattr(database, "BUSY_TIMEOUT_S", 1)
+    path = write_database(home / "workbench.db")
+    with closing(Database(path)) as db, closing(sqlite3.connect(path)) as other, ThreadPoolExecutor() as pool:
+        other.execute("PRAGMA cache_size = 1")
+        other.execute("BEGIN IMMEDIATE")
+        waiting, deadline = pool.submit(experiments.change, db, 1, name="Late"), time.monotonic() + 2.5
+        while not waiting.done() and (not progresses or time.monotonic() < deadline):
+            if progresses:
+                other.execute("UPDATE experiments SET notes = hex(randomblob(50000))")
+            time.sleep(0.02)
+        other.rollback()
+        if progresses:
+            assert waiting.result() and experiments.find(db, 1).name == "Late"
+        else:
+            with pytest.raises(StorageError, match="stayed locked by another program"):
+                waiting.result()

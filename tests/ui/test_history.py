@@ -1,5 +1,6 @@
 import re
 
+import gradio as gr
 import pytest
 from playwright.sync_api import expect
 
@@ -9,9 +10,12 @@ from experiments.running.job import Job
 from experiments.spec import files
 from storage import experiments, trials
 from storage.records import ExperimentRecord, Outcome
+from tests.processes import until
 from tests.ui.results import HOSTILE, address, assert_inert, export, press, settle, unfold
 from workbench.ui.history import listing
 from workbench.ui.history.detail import open_history
+from workbench.ui.shell import Shell
+from workbench.ui.widgets import jobs
 from workbench.ui.widgets.panel import Fields
 
 
@@ -120,6 +124,44 @@ def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home
     press(panel, "Compare ticked")
     expect(page.locator("#compare .answer")).to_have_count(4)
     assert address(page)["ids"] == f"{job.id + 1},{imported}"
+
+
+def test_a_page_in_the_background_keeps_no_connection(page, server, server_home):
+    """A browser has six for a server, so six tabs that each kept one would all hang."""
+    unanswered = set()
+    page.on("request", lambda request: unanswered.add(request))
+    for end in ("requestfinished", "requestfailed"):
+        page.on(end, lambda request: unanswered.discard(request))
+
+    def hide(hidden):
+        page.evaluate(
+            """hidden => {
+                Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+                document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    job = Job.submit(store.database(), files.load({"prompts": ["a"]}))
+    try:
+        page.goto(f"{server.url}/?tab=history")
+        expect(page.locator(f"#history-jobs [data-job='{job.id}']")).to_be_visible()
+        assert unanswered
+        hide(True)
+        until(lambda: page.wait_for_timeout(100) or not unanswered, 30)
+    finally:
+        job.abandon("cancelled")
+    hide(False)
+    expect(page.locator(f"#history tr[data-id='{job.id}'] .chip")).to_have_text("cancelled")
+
+
+def test_a_job_that_ends_just_as_a_list_starts_to_follow_it_is_reported():
+    job = Job.submit(store.database(), files.load({"prompts": ["a"]}))
+    with gr.Blocks(analytics_enabled=False):
+        updates = jobs.JobList(Shell(None), "jobs")._follow(jobs._Viewer(awaited=job.id, in_view=True))
+    assert "queued" in next(updates)[0]
+    job.abandon("cancelled")
+    assert next(updates)[1] == store.find(job.db, job.id)
 
 
 def listed(**fields):

@@ -40,5 +40,8 @@ def build(
         pwa=False,
         **page.appearance(),
     )
+    # A browser opens six connections to a server, and with a heartbeat each tab would keep one for good.
+    # A tab that closes still stops its handlers, since their own stream breaks.
+    blocks.config["connect_heartbeat"] = False
     app: ASGIApp = Confinement(routes, transfers)
     return Gate(Login(app, logins, port) if logins else app, loopback_only=not logins)

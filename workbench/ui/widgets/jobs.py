@@ -20,6 +20,7 @@ from workbench.ui.shell import Shell, link
 
 _SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
 _ENDED = ("finished", "failed", "cancelled", "interrupted")
+_EVERY_TIME: dict[str, Any] = {"show_progress": "hidden", "trigger_mode": "multiple"}
 
 
 @dataclass
@@ -29,6 +30,9 @@ class _Viewer:
     turn: int = 0
     awaited: int | None = None
     """The job that was last followed. The next follower reports its end, if this one does not."""
+    in_view: bool = False
+    look: int = 0
+    """The number of the page's newest word on `in_view`, since requests can overtake one another."""
 
 
 class JobList:
@@ -46,19 +50,12 @@ class JobList:
         self.html = gr.HTML("<div></div>", js_on_load=_SCRIPT, elem_id=elem_id, elem_classes="jobs")
         self.ended = gr.State(None)
         self._viewer = gr.State(_Viewer())
-        self.refresh_after(self.html.shown)
-        self.html.hidden(_stop_following, self._viewer, show_progress="hidden")
-        self.refresh_after(self.html.cancel(_cancel, show_progress="hidden", trigger_mode="multiple").then)
+        self.refresh_after(self.html.looked(_note_look, self._viewer, **_EVERY_TIME).then)
+        self.refresh_after(self.html.cancel(_cancel, **_EVERY_TIME).then)
 
     def refresh_after(self, listener: Any) -> None:
         """Look again on an event that may have added a job: pass `button.click(...).then`."""
-        listener(
-            self._follow,
-            self._viewer,
-            [self.html, self.ended],
-            show_progress="hidden",
-            trigger_mode="multiple",
-        )
+        listener(self._follow, self._viewer, [self.html, self.ended], **_EVERY_TIME)
 
     def _follow(self, viewer: _Viewer) -> Iterator[tuple[Any, Any]]:
         viewer.turn += 1
@@ -71,6 +68,8 @@ class JobList:
                 viewer.awaited = next(iter(lives), None if ended else viewer.awaited)
                 if (html := self._draw(lives)) != shown or ended:
                     yield (shown := html), ended or gr.skip()
+                if lives and not viewer.in_view:
+                    break
         except EXPECTED as error:
             yield markup.notice(one_line(error), "error"), gr.skip()
         # Gradio sends a generator's last value once more when it ends, which would undo a newer follower's.
@@ -86,7 +85,8 @@ class JobList:
                     if [record.id for record in _active()[:1]] != [number]:
                         break
                     yield {number: live}
-            yield {}
+        # Also when none was active: the awaited job may have ended since the first look.
+        yield {}
 
     def _draw(self, lives: Mapping[int, Live]) -> str:
         ended = experiments.search(store.database(), statuses=_ENDED, kinds=self._kinds, limit=self._recent)
@@ -94,8 +94,9 @@ class JobList:
         return rows or (markup.empty(self._idle) if self._idle else "<div></div>")
 
 
-def _stop_following(viewer: _Viewer) -> None:
-    viewer.turn += 1
+def _note_look(viewer: _Viewer, event: gr.EventData) -> None:
+    if event.number > viewer.look:
+        viewer.in_view, viewer.look = bool(event.in_view), event.number
 
 
 def _cancel(event: gr.EventData) -> None:

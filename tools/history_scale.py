@@ -2,6 +2,7 @@
 
     python tools/history_scale.py build FOLDER      # a small real run, copied into scratch databases
     python tools/history_scale.py time FOLDER       # the functions that the pages call, interleaved
+    python tools/history_scale.py browser FOLDER    # from a click on History to its list, in Chromium
     python tools/history_scale.py memory FOLDER     # export's peak memory at two sizes
 
 `small` holds one experiment of 1,000 trials. `large` holds the same one and 99,000 more trials, in one
@@ -13,12 +14,13 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter, sleep
 
 import psutil
+from playwright.sync_api import Page
 
 import workbench
 from experiments.benchmarks import timing
@@ -27,6 +29,8 @@ from experiments.running import store
 from storage import environments, experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, TrialRecord
+from tests.server import Server
+from tools.browser import chromium
 
 CONFIGS = {"greedy": {}, "dry": {"samplers": [{"type": "dry", "multiplier": 0.8}, {"type": "greedy"}]}}
 OPENINGS = (
@@ -40,6 +44,17 @@ OPENINGS = (
 COMPARED, BIGGEST = 1, 2
 """Ids: the experiment of 1,000 trials in both databases, and that of 50,000 in the large one."""
 SIZES = {"small": [1_000], "large": [1_000, 50_000, *[1_000] * 29, *[10] * 2_000]}
+
+# Milliseconds from the click until a new table has been painted.
+_OPEN_HISTORY = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    const table = () => document.querySelector("#history table");
+    const before = table(), started = performance.now();
+    document.querySelector("#tabs > .tab-wrapper [role=tab][data-tab-id=history]").click();
+    while (!table() || table() === before) await frame();
+    await frame();
+    return performance.now() - started;
+}"""
 
 
 def database(folder: Path, name: str) -> Database:
@@ -97,14 +112,30 @@ def time_pages(folder: Path, rounds: int) -> None:
         "A comparison of 1,000 trials opens": (partial(open_comparison, Fields(ids=str(COMPARED))), rounds),
     }
     for case, (page, times) in pages.items():
-        samples = timing.race({name: partial(timed, name, page) for name in SIZES}, times)
-        small, large = timing.rows(case, samples, "small")
-        print(
-            f"{case}: {small['median_us'] / 1000:.1f} ms with 1,000 stored, "
-            f"{large['median_us'] / 1000:.1f} ms "
-            f"with 100,000; ratio {large['ratio']:.2f} [{large['ratio_low']:.2f}, {large['ratio_high']:.2f}] "
-            f"over {times} rounds"
-        )
+        _race(case, {name: partial(timed, name, page) for name in SIZES}, times)
+
+
+def time_browser(folder: Path, rounds: int) -> None:
+    def timed(page: Page) -> float:
+        page.get_by_role("tab", name="Rate").click()
+        page.wait_for_timeout(500)
+        return 1000 * page.evaluate(_OPEN_HISTORY)
+
+    with ExitStack() as stack:
+        browser, pages = stack.enter_context(chromium()), {}
+        for name in SIZES:
+            pages[name] = browser.new_page(viewport={"width": 1280, "height": 900})
+            pages[name].goto(stack.enter_context(Server(folder / name)).url)
+        _race("History opens", {name: partial(timed, page) for name, page in pages.items()}, 3 * rounds)
+
+
+def _race(case: str, contenders: dict[str, Callable[[], float]], rounds: int) -> None:
+    small, large = timing.rows(case, timing.race(contenders, rounds), "small")
+    print(
+        f"{case}: {small['median_us'] / 1000:.1f} ms with 1,000 stored, {large['median_us'] / 1000:.1f} ms "
+        f"with 100,000; ratio {large['ratio']:.2f} [{large['ratio_low']:.2f}, {large['ratio_high']:.2f}] "
+        f"over {rounds} rounds"
+    )
 
 
 def export_memory(folder: Path) -> None:
@@ -136,7 +167,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("step", choices=["build", "time", "memory"])
+    parser.add_argument("step", choices=["build", "time", "browser", "memory"])
     parser.add_argument("folder", type=Path, help="for the scratch databases, which take about 1 GB")
     parser.add_argument("--model", default=DEFAULT_MODEL, help="generates the trials that are copied")
     parser.add_argument("--rounds", type=int, default=11, help="of the comparison; quicker pages get more")
@@ -147,6 +178,8 @@ def main() -> None:
         sys.exit(f"{given.folder} has no databases: run the step build first")
     elif given.step == "time":
         time_pages(given.folder, given.rounds)
+    elif given.step == "browser":
+        time_browser(given.folder, given.rounds)
     else:
         export_memory(given.folder)
 

@@ -7,7 +7,6 @@ import argparse
 import json
 import math
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -17,7 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 import workbench
 from experiments.analysis.intervals import Spread
@@ -25,6 +24,7 @@ from experiments.running import store
 from experiments.spec import files
 from storage import experiments
 from tests.server import Server
+from tools.browser import chromium
 from workbench.ui.playground import draft
 
 _WAIT_MS = 600_000
@@ -36,16 +36,12 @@ _COUNT_UPDATES = """() => new MutationObserver(() => (window.updates += 1)).obse
 @contextmanager
 def playground() -> Iterator[tuple[Page, Path]]:
     """An open page that has run the example once, and the example as a file."""
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if chromium is None:
-        sys.exit("Chromium is not on PATH")
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         home, example = Path(folder, "home"), Path(folder, "example.yaml")
         os.environ["WORKBENCH_HOME"] = str(home)
         experiment = draft.experiment_of(draft.EXAMPLE_PROMPT, "1", "1", draft.EXAMPLE_COLUMNS)
         example.write_text(files.to_yaml(experiment), encoding="utf-8")
         with Server(home) as server:
-            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
             page = browser.new_page(viewport={"width": 1280, "height": 900})
             page.set_default_timeout(_WAIT_MS)
             page.goto(server.url)
@@ -53,7 +49,7 @@ def playground() -> Iterator[tuple[Page, Path]]:
             page.evaluate(_COUNT_UPDATES)
             watched(page)
             yield page, example
-            browser.close()
+            page.close()
 
 
 def ms_per_token(experiment_id: int) -> float:

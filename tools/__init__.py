@@ -1,0 +1,1 @@
+"""Scripts for developers: checks, generated docs and measurements."""

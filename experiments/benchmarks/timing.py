@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from scipy import stats
+from scipy import special
 
 Row = dict[str, Any]
 """One line of `workbench bench --json`: `case`, `impl`, `median_us`, `low_us`, `high_us`, `n`, and extras."""
@@ -31,7 +31,9 @@ def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
 def median_interval(samples: Sequence[float]) -> tuple[float, float, float]:
     """The median and its 95% order-statistic interval, which is the whole range below 9 samples."""
     ordered = sorted(samples)
-    outside = max(int(stats.binom.ppf(0.025, len(ordered), 0.5)) - 1, 0)
+    # Not scipy.stats, whose import would add a second to the server's start.
+    unlikely = special.bdtr(range(len(ordered)), len(ordered), 0.5) < 0.025
+    outside = max(int(unlikely.sum()) - 1, 0)
     return statistics.median(ordered), ordered[outside], ordered[-1 - outside]
 
 

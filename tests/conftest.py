@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 
@@ -10,6 +11,20 @@ from tests.tiny_model import write_tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A package stays in one process, so that its servers and workers start once.
+
+    The page tests are half the work. They are shared out by file, and go first so that none is left to last.
+    """
+    items.sort(key=lambda item: item.path.parent.name != "ui")
+    for item in items:
+        package = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(item.path.stem if package == "ui" else package))
+    # All that has been imported stays, so searching it for garbage is lost time.
+    gc.freeze()
 
 
 def missing(reason):
@@ -59,4 +74,6 @@ def opencl():
 @pytest.fixture(scope="session")
 def chromium():
     found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    return next(found, None) or missing("Chromium is not on PATH")
+    browser = next(found, None) or missing("Chromium is not on PATH")
+    # The same engine without the windows, which take a third of a page test's time.
+    return shutil.which("chromium-headless-shell") or browser

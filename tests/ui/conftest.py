@@ -27,6 +27,7 @@ def browser(chromium):
         "--disable-quic",
         "--disable-background-networking",
         "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     with sync_playwright() as playwright:
         launched = playwright.chromium.launch(executable_path=chromium, args=quiet)
@@ -39,16 +40,16 @@ def visitor(browser):
     """Opens a browser profile. A console error fails the test, as does a request that leaves this machine."""
     opened, problems = [], []
 
-    def refuse(route):
-        problems.append(f"outside request: {route.request.url}")
-        route.abort()
+    def note(request):
+        if request.url.startswith("http") and not request.url.startswith("http://127.0.0.1:"):
+            problems.append(f"outside request: {request.url}")
 
     def open_one():
         opened.append(new := browser.new_context(viewport={"width": 1280, "height": 900}))
         new.set_default_timeout(60_000)
         new.on("console", lambda message: message.type == "error" and problems.append(message.text))
         new.on("weberror", lambda error: problems.append(str(error.error)))
-        new.route(lambda url: url.startswith("http") and not url.startswith("http://127.0.0.1:"), refuse)
+        new.on("request", note)
         return new
 
     yield open_one

@@ -187,7 +187,9 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
 
 
 def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny_model, tmp_path):
-    pages = {f"Visitor {number} says": visitor().new_page() for number in range(8)}
+    # Each page is a client of its own, and those of one profile share its cache and its six connections.
+    profiles = visitor(), visitor()
+    pages = {f"Visitor {number} says": profiles[number % 2].new_page() for number in range(8)}
     for prompt, page in pages.items():
         open_playground(page, server, tiny_model, max_tokens=40)
         field(page, "Prompt").fill(prompt)

@@ -20,6 +20,7 @@ from experiments.spec.settings import Settings
 from storage import trials
 from storage.database import Database
 from workbench.charts import tables
+from workbench.charts.latex import latex
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -183,7 +184,7 @@ def _text(selection: Selection, format: str) -> str:
         source = (
             tables.bench_table(selection.bench_runs()) if selection.is_benchmark else selection.comparison()
         )
-        return tables.markdown(source) if format == "md" else tables.latex(source)
+        return tables.markdown(source) if format == "md" else latex(source)
     return _as_file(selection) if format == "yaml" else _as_commands(selection)
 
 

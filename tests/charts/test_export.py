@@ -15,6 +15,7 @@ from tests.charts.sources import HOSTILE, hostile_sources
 from workbench.charts import tables
 from workbench.charts.catalog import CHARTS, chart
 from workbench.charts.export import find_chrome, render
+from workbench.charts.latex import latex
 from workbench.charts.outputs import mark, side_by_side
 from workbench.charts.report import report
 
@@ -62,11 +63,24 @@ def test_rows_are_written_as_they_come(writer):
 def test_markdown_and_latex_escape_names():
     name = "a|b\n<i>_x_ \\input{y} 5% & [z](u)"
     comparison = compare(study_of([{"config": c, "prompt": "p", "rep_4": 0.25} for c in ("top_k", name)]))
-    markdown, latex = tables.markdown(comparison), tables.latex(comparison)
+    markdown, tex = tables.markdown(comparison), latex(comparison)
     assert "| Repeated 4-grams | top_k | 25% | 1 prompt |  | baseline |" in markdown
     assert r"| a\|b &lt;i&gt;\_x\_ \\input{y} 5% &amp; [z\](u) | 25% |" in markdown
-    assert r"Repeated 4-grams & top\_k & 25\% & 1 prompt &  & baseline \\" in latex
-    assert r"\textless{}i\textgreater{}\_x\_ \textbackslash{}input\{y\} 5\% \& {[}z{]}(u) & 25\%" in latex
+    assert (
+        r"Repeated 4-grams & Estimate" in tex
+        and r"top\_k & 25\% & 1 prompt &  & \raggedright baseline" in tex
+    )
+    assert r"\textless{}i\textgreater{}\_x\_ \textbackslash{}input\{y\} 5\% \& {[}z{]}(u) & 25\%" in tex
+
+
+def test_latex_spells_out_symbols_and_wraps_only_what_would_leave_the_page():
+    narrow = latex(tables.Table(["Name", "Change"], [["τ≥1 Δ λ top-5 --x", "-2 [-3, 1e-5]"]]))
+    assert r"$\tau$$\geq$1 $\Delta$ $\lambda$ top-5 -{}-x & $-$2 {[}$-$3,~1e-5{]} \\" in narrow
+    assert r"\begin{tabular}{ll}" in narrow
+    # Of 82 characters, the gaps take 4 and the first column 4.
+    wide = latex(tables.Table(["Name", "Verdict"], [["a", "word " * 40]]))
+    assert rf"\begin{{tabular}}{{lp{{{74 / 82:.3f}\linewidth}}}}" in wide
+    assert r"Name & \raggedright Verdict \tabularnewline" in wide
 
 
 def test_benchmark_rows_as_a_table():

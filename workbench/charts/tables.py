@@ -1,4 +1,4 @@
-"""Rows as CSV or JSONL, streamed, and the comparison as tables of text, Markdown and LaTeX."""
+"""Rows as CSV or JSONL, streamed, and the comparison as tables of text and Markdown."""
 
 import csv
 import json
@@ -33,12 +33,6 @@ _TIME_UNITS = (("s", 1e6), ("ms", 1e3), ("µs", 1))
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[-=+@＝＋－＠]")
 _NOT_UTF8_LINES = re.compile("[\ud800-\udfff\x85\u2028\u2029]")
 _MARKDOWN = re.compile(r"[\\`*|~$#]|\](?=[(:])|(?<![^\W_])_|_(?![^\W_])")
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "×": r"$\times$"}
-    | {"µ": r"$\mu$"}
-)
 
 
 def write_jsonl(rows: Iterable[Record], columns: Sequence[str], stream: TextIO) -> None:
@@ -162,8 +156,7 @@ def _bracketed(value: float | None, low: float | None = None, high: float | None
     return number(value) + ("" if low is None or high is None else f" [{number(low)}, {number(high)}]")
 
 
-def _parts(source: Comparison | Table) -> tuple[list[str], list[Table]]:
-    """The sentences and the tables to write."""
+def sentences_and_tables(source: Comparison | Table) -> tuple[list[str], list[Table]]:
     if isinstance(source, Table):
         return [], [source]
     tables = (make(source) for make in (comparison_table, worker_table, settings_table))
@@ -175,24 +168,9 @@ def markdown(source: Comparison | Table) -> str:
         escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split()))
         return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
-    sentences, tables = _parts(source)
+    sentences, tables = sentences_and_tables(source)
     blocks = []
     for header, rows in tables:
         lines = [[*map(text, header)], ["---"] * len(header), *([*map(text, row)] for row in rows)]
         blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
     return "\n\n".join([*map(text, sentences), *blocks]) + "\n"
-
-
-def latex(source: Comparison | Table) -> str:
-    """Plain `tabular`s, which need no package. The sentences are comments."""
-
-    def line(cells: list[str]) -> str:
-        return " & ".join(" ".join(cell.split()).translate(_LATEX) for cell in cells) + r" \\"
-
-    sentences, tables = _parts(source)
-    blocks = ["\n".join(f"% {' '.join(text.split()).translate(_LATEX)}" for text in sentences)]
-    for header, rows in tables:
-        begin = rf"\begin{{tabular}}{{{'l' * len(header)}}}"
-        rule = r"\hline"
-        blocks.append("\n".join([begin, rule, line(header), rule, *map(line, rows), rule, r"\end{tabular}"]))
-    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -111,7 +111,7 @@ RECORDED = frozenset({
     "turn", "seed", "sampler_seed", "repeat", "status", "error", "finish_reason", "prompt_token_ids",
     "token_ids", "text", "token_ms", "logprobs", "machine", "disturbed", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "worker", "round", "expected", "check", "beams", "tree",
-    "forgotten_turns", "score_errors", "model_sha256",
+    "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256",
 })
 """Columns that describe a trial and are not compared."""
 # fmt: on

@@ -43,6 +43,17 @@ class Comparison:
     notes: list[str]
     """What a reader must know about the whole comparison."""
 
+    @property
+    def several_baselines(self) -> bool:
+        """As in a sweep, where a table must say what each change is from."""
+        return len({row.baseline for row in self.rows} - {None}) > 1
+
+    def by_metric(self) -> dict[Measure, list[Row]]:
+        groups: dict[Measure, list[Row]] = {measure: [] for measure in self.measures.values()}
+        for row in self.rows:
+            groups[self.measures[row.metric]].append(row)
+        return groups
+
     def frame(self) -> pd.DataFrame:
         records = [vars(row) | {"verdict": row.verdict.value} for row in self.rows]
         return pd.DataFrame(records, columns=[field.name for field in dataclasses.fields(Row)])
@@ -147,7 +158,24 @@ def _notes(samples: Samples, configs: Sequence[Config], rows: list[Row]) -> list
         )
     if len(set(samples.tags["prompt"].tolist())) == 1:
         notes.append("There is one prompt, so nothing here says how other prompts would fare.")
-    return notes + _failed_metrics(samples)
+    if samples.judges:
+        notes.append(samples.judge_note())
+    return notes + _too_short(samples) + _failed_metrics(samples)
+
+
+def _too_short(samples: Samples) -> list[str]:
+    """A loop of digits with no space in it is one word, and would pass for a text without repetition."""
+    if "rep_4" not in samples.measures:
+        return []
+    lacking = pd.isna(samples.values("rep_4"))
+    short = {name: n for name, rows in samples.quality_rows.items() if (n := int(lacking[rows].sum()))}
+    most, total = max(short, key=short.__getitem__, default=None), sum(short.values())
+    if most is None:
+        return []
+    return [
+        f"Repeated 4-grams and diversity leave out {count(total, 'outputs')} of under four words, "
+        f"{short[most]:,} from {most}. Ends in a loop looks at tokens, and counts every output."
+    ]
 
 
 def _failed_metrics(samples: Samples) -> list[str]:

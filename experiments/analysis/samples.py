@@ -17,10 +17,13 @@ from experiments.analysis.study import Study
 from experiments.analysis.tags import SAMPLE, Sample, tag_trials, timing_pass
 from experiments.errors import InputError, suggestion
 
+JUDGED = "judge_perplexity"
+
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
 _NEEDED = (
     *("experiment", "config", "status", "prompt", "prompt_index", "prompt_token_ids", "turn", "seed"),
     *("repeat", "round", "machine", "text", "total_ms", "disturbed", "score_errors"),
+    *("judge", "judge_sha256"),
 )
 
 
@@ -46,6 +49,10 @@ class Samples:
         self.quality_rows = {name: rows[~retimed[rows]] for name, rows in self._rows.items()}
         self._seed_groups = self._group_seeds()
         self._values: dict[str, Values] = {}
+        self.judges: list[str] = (
+            self.ok.dropna(subset="judge").drop_duplicates("judge_sha256")["judge"].tolist()
+        )
+        """The name of each model that gave some output its `judge_perplexity`."""
         self.measures = self._find_measures()
         """What this study has values of, in the catalogue's order."""
 
@@ -54,11 +61,23 @@ class Samples:
             return self.measures[name]
         if name not in known_measures():
             raise InputError(f"unknown metric {name!r}: {suggestion(name, self.measures)}")
+        if name == JUDGED and len(self.judges) > 1:
+            raise InputError(self.judge_note())
         if name == WIN_RATE.name:
             raise InputError("win_rate needs blind votes, and there are none for these configurations")
         if any(name == measure.name for measure in ACROSS_SEEDS):
             raise InputError(f"{name} needs two or more seeds for a prompt")
         raise InputError(f"no finished trial here has a value of {name}")
+
+    def judge_note(self) -> str:
+        if len(self.judges) > 1:
+            return (
+                f"Judge perplexity is left out, since different judges gave it ({', '.join(self.judges)}). "
+                "Score these experiments again with one."
+            )
+        judged = self.ok["judge"].notna().sum()
+        some = f", which has scored {judged:,} of {len(self.ok):,} outputs" * int(judged < len(self.ok))
+        return f"The judge is {self.judges[0]}{some}."
 
     def values(self, name: str) -> Values:
         """One for each finished trial, NaN where there is none."""
@@ -118,6 +137,8 @@ class Samples:
             unknown = name not in candidates and name not in RESERVED
             if unknown and pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:
                 candidates[name] = stored_measure(name)
+        if len(self.judges) > 1:
+            del candidates[JUDGED]
         found = {}
         for name, measure in candidates.items():
             if measure is WIN_RATE or measure in ACROSS_SEEDS:

@@ -71,6 +71,9 @@ def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], identical: tu
         if any(row.metric == "rep_4" for row in found):
             found = [row for row in found if row.metric not in ("rep_2", "rep_3", "diversity")]
         clauses = [_clause(row, measures[row.metric], row is found[0], True) for row in found[:MOST_FINDINGS]]
+        # Where answers are checked, that is what the study asks, so it is told even if it is no finding.
+        asked = [row for row in paired if row.metric == "correct" and row not in found[:MOST_FINDINGS]]
+        clauses += [_clause(row, measures[row.metric], False, True) for row in asked]
         return f"quality changed: {', '.join(clauses)}."
     if not paired:
         return ""

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from experiments.analysis.columns import Measure
@@ -23,19 +24,25 @@ def amount(value: float, measure: Measure) -> str:
     return number(value) + _unit(measure)
 
 
-def shifts(row: Row, measure: Measure) -> tuple[list[str], str]:
+def shifts(row: Row, measure: Measure, beside: Sequence[Row] = ()) -> tuple[list[str], str]:
     """A paired change and the ends of its interval in one notation, and the unit that follows them.
 
-    A ratio reads `+12%`, or `2.5×` once any of the three is a doubling or more. A share is in points.
+    A ratio reads `+12%`, or `2.5×` once any value here or `beside` it is a doubling, a halving or more.
+    A share is in points.
     """
-    values = [value for value in (row.change, row.change_low, row.change_high) if value is not None]
-    if measure.ratio and max(values) >= 2:
+    values = _changes(row)
+    column = values + [value for other in beside if other.metric == row.metric for value in _changes(other)]
+    if measure.ratio and not 0.5 < min(column) <= max(column) < 2:
         return [f"{number(value)}×" for value in values], ""
     if measure.ratio:
         return [f"{number(round(100 * (value - 1), 1), signed=True)}%" for value in values], ""
     if measure.unit == "share":
         return [number(100 * value, signed=True) for value in values], " points"
     return [number(value, signed=True) for value in values], _unit(measure)
+
+
+def _changes(row: Row) -> list[float]:
+    return [value for value in (row.change, row.change_low, row.change_high) if value is not None]
 
 
 def _unit(measure: Measure) -> str:
@@ -60,10 +67,10 @@ def estimate_text(row: Row, measure: Measure) -> str:
     return f"{text} [{number(scale * row.low)}, {number(scale * row.high)}]"
 
 
-def change_text(row: Row, measure: Measure) -> str:
+def change_text(row: Row, measure: Measure, beside: Sequence[Row] = ()) -> str:
     if row.change is None:
         return ""
-    (value, *ends), unit = shifts(row, measure)
+    (value, *ends), unit = shifts(row, measure, beside)
     return value + unit + f" [{', '.join(ends)}]" * bool(ends)
 
 

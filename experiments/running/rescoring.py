@@ -80,7 +80,7 @@ def judge(
         try:
             sha256, perplexity = executor.ask(settings, request, control)
         except WorkbenchError as error:
-            raise InputError(f"judge: trial {trial.id}: {error}") from None
+            raise InputError(f"judge: {error} (at trial {trial.id})") from None
         measures = (outcome.measures or {}) | {"judge_perplexity": perplexity}
         evidence["judge"] = {"model": model.model, "sha256": sha256}
         trials.revise(db, {trial.id: {"measures": measures, "evidence": evidence}})

@@ -23,8 +23,9 @@ _FIRST = (
 )
 _LAST = (
     *(measure.name for measure in MEASURED), "disturbed", "worker", "round", "rope_calls", "rope_device",
-    "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "machine", "model_sha256", "settings",
-    "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams", "experiment_uuid", "trial_uuid",
+    "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
+    "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
+    "experiment_uuid", "trial_uuid",
 )
 # fmt: on
 
@@ -74,6 +75,8 @@ def _row(
         "check": prompt.check,
         "machine": environment.get("machine", {}).get("id"),
         "model_sha256": environment.get("model", {}).get("sha256"),
+        "judge": evidence.get("judge", {}).get("model"),
+        "judge_sha256": evidence.get("judge", {}).get("sha256"),
         "score_errors": evidence.get("score_errors") or None,
         **{
             name: evidence.get(name)

@@ -23,7 +23,7 @@ class ScoreJob(Job):
         try:
             # Its last job may have ended while we waited for the lock.
             self._before = store.find(db, record.id)
-            experiments.change(db, record.id, status="queued", cancel_requested=False)
+            experiments.change(db, record.id, status="queued", error=None, cancel_requested=False)
         except BaseException:
             locks.disown(self._lock)
             raise

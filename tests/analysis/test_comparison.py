@@ -313,3 +313,38 @@ def test_a_metric_that_failed_on_some_outputs_is_named_with_its_cause():
         f"The metric {name} failed on {n} of 3 outputs, which its figures leave out. The first cause: {cause}"
         for name, n, cause in (("mine", 2, "division by zero"), ("other", 1, "too long"))
     ]
+
+
+def judged(*judges):
+    return study_of(
+        [
+            {"config": config, "prompt": "p", "rep_4": 0.1}
+            | ({"judge": judge, "judge_sha256": judge.upper(), "judge_perplexity": 5.0} if judge else {})
+            for config, judge in zip("ab", judges, strict=True)
+        ]
+    )
+
+
+def test_the_judge_is_named_and_two_judges_are_never_compared():
+    assert compare(judged("gpt2", "gpt2")).notes[-1] == "The judge is gpt2."
+    assert compare(judged("gpt2", None)).notes[-1] == "The judge is gpt2, which has scored 1 of 2 outputs."
+    mixed = compare(judged("gpt2", "smol"))
+    assert list(mixed.measures) == ["rep_4"] and "different judges gave it (gpt2, smol)" in mixed.notes[-1]
+    with pytest.raises(InputError, match="different judges"):
+        compare(judged("gpt2", "smol"), ["judge_perplexity"])
+
+
+def test_outputs_too_short_for_repetition_are_counted():
+    values = {"a": (0.1, 0.2, None), "b": (0.0, None, None)}
+    records = [{"config": c, "prompt": f"p{i}", "rep_4": v} for c in values for i, v in enumerate(values[c])]
+    assert "leave out 3 outputs of under four words, 2 from b." in compare(study_of(records)).notes[-1]
+
+
+def test_checked_answers_are_told_beside_any_other_finding():
+    records = [
+        {"config": config, "prompt": f"p{i}", "perplexity": level + wobble, "correct": float(i % 2)}
+        for config, level in (("a", 5), ("b", 50))
+        for i, wobble in enumerate(WOBBLE)
+    ]
+    text = compare(study_of(records)).summaries[1].text
+    assert "quality changed: perplexity" in text and "correct answers 0 points" in text

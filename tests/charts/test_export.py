@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from experiments.analysis.comparison import compare
 from experiments.errors import InputError
-from tests.analysis.synthetic import configs, full_study, study_of
+from tests.analysis.synthetic import configs, full_study, study_of, swept
 from tests.charts.sources import HOSTILE, hostile_sources
 from workbench.charts import tables
 from workbench.charts.catalog import CHARTS, chart
@@ -169,3 +169,18 @@ def test_the_report_draws_offline_and_keeps_markup_as_text(chromium, tmp_path):
         text = page.inner_text("body")
     assert "workbench replay 7" in text and f"cpu.name\t{HOSTILE}" in text
     assert (requests, errors) == ([file.as_uri()], [])
+
+
+def test_a_table_has_one_notation_for_a_metric_and_names_each_of_several_baselines():
+    def column(perplexities):
+        records = [{"config": f"c{i}", "prompt": "p", "perplexity": p} for i, p in enumerate(perplexities)]
+        table = tables.comparison_table(compare(study_of(records)))
+        assert "Against" not in table.header
+        return [row[4] for row in table.rows[1:]]
+
+    assert column([100, 90, 150]) == ["-10%", "+50%"]
+    assert column([1e5, 9e4, 30]) == ["0.9×", "0.0003×"]
+    sweep = full_study(swept(["a", "b"], t=[1, 2]))
+    header, rows = tables.comparison_table(compare(sweep, ["rep_4"]))
+    assert [row[header.index("Against")] for row in rows] == ["", "a [t=1]", "a [t=1]", "a [t=2]"]
+    assert "against</i> a [t=2]" in chart("forest", sweep).layout.yaxis.ticktext[-1]

@@ -176,6 +176,7 @@ def test_a_model_that_judges_itself_agrees_and_another_does_not(run, finish, tin
     assert row["judge_perplexity"] == pytest.approx(row["perplexity"], rel=1e-3)
     other = ModelSettings(model=str(write_tiny_model(tmp_path / "other.gguf", seed=1)))
     finish(ScoreJob(store.database(), result.id, other))
+    assert (row["judge"], row["judge_sha256"]) == (str(tiny_model), row["model_sha256"])
     assert rows(result)[0]["judge_perplexity"] > 3 * row["perplexity"]
 
 

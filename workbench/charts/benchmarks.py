@@ -98,6 +98,8 @@ def _draw(
             showlegend=True,
         )
     notes = ["Medians with 95% intervals over interleaved rounds."]
+    if "argmax" in impls:
+        notes.append("argmax finds one token whatever k is: it is the floor, and no contender.")
     if len(runs) > 1:
         notes.append(
             "The runs were timed apart, so only ratios within one run are free of the machine's drift."

@@ -73,11 +73,17 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
     rows = [row for row in compare(view.study, family, margin).rows if row.change is not None]
     baselines = {c.name: c.baseline for c in view.study.configs if c.baseline in view.names}
     labels = view.labels()
-    only = set(baselines.values())
-    canvas = Canvas(view.theme, f"Change from {only.pop() if len(only) == 1 else 'each baseline'}")
+    several = len(set(baselines.values())) != 1
+    canvas = Canvas(
+        view.theme, f"Change from {'each baseline' if several else next(iter(baselines.values()))}"
+    )
     tables = [[row for row in rows if row.metric == measure.name] for measure in measures]
     axes = [_change_axis(*pair, 90 // len(measures)) for pair in zip(measures, tables, strict=True)]
     places = {name: index for index, name in enumerate(baselines)}
+    if several:
+        labels = {
+            name: f"{labels[name]}<br><i>against</i> {labels[str(of)]}" for name, of in baselines.items()
+        }
     panels = canvas.rows([labels[name] for name in baselines], axes)
     for panel, measure, table in zip(panels, measures, tables, strict=True):
         panel.rule(float(measure.ratio))
@@ -107,5 +113,5 @@ def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
         title = axis_title(f"{measure.label} (ratio)", measure, width)
         return axis(title, range=span, **log_ticks(min([*ends, 1.0]), max([*ends, 1.0])))
     if measure.unit == "share":
-        return axis(axis_title(f"Δ {measure.label} (points)", measure, width), range=span, tickformat="~%")
+        return axis(axis_title(f"Δ {measure.label} (% points)", measure, width), range=span, tickformat="~%")
     return axis(axis_title(f"Δ {measure.title}", measure, width), range=span)

@@ -73,7 +73,7 @@ class Panel:
         self.add(x=[point.value], y=[row], mode="markers", marker=marker, error_x=bars, **trace)
 
     def rule(self, x: float) -> None:
-        line = {"color": self.canvas.theme.muted, "width": 1}
+        line = {"color": self.canvas.theme.muted, "width": 2}
         ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "xref": self.x, "yref": f"{self.y} domain"}
         self.canvas.layout["shapes"].append({"type": "line", "line": line, "layer": "below"} | ends)
 

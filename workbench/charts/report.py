@@ -35,7 +35,7 @@ pre {{ background: #f3f5f7; padding: 12px; border-radius: 6px; white-space: pre-
 
 METHOD = (
     "Estimates are means over independent units, named in each row, with 95% intervals. Times and "
-    "perplexity are geometric means and are compared as ratios. Changes are paired with the baseline. "
+    "perplexity are geometric means and are compared as ratios. Each change is paired with its baseline. "
     "Verdicts are corrected for all the comparisons here (Holm); the intervals are not."
 )
 

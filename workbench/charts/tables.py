@@ -84,14 +84,14 @@ class Table(NamedTuple):
 
 def comparison_table(comparison: Comparison) -> Table:
     several = len({row.machine for row in comparison.rows if row.machine}) > 1
-    order = list(comparison.measures)
-    rows = []
-    for row in sorted(comparison.rows, key=lambda row: order.index(row.metric)):
-        measure = comparison.measures[row.metric]
-        label = measure.label + (f" on {row.machine}" if several and row.machine else "")
-        values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure)
-        rows.append([label, row.config, *values, row.reading])
-    return Table(["Metric", "Configuration", "Estimate [95%]", "Over", "Change [95%]", "Verdict"], rows)
+    against, rows = comparison.several_baselines, []
+    for measure, own in comparison.by_metric().items():
+        for row in own:
+            label = measure.label + (f" on {row.machine}" if several and row.machine else "")
+            values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure, own)
+            rows.append([label, row.config, *values, *[row.baseline or ""] * against, row.reading])
+    header = ["Metric", "Configuration", "Estimate [95%]", "Over", "Change [95%]"]
+    return Table([*header, *["Against"] * against, "Verdict"], rows)
 
 
 def settings_table(comparison: Comparison) -> Table:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.comparison import Comparison
 from experiments.analysis.samples import samples_of
 from experiments.analysis.verdicts import FINDINGS
@@ -25,6 +24,7 @@ class Line(NamedTuple):
     estimate: str
     over: str
     change: str
+    against: str | None
     verdict: str
     finding: bool
 
@@ -35,11 +35,14 @@ def answer(selection: Selection, comparison: Comparison, records: Sequence[Exper
     failed = samples.trials[samples.trials["status"] == "failed"]
     causes = Counter(zip(failed["config"], failed["error"], strict=True)).most_common()
     timed = set(samples.ok.loc[samples.ok["total_ms"].notna(), "experiment"])
-    untimed = [record for record in records if record.id in set(samples.ok["experiment"]) - timed]
+    unfinished = [record for record in records if record.ok + record.failed < record.total]
+    # One that is unfinished may have its latency pass still to come.
+    lacking = set(samples.ok["experiment"]) - timed - {record.id for record in unfinished}
+    untimed = [record for record in records if record.id in lacking]
     return macros("compare").answer(
         comparison,
         looks(study),
-        [record for record in records if record.ok + record.failed < record.total],
+        unfinished,
         untimed,
         len(failed),
         causes[:MOST_CAUSES],
@@ -53,13 +56,23 @@ def statistics(selection: Selection, comparison: Comparison) -> str:
     if not comparison.rows:
         return ""
     several = len({row.machine for row in comparison.rows if row.machine}) > 1
-    lines: dict[Measure, list[Line]] = {measure: [] for measure in comparison.measures.values()}
-    for row in comparison.rows:
-        measure = comparison.measures[row.metric]
-        texts = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure), row.reading
-        lines[measure].append(
-            Line(row.config, row.machine if several else None, *texts, row.verdict in FINDINGS)
-        )
+    against = comparison.several_baselines
+    lines = {
+        measure: [
+            Line(
+                row.config,
+                row.machine if several else None,
+                estimate_text(row, measure),
+                coverage(row.n, row.over),
+                change_text(row, measure, own),
+                row.baseline if against else None,
+                row.reading,
+                row.verdict in FINDINGS,
+            )
+            for row in own
+        ]
+        for measure, own in comparison.by_metric().items()
+    }
     first = {"total_ms", "win_rate", *View(selection.study, LIGHT).headline()}
     headline = {measure: own for measure, own in lines.items() if own and measure.name in first}
     rest = {measure: own for measure, own in lines.items() if own and measure.name not in first}

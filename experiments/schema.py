@@ -71,8 +71,10 @@ def _explain(error: ErrorDetails) -> str:
         cause = str(error["ctx"]["error"])
     elif error["type"] == "missing":
         cause = "is required"
+    elif error["type"] == "string_too_short" and not error["input"]:
+        cause = "should not be empty"
     else:
         received = repr(error["input"])
         received = received if len(received) <= 60 else received[:57] + "..."
-        cause = f"{error['msg'].removeprefix('Input ')}, got {received}"
+        cause = f"{error['msg'].removeprefix('Input ').partition(', unable to ')[0]}, got {received}"
     return f"{path}: {cause}" if path else cause

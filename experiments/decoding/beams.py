@@ -128,7 +128,7 @@ class _Beams:
         if not search.done:
             self._branch([added[node] for node in search.running])
         elif not search.finished:
-            raise TrialError(f"no beam could go on at token {search.length}: {self._dead_end}")
+            raise TrialError(f"no beam could go on at token {search.length + 1}: {self._dead_end}")
 
     def _offer(self, beam: _Beam, score: float, logits: NDArray[np.float32], normaliser: float) -> Offer:
         if self._is_plain:

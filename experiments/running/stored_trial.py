@@ -107,7 +107,7 @@ class StoredTrial:
         settings = non_default(self._settings() | {"forced_tokens": forced, "beam_width": 1, "workers": 1})
         return Experiment.parse(
             {
-                "name": f"Branch of trial {self.record.id} at token {position}",
+                "name": f"Branch of trial {self.record.id} at token {position + 1}",
                 "prompts": [described],
                 "seeds": [key.seed],
                 "configs": {self.config.name[:200]: settings},

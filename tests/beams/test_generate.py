@@ -216,7 +216,7 @@ def test_a_dead_end_drops_one_beam_and_fails_only_when_none_is_left(model):
     assert [b.text for b in search(model, "go", beam_width=4, min_tokens=4, samplers=samplers).beams] == [
         "never"
     ]
-    with pytest.raises(TrialError, match="no beam could go on at token 6: the sampler grammar"):
+    with pytest.raises(TrialError, match="no beam could go on at token 7: the sampler grammar"):
         search(model, "go", beam_width=4, min_tokens=6, samplers=samplers)
 
 

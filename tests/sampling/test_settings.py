@@ -65,7 +65,7 @@ def test_a_starting_chain_can_be_given_by_name(name):
         ([{"type": "dry", "breakers": ["é" * 21]}], "1 to 40 bytes"),
         ([{"type": "dry", "breakers": [""]}], "1 to 40 bytes"),
         ([{"type": "dry", "breakers": list(map(str, range(65)))}], "at most 64"),
-        ([{"type": "grammar", "grammar": ""}], "at least 1 character"),
+        ([{"type": "grammar", "grammar": ""}], "should not be empty"),
         ([{"type": "grammar", "grammar": "\0root"}], "NUL"),
     ],
 )

@@ -58,11 +58,11 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     expect(text.locator(".split .token")).to_have_count(3)
 
     text.locator('[data-position="1"]').click()
-    expect(detail.locator("h3")).to_have_text("Token 1 \\xb8")
+    expect(detail.locator("h3")).to_have_text("Token 2 \\xb8")
     # After "abcab", DRY takes its multiplier from "c".
     text.locator('[data-position="7"]').click()
     page.keyboard.press("ArrowRight")
-    expect(detail.locator("h3")).to_have_text("Token 8 <")
+    expect(detail.locator("h3")).to_have_text("Token 9 <")
     expect(detail).to_contain_text(f"Probability {percent(math.exp(original.logprobs[8]))}")
     expect(detail.locator(".stage-row th")).to_have_text(["dry", "top_k", "greedy"])
     expect(detail.locator(".stage-row td:nth-child(2)")).to_have_text(["259", "5", "1"])
@@ -71,7 +71,7 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     alternative = detail.get_by_role("button", name="Continue").nth(2)
     token = int(alternative.get_attribute("data-token"))
     alternative.click()
-    expect(text).to_contain_text(f"Branch of trial {original.trial} at token 8")
+    expect(text).to_contain_text(f"Branch of trial {original.trial} at token 9")
     branch = workbench.load(experiments.search(store.database(), limit=1)[0].id).trials.iloc[0]
     assert branch.token_ids[:9] == [*original.token_ids[:8], token] and len(branch.token_ids) > 9
     expect(text.locator(".tokens")).to_have_text(branch.text)

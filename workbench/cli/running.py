@@ -73,7 +73,14 @@ def replay(
         print_table(
             ["Trial", "Configuration", "Verdict", "First difference", "Token was", "Token is"],
             (
-                [c.original, c.config, c.verdict, c.first_difference, c.original_token, c.replay_token]
+                [
+                    c.original,
+                    c.config,
+                    c.verdict,
+                    _ordinal(c.first_difference),
+                    c.original_token,
+                    c.replay_token,
+                ]
                 for c in different[:SHOWN_DIFFERENCES]
             ),
         )
@@ -109,6 +116,11 @@ def cancel(experiment: ExperimentId) -> None:
     if not store.cancel(db, record.id):
         raise InputError(f"experiment {record.id} is not queued or running: its status is {record.status}")
     say(f"Experiment {record.id} is being cancelled.")
+
+
+def _ordinal(position: int | None) -> str | None:
+    """People count tokens from 1, and JSON from 0."""
+    return None if position is None else f"token {position + 1}"
 
 
 def _settings(pairs: list[str]) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home
     unfold(panel, "Score again")
     panel.get_by_label("Judge model").fill(str(tiny_model))
     press(panel, "Score the outputs")
-    expect(panel.locator(".passing")).to_contain_text("Scoring is queued")
+    expect(panel.locator(".passing")).to_contain_text("Scoring was added")
     expect(status).to_have_text("finished")
     assert all(trial.outcome.measures["judge_perplexity"] > 1 for trial in trials.stream(db, job.id))
 
@@ -124,6 +124,11 @@ def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home
     press(panel, "Compare ticked")
     expect(page.locator("#compare .answer")).to_have_count(4)
     assert address(page)["ids"] == f"{job.id + 1},{imported}"
+    page.go_back()
+    expect(panel.get_by_label("Search")).to_be_visible()
+    expect(panel.get_by_label("Search")).to_have_value("replay onerror")
+    page.go_back()
+    expect(panel.locator("h2")).to_have_text(f"#{imported} {HOSTILE}")
 
 
 def test_a_page_in_the_background_keeps_no_connection(page, server, server_home):

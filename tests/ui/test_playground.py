@@ -69,10 +69,11 @@ def test_four_knobs_act_and_the_run_is_replayed_after_a_restart(
     expect(page.locator(".planned").nth(1).locator(".cpu.pinned")).to_have_attribute("data-cpu", str(cpu))
 
     press(page, "Generate")
-    expect(page.locator("#playground-chart .js-plotly-plot")).to_contain_text("DRY")
+    expect(page.locator("#playground-chart .js-plotly-plot")).to_contain_text("llama.cpp + dry")
     expect(page.locator("#playground-tree .js-plotly-plot")).to_be_visible()
+    expect(page.locator("#playground-chart [name=chart]:checked")).to_have_count(1)
     run = newest()
-    trial = workbench.load(run.id).trials.set_index("config").loc["DRY"]
+    trial = workbench.load(run.id).trials.set_index("config").loc["llama.cpp + dry"]
     assert [stage["type"] for stage in trial.settings["samplers"]][:2] == ["dry", "top_k"]
     assert (len(trial.beams), trial.thread_cpus) == (3, [[cpu]]) and trial.rope_calls > 0
     output = page.locator(".output").nth(1)

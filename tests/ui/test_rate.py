@@ -27,7 +27,7 @@ def test_votes_are_blind_and_become_a_quality_axis(page, server, server_home, ti
             pair = panel.locator(".pair").inner_html()
             page.keyboard.press("ArrowRight" if birch_is_left else "ArrowLeft")
             expect(panel.locator(".tally")).to_contain_text("2 votes")
-            page.keyboard.press("u")
+            page.keyboard.press("U")
             expect(panel.locator(".tally")).to_contain_text("1 vote")
             assert panel.locator(".pair").inner_html() == pair
             expect(panel.get_by_role("button", name="Undo")).to_be_disabled()
@@ -37,6 +37,9 @@ def test_votes_are_blind_and_become_a_quality_axis(page, server, server_home, ti
             page.keyboard.press("ArrowLeft" if birch_is_left else "ArrowRight")
     assert prompts == set(result.trials["prompt"])
 
+    expect(panel.locator(".empty")).to_have_text("That was the last pair.")
+    expect(panel.get_by_role("button", name="Undo")).to_be_enabled()
+    panel.get_by_role("button", name="Show win rates").click()
     expect(panel.locator(".rates h3")).to_have_text("Win rates from 4 votes")
     expect(panel.locator("td:nth-child(2)")).to_have_text(
         [re.compile(r"^12.5% \[.+, .+\]"), re.compile(r"^87.5% \[")]

@@ -51,6 +51,7 @@ def appearance() -> dict[str, object]:
         button_primary_background_fill="*primary_600",
         button_primary_text_color="white",
         body_text_color_subdued="*neutral_500",
+        link_text_color_dark="*primary_400",
         layout_gap="*spacing_xl",
         block_radius="8px",
         block_title_text_size="*text_sm",

@@ -54,13 +54,14 @@ def _next(fields: Fields, last_vote: str | None = None) -> Reply:
     """Only the next pair offers to undo a vote: after the win rates, a second vote would not be blind."""
     selection, last = on_screen(fields), frozenset((fields["left"], fields["right"]))
     ballot = rating.next_ballot(selection.db, selection.study, random.SystemRandom(), last)
-    if ballot.pair is None and ballot.votes:
-        return _rates(fields, more=False)
+    if ballot.pair is None and ballot.votes and not last_vote:
+        return _rates(fields)
     return Reply({"ballot": macros("rate").ballot(ballot, last_vote)})
 
 
-def _rates(fields: Fields, more: bool = True) -> Reply:
+def _rates(fields: Fields) -> Reply:
     selection = selection_of(fields)
+    more = rating.next_ballot(selection.db, selection.study, random.Random()).pair is not None
     votes = len(samples_of(selection.study).votes)
     header, rows = comparison_table(selection.comparison(["win_rate"])) if votes else ([], [])
     table = Table(["Configuration", "Win rate [95%]", *header[3:]], [row[1:] for row in rows])

@@ -84,7 +84,8 @@ function promptsEditor(offered, prompts, changed) {
       h("div.line", {},
         add("+ Prompt", "One text.", { text: "" }),
         add("+ Scripted turns", "User messages in order. Each reply feeds the next turn.", { turns: ["", ""] }),
-        add("+ Conversation so far", "Earlier messages, of which the model answers the last.", { messages: [{ role: "user", content: "" }] })),
+        add("+ Conversation so far", "Earlier messages, of which the model answers the last.", { messages: [{ role: "user", content: "" }] }),
+        prompts.typed.length > 4 && button("Keep the first half", "For a quicker study.", () => prompts.typed.splice(Math.ceil(prompts.typed.length / 2)))),
     ];
   }
 

@@ -51,7 +51,7 @@ def score(queue: Queue, fields: Fields) -> Reply:
     name = fields["judge"].strip()
     judge = ModelSettings.parse({"model": name}, "judge") if name else None
     queue.add(ScoreJob(store.database(), _id(fields), judge))
-    told = "Scoring is queued. Compare has the new scores once the job has ended."
+    told = "Scoring was added to the queue. Compare has the new scores when no job is shown here."
     return replace(open_history(fields), notice=told)
 
 

@@ -50,7 +50,7 @@ def _open(fields: Fields) -> Reply:
         result = _result(fields.but(ids=",".join(map(str, ids))))
     else:
         result = macros("controls").empty(
-            "No benchmark is stored yet. Run one above: a quick one takes under a minute."
+            "Results appear here once a benchmark has finished. A quick one takes under a minute."
         )
     return Reply({"all": macros("lab").runs(listed, ids, result)}, error=problem)
 

@@ -94,7 +94,7 @@ async function call(action, source, given = fields()) {
   tell(scope, reply.notice, "info");
   tell(scope, reply.error, "error");
   if (request < (newest.regions.all ?? 0)) return;
-  if (reply.address && shown()) remember(reply.address);
+  if (reply.address && shown()) remember(reply.address, source?.tagName === "BUTTON");
   if (reply.active && source) trigger("submit");
   if (reply.go) follow(reply.go);
 }
@@ -106,15 +106,17 @@ function follow(href) {
   link.remove();
 }
 
-function remember(parameters) {
+// A button that opens or leaves an experiment's page is a step that Back undoes.
+function remember(parameters, pressed) {
   const address = new URLSearchParams(location.search);
+  const isStep = pressed && parameters.tab && (parameters.id ?? null) !== address.get("id");
   const tab = parameters.tab ?? address.get("tab");
   for (const name of [...address.keys()]) if (parameters.tab && name !== "__theme") address.delete(name);
   for (const [name, value] of Object.entries({ tab, ...parameters })) {
     if (value) address.set(name, value);
     else address.delete(name);
   }
-  history.replaceState(history.state, "", `?${address}`.replaceAll("%2C", ","));
+  history[isStep ? "pushState" : "replaceState"](history.state, "", `?${address}`.replaceAll("%2C", ","));
 }
 
 // A button that is waiting ignores a second press, which would queue a second job or cast a second vote.
@@ -135,7 +137,7 @@ desk.addEventListener("click", (event) => {
 });
 desk.addEventListener("submit", (event) => {
   event.preventDefault();
-  press(event.submitter, event.target);
+  if (event.target.dataset.action) press(event.submitter, event.target);
 });
 desk.addEventListener("change", ({ target }) => {
   const action = target.closest("[data-change]")?.dataset.change;
@@ -153,7 +155,7 @@ document.addEventListener("click", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   const modified = event.ctrlKey || event.metaKey || event.altKey || event.repeat;
   if (modified || !shown() || event.target.matches("input:not([type=checkbox]), select, textarea")) return;
-  const button = [...desk.querySelectorAll("[data-keys]")].find((each) => each.dataset.keys.split(" ").includes(event.key));
+  const button = [...desk.querySelectorAll("[data-keys]")].find((each) => each.dataset.keys.toLowerCase().split(" ").includes(event.key.toLowerCase()));
   if (!button) return;
   event.preventDefault();
   event.stopPropagation();

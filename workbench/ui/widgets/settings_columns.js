@@ -17,7 +17,28 @@ drawForm((catalog, value, changed) => {
     return { name: `${stem} ${number}`, settings: copyOf(config.settings) };
   }
 
+  // The names that say what a configuration's chain is, the best first.
+  function namesOf(config) {
+    const given = config.settings.samplers ?? base.samplers ?? catalog.fields.samplers.default;
+    const types = (chain) => [chain].flat().map((stage) => stage.type ?? stage);
+    const own = types(catalog.chains[given] ?? given);
+    const named = Object.keys(catalog.chains).filter((name) => sameValue(types(catalog.chains[name]), own));
+    const filters = own.length > 1 && ["greedy", "sample"].includes(own.at(-1)) ? own.slice(0, -1) : own;
+    return [...named, filters.join(" + ")];
+  }
+
   function card(config, index) {
+    let described = namesOf(config);
+    // A name that only described the chain follows it, or a column called greedy could be sampling.
+    function edited() {
+      const [before, stem] = [described, config.name.toLowerCase().replace(/ \d+$/, "")];
+      described = namesOf(config);
+      if (before.includes(stem) && !described.includes(stem)) {
+        const taken = configs.some((each) => each.name === described[0]);
+        name.value = config.name = taken ? copied({ name: described[0], settings: {} }).name : described[0];
+      }
+      changed();
+    }
     const name = h("input.title", {
       type: "text", value: config.name, "aria-label": "Name of the configuration", spellcheck: "false",
       oninput() {
@@ -36,7 +57,7 @@ drawForm((catalog, value, changed) => {
           onclick: () => edit(() => configs.splice(index + 1, 0, copied(config))),
         }, "+ Copy"),
         iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1)), configs.length <= least)),
-      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base }, changed));
+      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base }, edited));
   }
 
   function draw() {

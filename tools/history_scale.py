@@ -1,9 +1,9 @@
 """How History, Compare and export scale with the number of stored trials.
 
-    python tools/history_scale.py build FOLDER      # a small real run, copied into scratch databases
-    python tools/history_scale.py time FOLDER       # the functions that the pages call, interleaved
-    python tools/history_scale.py browser FOLDER    # from a click on History to its list, in Chromium
-    python tools/history_scale.py memory FOLDER     # export's peak memory at two sizes
+    python -m tools.history_scale build FOLDER      # a small real run, copied into scratch databases
+    python -m tools.history_scale time FOLDER       # the functions that the pages call, interleaved
+    python -m tools.history_scale browser FOLDER    # from a click on History to its list, in Chromium
+    python -m tools.history_scale memory FOLDER     # export's peak memory at two sizes
 
 `small` holds one experiment of 1,000 trials. `large` holds the same one and 99,000 more trials, in one
 experiment of 50,000 and many of 1,000 and of 10, so that both the trials and the list are long.

@@ -1,6 +1,7 @@
 """Time per token in the Playground, while a browser draws it, over that of `workbench run`.
 
-Each round runs the Playground's example both ways, in alternating order. Run it on an idle machine.
+Each round runs the Playground's example both ways, in alternating order. Run it on an idle machine, from a
+clone, with `python -m tools.watched_latency`.
 """
 
 import argparse

@@ -14,6 +14,7 @@ from experiments.spec.prompt_files import read_prompts
 
 OURS, PEER = "workbench", "llama-cpp-python"
 TOKENS = 64
+_QUICK_TOKENS = 16
 
 # Llama's own defaults, and the chain that does the same.
 _SAMPLED = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temp": 0.8}
@@ -36,11 +37,12 @@ def run(quick: bool, progress: Progress) -> list[Row]:
             ("sampled", _CHAIN, _SAMPLED),
         ):
             progress(case := f"q8_0 {name} token")
-            experiment = {"prompts": prompts[:1], "seeds": [1], "base": _BASE | {"samplers": chain}}
+            base = _BASE | {"samplers": chain, "max_tokens": _QUICK_TOKENS if quick else TOKENS}
+            experiment = {"prompts": prompts[:1], "seeds": [1], "base": base}
             result += _per_token(case, jobs, process, path, experiment, sampling, 2 if quick else 21)
         progress("throughput mode")
         # A quick run times the loop, which is the same for each trial, on fewer of them.
-        result += _throughput(jobs, process, path, prompts[:16], 4 if quick else 64, 1 if quick else 3)
+        result += _throughput(jobs, process, path, prompts[:16], 2 if quick else 64, 1 if quick else 3)
     return result
 
 
@@ -49,10 +51,11 @@ def _per_token(
 ) -> list[Row]:
     (first,) = jobs.run(experiment)
     threads, prompt = first["settings"]["threads"], first["prompt_token_ids"]
+    tokens = first["settings"]["max_tokens"]
 
     def theirs() -> float:
-        _, decoding = process.submit(peer.time_tokens, path, threads, [prompt], TOKENS, sampling).result()
-        return decoding / (TOKENS - 1) * 1e6
+        _, decoding = process.submit(peer.time_tokens, path, threads, [prompt], tokens, sampling).result()
+        return decoding / (tokens - 1) * 1e6
 
     samples = race({OURS: lambda: jobs.run(experiment)[0]["ms_per_token"] * 1e3, PEER: theirs}, rounds)
     return rows(case, samples, PEER, threads=threads)

@@ -14,7 +14,7 @@ _PROMPTS = [
     "The oldest map in the library showed",
     "A good explanation of tides begins with",
 ]
-_BASE = {"template": "raw", "max_tokens": 32, "ignore_eos": True}
+_BASE = {"template": "raw", "ignore_eos": True}
 
 
 def run(quick: bool, progress: Progress) -> list[Row]:
@@ -27,16 +27,17 @@ def run(quick: bool, progress: Progress) -> list[Row]:
         "partition": {"pinning": "partition"},
     }
     one = {"none": {"pinning": "none"}, "compact": {"pinning": "compact"}}
+    base = _BASE | {"max_tokens": 20 if quick else 32}
     with scratch() as jobs:
         progress(case := "two one-thread workers")
         common = {
             "prompts": _PROMPTS,
-            "base": _BASE | {"workers": 2, "threads": 1},
+            "base": base | {"workers": 2, "threads": 1},
             "repeats": 3 if quick else 15,
         }
         result = _case(jobs, case, common | {"configs": two}, "shared-core")
         progress(case := "one worker")
-        common = {"prompts": _PROMPTS[:1], "base": _BASE, "repeats": 9 if quick else 60}
+        common = {"prompts": _PROMPTS[:1], "base": base, "repeats": 9 if quick else 60}
         return result + _case(jobs, case, common | {"configs": one}, "none")
 
 

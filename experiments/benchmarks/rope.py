@@ -52,13 +52,12 @@ def run(
         topology, PinningSettings(pinning="spread" if topology.can_pin else "none")
     ).placements[0]
     environment = dict.fromkeys(("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"), str(placement.threads))
-    rounds = 9 if quick else 41
     result = call_in_child(
-        _KERNELS, cases, settings, placement, rounds, environment=environment, progress=progress
+        _KERNELS, cases, settings, placement, quick, environment=environment, progress=progress
     )
     if model or not (own_shape or layouts or dtypes):
         environment = PinningSettings().pinning_environment() | settings.rope_environment()
-        rounds = 7 if quick else 31
+        rounds = 3 if quick else 31
         result += call_in_child(
             _GENERATION,
             model or ModelSettings(),

@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 def race_kernels(
-    cases: Sequence[Case], settings: RopeSettings, placement: Placement, rounds: int, progress: Progress
+    cases: Sequence[Case], settings: RopeSettings, placement: Placement, quick: bool, progress: Progress
 ) -> list[Row]:
     """This pins the process's threads for good, so it runs in a process of its own."""
     runtime = open_runtime(settings.rope_device)
@@ -46,22 +46,23 @@ def race_kernels(
         name = f"{layout} {dtype} {shape}"
         progress(name)
         rotation = LAYOUTS[layout].rotation(dtype, shape)
-        entries = _kernels(runtime, rotation, user) | {"copy": _copy(runtime, rotation.y.nbytes)}
+        entries = _kernels(runtime, rotation, user, quick) | {"copy": _copy(runtime, rotation.y.nbytes)}
         if LAYOUTS[layout].plain:
             entries |= _peer(rotation, placement, progress)
-        samples = race({impl: entry.contender for impl, entry in entries.items()}, rounds)
+        samples = race({impl: entry.contender for impl, entry in entries.items()}, 9 if quick else 41)
         labels = {"layout": layout, "dtype": dtype, "shape": str(shape), "device": runtime.device.label}
         for row in rows(name, samples, "scalar", **labels):
             result.append(row | _figures(row, samples, rotation.y.nbytes) | entries[row["impl"]].details)
     return result
 
 
-def _kernels(runtime: Runtime, rotation: Rotation, user: Source | None) -> dict[str, Entry]:
+def _kernels(runtime: Runtime, rotation: Rotation, user: Source | None, quick: bool) -> dict[str, Entry]:
     expected, operands = reference(rotation), Operands(runtime, rotation, runtime.shares_memory)
+    tuned = partial(tuned_launch, quick=quick)
     entries = {}
     for impl, source in (("scalar", read_source()), ("vector", read_source()), ("user", user)):
         if source:
-            launch = (base_launch if impl == "scalar" else tuned_launch)(operands, source, expected)
+            launch = (base_launch if impl == "scalar" else tuned)(operands, source, expected)
             details = {
                 "error": launch.error,
                 "width": launch.choice.width,

@@ -54,8 +54,11 @@ def base_launch(operands: Operands, source: Source, expected: np.ndarray) -> Lau
     return Launch(operands, source, _choices(operands, source, 1, False)[0], expected)
 
 
-def tuned_launch(operands: Operands, source: Source, expected: np.ndarray) -> Launch:
-    """The fastest launch of `source`. Every candidate is checked against `expected` before it is timed."""
+def tuned_launch(operands: Operands, source: Source, expected: np.ndarray, *, quick: bool = False) -> Launch:
+    """The fastest launch of `source`. Every candidate is checked against `expected` before it is timed.
+
+    With `quick` and no cached choice, only the way to store is raced, and the winner is not cached.
+    """
     rotation = operands.rotation
     # A kernel that never reads WIDTH expects one work-item for each pair.
     widths = legal_widths(rotation.form)[:3] if source.reads("WIDTH") else (1,)
@@ -77,9 +80,10 @@ def tuned_launch(operands: Operands, source: Source, expected: np.ndarray) -> La
     ):
         # One axis at a time, because every candidate costs a build.
         best = fastest(choices(widths[0], stream)[0] for stream in streams)
-        best = fastest([choices(width, best.stream)[0] for width in widths])
-        best = fastest(choices(best.width, best.stream))
-        _write(file, best)
+        if not quick:
+            best = fastest([choices(width, best.stream)[0] for width in widths])
+            best = fastest(choices(best.width, best.stream))
+            _write(file, best)
     return launch(best)
 
 

@@ -158,6 +158,16 @@ def test_tuning_picks_the_fastest_and_caches_it(runtime, tmp_path, monkeypatch):
         assert tuned_launch(*arguments).choice.width == 4
 
 
+def test_quick_tuning_uses_a_cached_choice_and_leaves_none(runtime, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORKBENCH_CACHE", str(tmp_path))
+    rotation = random_rotation(PLAIN, 1, 1, 4)
+    arguments = Operands(runtime, rotation, False), read_source(), reference(rotation)
+    monkeypatch.setattr(tuning, "steady_us", lambda run: abs(run.__self__.choice.width - 8))
+    assert tuned_launch(*arguments, quick=True).choice.width == 16
+    assert tuned_launch(*arguments).choice.width == 8
+    assert tuned_launch(*arguments, quick=True).choice.width == 8
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

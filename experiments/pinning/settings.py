@@ -16,10 +16,11 @@ MAX_THREADS = 512
 
 # GOMP_SPINCOUNT (iterations) is read by GCC's OpenMP runtime, and KMP_BLOCKTIME (ms) by LLVM's. Each
 # overrides OMP_WAIT_POLICY, so all three are always set: a value from the user's shell must not win.
-# brief outlasts most waits between two operations. Ten times longer is the worst choice beside a busy
-# process: the threads spin through each other's turns. spin ends only when the worker has gone idle.
+# brief outlasts most waits between two operations. Less pays for wake-ups, which are dear on a virtual
+# machine. More gains little, and beside a busy process the threads spin through each other's turns.
+# spin ends only when the worker has gone idle.
 _WAITING_ENVIRONMENT: dict[Waiting, dict[str, str]] = {
-    "brief": {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "1"},
+    "brief": {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "1000", "KMP_BLOCKTIME": "1"},
     "spin": {"OMP_WAIT_POLICY": "active", "GOMP_SPINCOUNT": "10000000", "KMP_BLOCKTIME": "200"},
     "sleep": {"OMP_WAIT_POLICY": "passive", "GOMP_SPINCOUNT": "0", "KMP_BLOCKTIME": "0"},
 }

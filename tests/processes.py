@@ -38,7 +38,7 @@ def until(condition, seconds=90):
 
 def stored_ok():
     """Successful trials of the newest experiment."""
-    from experiments.running import store
+    from experiments.history import store
     from storage import experiments
 
     return sum(record.ok for record in experiments.search(store.database(), limit=1))

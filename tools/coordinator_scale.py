@@ -19,10 +19,11 @@ from time import perf_counter, process_time
 import psutil
 
 from experiments.benchmarks.timing import median_interval
-from experiments.running import load, store
-from experiments.running.job import Job
-from experiments.running.listener import Listener
+from experiments.execution.listener import Listener
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files
+from experiments.worker import load
 from workbench.api import open_executor
 
 CONFIGURATIONS, SEEDS = 20, 5

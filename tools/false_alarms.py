@@ -12,7 +12,7 @@ from scipy import stats
 import workbench
 from experiments.analysis.comparison import compare
 from experiments.presets.catalog import prompt_set_file
-from experiments.spec.prompt_files import read_prompts
+from experiments.spec.prompts.readers import read_prompts
 
 PAIRS, PROMPTS = 40, 8
 FINDINGS = ("better", "worse", "higher", "lower")

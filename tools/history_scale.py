@@ -25,7 +25,7 @@ from playwright.sync_api import Page
 import workbench
 from experiments.benchmarks import timing
 from experiments.engine.settings import DEFAULT_MODEL
-from experiments.running import store
+from experiments.history import store
 from storage import environments, experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, TrialRecord

@@ -14,12 +14,12 @@ from pydantic_core import to_jsonable_python
 
 import workbench
 from experiments import limits
-from experiments.analysis.measures import known_measures
+from experiments.metrics.measures import known_measures
 from experiments.sampling.base import SAMPLERS
 from experiments.sampling.chains import NAMED_CHAINS
 from experiments.schema import Schema
 from experiments.spec.experiment import Experiment
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings
 from workbench.cli import app
 

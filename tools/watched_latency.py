@@ -21,7 +21,7 @@ from playwright.sync_api import Page
 
 import workbench
 from experiments.analysis.intervals import Spread
-from experiments.running import store
+from experiments.history import store
 from experiments.spec import files
 from storage import experiments
 from tests.server import Server

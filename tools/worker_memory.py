@@ -12,10 +12,10 @@ from typing import Any
 
 import psutil
 
-from experiments.running import store
-from experiments.running.host import Host
-from experiments.running.job import Job
-from experiments.running.listener import Listener
+from experiments.execution.host import Host
+from experiments.execution.listener import Listener
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files
 
 CONFIGS: dict[str, Any] = {

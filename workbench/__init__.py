@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.shadowing import refuse_shadowed_packages
 
 if TYPE_CHECKING:
-    from experiments.analysis.metric import Metric, Output
     from experiments.errors import InputError, WorkbenchError
+    from experiments.metrics.metric import Metric, Output
     from experiments.sampling.base import Candidates, Sampler, Step, TopK
     from experiments.schema import setting
     from storage.errors import StorageError
@@ -40,7 +40,7 @@ __all__ = [
 
 # Imported on first use: the command line and every worker with a plug-in import this package too.
 _HOMES = {
-    "experiments.analysis.metric": ("Metric", "Output"),
+    "experiments.metrics.metric": ("Metric", "Output"),
     "experiments.errors": ("InputError", "WorkbenchError"),
     "experiments.sampling.base": ("Candidates", "Sampler", "Step", "TopK"),
     "experiments.schema": ("setting",),

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from experiments.engine.settings import ModelSettings
-from experiments.running import bundle, store
-from experiments.running.host import Executor, Host
-from experiments.running.job import Job
-from experiments.running.replay import submit_replay
-from experiments.running.score_job import ScoreJob
+from experiments.execution.host import Executor, Host
+from experiments.history import bundle, store
+from experiments.jobs.job import Job
+from experiments.jobs.replay import submit_replay
+from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
 from storage.database import Database
 from workbench.progress import progress_on_stderr
@@ -72,7 +72,7 @@ def open_executor(
 ) -> Executor:
     if scheduler is None:
         return Host(admit)
-    from experiments.running.cluster.coordinator import Cluster
+    from experiments.execution.cluster.coordinator import Cluster
 
     return Cluster(scheduler, admit)
 

@@ -12,8 +12,8 @@ from typing import IO, TYPE_CHECKING, Any
 from experiments.analysis.comparison import Comparison, compare
 from experiments.analysis.study import Study
 from experiments.errors import InputError, suggestion
-from experiments.running import bench_runs, bundle, results, store
-from experiments.running.stored_trial import StoredTrial
+from experiments.history import bench_runs, bundle, results, store
+from experiments.history.stored_trial import StoredTrial
 from experiments.spec import files
 from experiments.spec.llama_cli import llama_cli
 from experiments.spec.settings import Settings

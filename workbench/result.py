@@ -5,7 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from experiments.running import replay, results, store
+from experiments.history import results, store
+from experiments.jobs import replay
 from storage.database import Database
 from storage.records import ExperimentRecord
 

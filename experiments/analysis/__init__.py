@@ -1,1 +1,1 @@
-"""Quality metrics and statistics, as pure functions."""
+"""From scores to estimates and verdicts."""

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from experiments.analysis import sentences
-from experiments.analysis.columns import ON_REQUEST, Measure
 from experiments.analysis.rows import Row, make_rows
 from experiments.analysis.samples import Samples, samples_of
 from experiments.analysis.study import Config, Study
 from experiments.analysis.wording import count
 from experiments.analysis.workers import WorkerRow, worker_rows
 from experiments.errors import InputError
+from experiments.metrics.columns import ON_REQUEST, Measure
 
 
 @dataclass(frozen=True)

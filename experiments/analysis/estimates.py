@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.analysis.columns import WIN_RATE, Measure
 from experiments.analysis.intervals import Spread, Values, share_interval, sign_test_floor
 from experiments.analysis.tags import Sample
+from experiments.metrics.columns import WIN_RATE, Measure
 
 Over = Literal["prompts", "seeds", "repeats", "rounds", "votes"]
 """What an interval covers. Seeds, repeats and votes are those of a single prompt."""

@@ -7,12 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Over, change, estimate
 from experiments.analysis.samples import Samples
 from experiments.analysis.study import Config
 from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import PairedTest, Verdict, decide, scaled_margin
+from experiments.metrics.columns import Measure
 
 
 @dataclass(frozen=True)

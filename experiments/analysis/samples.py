@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from experiments.analysis.columns import ACROSS_SEEDS, RESERVED, WIN_RATE, Measure
 from experiments.analysis.intervals import Values
-from experiments.analysis.measures import known_measures, stored_measure
 from experiments.analysis.seeds import across_seeds
 from experiments.analysis.study import Study
 from experiments.analysis.tags import SAMPLE, Sample, tag_trials, timing_pass
 from experiments.errors import InputError, suggestion
+from experiments.metrics.columns import ACROSS_SEEDS, RESERVED, WIN_RATE, Measure
+from experiments.metrics.measures import known_measures, stored_measure
 
 JUDGED = "judge_perplexity"
 

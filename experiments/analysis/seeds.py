@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from experiments.analysis.words import WORD
+from experiments.metrics.words import WORD
 
 BLEU_ORDER = 4
 

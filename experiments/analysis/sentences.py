@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.rows import Row
 from experiments.analysis.verdicts import FINDINGS, Verdict
 from experiments.analysis.wording import amount, count, coverage, in_sentence, shifts
+from experiments.metrics.columns import Measure
 
 MOST_FINDINGS = 3
 _OTHER_SPEEDS = ("round_tokens_per_s", "arrival_ttft_ms", "total_ms")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Change
 from experiments.analysis.intervals import ALPHA, holm, samples_needed
+from experiments.metrics.columns import Measure
 
 FEWEST_FOR_A_FINDING = 3
 FEWEST_FOR_NO_DIFFERENCE = 6

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.rows import Row
+from experiments.metrics.columns import Measure
 
 
 def number(value: float, signed: bool = False) -> str:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate, estimate
 from experiments.analysis.samples import Samples
 from experiments.analysis.tags import SAMPLE
+from experiments.metrics.columns import Measure
 
 WORKER_MEASURES = {
     name: Measure(name, label, "ms", definition, "lower", "latency", (0, None))

@@ -12,11 +12,11 @@ import psutil
 
 from experiments.decoding.records import Cancelled
 from experiments.errors import EXPECTED, InputError, TrialError, suggestion
+from experiments.execution import environment
+from experiments.execution.host import Host
+from experiments.execution.listener import Control
+from experiments.history.bench_runs import BenchJob, BenchRun
 from experiments.rope.child import call_in_child
-from experiments.running import environment
-from experiments.running.bench_runs import BenchJob, BenchRun
-from experiments.running.host import Host
-from experiments.running.listener import Control
 from storage.database import Database
 
 BENCHMARKS = {

@@ -10,7 +10,7 @@ from experiments.benchmarks.timing import Progress, Row, race, rows
 from experiments.engine.files.resolve import resolve_model
 from experiments.engine.settings import ModelSettings
 from experiments.presets.catalog import prompt_set_file
-from experiments.spec.prompt_files import read_prompts
+from experiments.spec.prompts.readers import read_prompts
 
 OURS, PEER = "workbench", "llama-cpp-python"
 TOKENS = 64

@@ -19,8 +19,8 @@ from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
 from experiments.rope.settings import BACKENDS, RopeSettings
-from experiments.running.placement import Pinner
-from experiments.running.rope_link import RopeLink, open_rope
+from experiments.worker.placement import Pinner
+from experiments.worker.rope_link import RopeLink, open_rope
 
 _PROMPT = "The town council met on Tuesday to discuss"
 _STEPS = 16

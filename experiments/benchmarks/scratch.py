@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from experiments.errors import TrialError
-from experiments.running import results
-from experiments.running.host import Host
-from experiments.running.job import Job
-from experiments.running.listener import Control, Listener
+from experiments.execution.host import Host
+from experiments.execution.listener import Control, Listener
+from experiments.history import results
+from experiments.jobs.job import Job
 from experiments.spec import files
 from storage.database import Database
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from experiments.decoding.beams import generate_beams
 from experiments.decoding.records import Generation, Watcher
-from experiments.decoding.sequence import Growing
+from experiments.decoding.sequence import SequenceState
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import WorkbenchError
 
@@ -77,7 +77,7 @@ class _Batch:
         self._waiting = deque(sorted(requests, key=lambda request: rank[request.prompt]))
         self._spare = context.sequences - 1
         self._held: tuple[tuple[int, ...], NDArray[np.float32]] | None = None
-        self._running: dict[int, tuple[Request, Growing]] = {}
+        self._running: dict[int, tuple[Request, SequenceState]] = {}
         context.clear()
 
     def admit(self, watcher: Watcher) -> bool:
@@ -86,7 +86,7 @@ class _Batch:
             while self._waiting and slot not in self._running:
                 request = self._waiting.popleft()
                 logits = self._prefill(request.prompt, slot)
-                sequence = Growing(self._context.model, self._settings, *request)
+                sequence = SequenceState(self._context.model, self._settings, *request)
                 self._running[slot] = request, sequence
                 self._advance(slot, logits)
                 watcher.step()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from experiments.decoding.clock import Clock
 from experiments.decoding.records import Generation, Watcher
-from experiments.decoding.sequence import Growing
+from experiments.decoding.sequence import SequenceState
 from experiments.decoding.settings import DecodingSettings
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def generate(
     """Decode one sequence of at most `capacity` tokens, the prompt included, on a cleared cache."""
     context.clear()
     clock = Clock()
-    with closing(Growing(context.model, settings, prompt_tokens, seed, capacity)) as sequence:
+    with closing(SequenceState(context.model, settings, prompt_tokens, seed, capacity)) as sequence:
         while sequence.finish_reason is None:
             clock.start()
             if sequence.tokens:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from experiments.engine.model import Model
 
 
-class Growing:
+class SequenceState:
     """A sequence that gains a token from each row of logits. `capacity` counts the prompt too."""
 
     def __init__(

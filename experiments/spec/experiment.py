@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, field
 from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.schema import Schema, setting
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
 
 
 def _whole(value: Any) -> Any:

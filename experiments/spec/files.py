@@ -10,7 +10,7 @@ from experiments.errors import InputError
 from experiments.presets import catalog
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
-from experiments.spec.prompt_files import read_prompts
+from experiments.spec.prompts.readers import read_prompts
 from experiments.spec.settings import Settings
 from experiments.spec.text_files import read_text
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from experiments.schema import Scope
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
 from storage.records import PlannedTrial, TrialKey
 
 BLOCK = 8

@@ -3,9 +3,9 @@ from typing import get_args
 import pytest
 
 from experiments import limits
-from experiments.analysis.metric import Output
-from experiments.analysis.scoring import score_output
-from experiments.spec.prompts import Check
+from experiments.metrics.metric import Output
+from experiments.metrics.scoring import score_output
+from experiments.spec.prompts.prompt import Check
 
 COLUMNS = {"json": "valid_json", "python": "valid_python"}
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 
-from experiments.analysis import words
-from experiments.analysis.measures import known_measures
-from experiments.analysis.metric import METRICS, Metric, Output
-from experiments.analysis.scoring import score_output
 from experiments.analysis.seeds import across_seeds
 from experiments.errors import InputError
+from experiments.metrics import words
+from experiments.metrics.measures import known_measures
+from experiments.metrics.metric import METRICS, Metric, Output
+from experiments.metrics.scoring import score_output
 
 short_texts = st.lists(st.sampled_from("abc"), max_size=24)
 
@@ -106,7 +106,7 @@ def test_every_measure_says_what_it_is():
 def test_a_plugin_file_sees_columns_and_beams(home, registry):
     (home / "plugins").mkdir(parents=True)
     (home / "plugins" / "gap.py").write_text(
-        "from experiments.analysis.metric import Metric\n"
+        "from experiments.metrics.metric import Metric\n"
         "class Gap(Metric):\n"
         "    name, definition, better = 'gap', 'The lead of the best beam.', 'higher'\n"
         "    def score(self, output):\n"

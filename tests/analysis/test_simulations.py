@@ -6,9 +6,9 @@ from scipy import stats
 
 from experiments.analysis.estimates import change, estimate
 from experiments.analysis.intervals import Spread, holm, samples_needed, share_interval
-from experiments.analysis.measures import known_measures
 from experiments.analysis.tags import SAMPLE
 from experiments.analysis.verdicts import FINDINGS, PairedTest, decide
+from experiments.metrics.measures import known_measures
 
 WORLDS = {
     "ms_per_token": lambda rng, effect: np.exp(0.2 * effect) * (10 + rng.exponential(1, effect.shape)),

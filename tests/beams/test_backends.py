@@ -7,7 +7,7 @@ from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.model import Model
 from experiments.rope.settings import RopeSettings
-from experiments.running.rope_link import open_rope
+from experiments.worker.rope_link import open_rope
 from tests.beams.harness import context_for, search
 
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from experiments.analysis.comparison import compare
-from experiments.analysis.measures import known_measures
 from experiments.analysis.study import Config, Vote
 from experiments.errors import InputError
+from experiments.metrics.measures import known_measures
 from tests.analysis.synthetic import configs, full_study, study_of, swept
 from tests.charts.sources import HOSTILE, beam_nodes, bench_rows, hostile_sources
 from workbench.charts.catalog import CHARTS, chart, choices

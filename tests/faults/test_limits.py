@@ -14,9 +14,9 @@ from experiments.engine.context_params import context_bytes, refuse_beyond_memor
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.rope.child import call_in_child
-from experiments.running import store
-from experiments.running.job import Job
 from experiments.spec import documents, files
 from storage import experiments
 from tests.tiny_model import write_tiny_model

@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 import workbench
-from experiments.running import store
-from experiments.running.job import Job
+from experiments.history import store
+from experiments.jobs.job import Job
 from storage import experiments, trials
 from tests.faults.traps import HANG, ended
 from tests.processes import command, start, tokens_by_key, until, write_experiment
@@ -84,7 +84,9 @@ AS_ANOTHER_USER = """
 import os, sys
 import storage.experiments
 from experiments.errors import EXPECTED
-from experiments.running import listener, locks, store
+from experiments.execution import listener
+from experiments.execution import locks
+from experiments.history import store
 os.chdir(sys.argv[1])
 if os.getuid() == 0:
     os.chroot(".")

@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from experiments.errors import InputError
-from experiments.running import store
-from experiments.running.job import Job
-from experiments.running.listener import Listener
+from experiments.execution.listener import Listener
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files
 from storage import environments, trials
 from tests.faults.traps import ABORT, HANG, KILL, ended
@@ -118,7 +118,7 @@ def test_a_resume_holds_configurations_that_have_not_run_to_the_same_revision(fi
             revisions.append(request.settings["revision"])
             if len(revisions) == 2:
                 raise KeyboardInterrupt
-            return type("Checked", (), {"model_sha256": described["model"]["sha256"]})
+            return type("Preflight", (), {"model_sha256": described["model"]["sha256"]})
 
     revisions = []
     with pytest.raises(KeyboardInterrupt):

@@ -18,8 +18,8 @@ from experiments.pinning.plan import Placement, make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
 from experiments.rope.settings import RopeSettings
-from experiments.running.placement import Pinner
-from experiments.running.rope_link import open_rope
+from experiments.worker.placement import Pinner
+from experiments.worker.rope_link import open_rope
 
 
 def threads():

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.spec.prompt_files import read_prompts
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.readers import read_prompts
 
 HEADER = ["prompt", "expected", "check", "topic"]
 ROWS = [

@@ -5,7 +5,7 @@ import pytest
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
 
 CHAT = [{"role": "System", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import experiments.presets
-from experiments.analysis.checks import contains
-from experiments.spec.prompt_files import read_prompts
+from experiments.metrics.checks import contains
+from experiments.spec.prompts.readers import read_prompts
 
 
 def load(name):

@@ -11,7 +11,7 @@ from experiments.engine.ggml_rope import check_structs, native_rope, rope_graph
 from experiments.engine.graph_hook import GraphHook
 from experiments.errors import InputError, TrialError
 from experiments.rope.settings import RopeSettings
-from experiments.running.rope_link import open_backend
+from experiments.worker.rope_link import open_backend
 
 YARN = {"freq_scale": 0.25, "ext_factor": 1.0, "original_context": 2048}
 OPS = {

@@ -56,7 +56,7 @@ def test_without_a_platform_the_rest_still_works(tmp_path, tiny_model):
 import sys
 from experiments.engine.settings import ModelSettings
 from experiments.rope.devices import list_devices
-from experiments.running.verify import verify_backends
+from experiments.worker.verify import verify_backends
 assert list_devices() == []
 for row in verify_backends(ModelSettings(model={str(tiny_model)!r}), lambda *_: None):
     print(row.backend, row.passed, row.note)

@@ -15,9 +15,9 @@ from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings, ModelSettings
 from experiments.errors import InputError
 from experiments.rope.settings import RopeSettings
-from experiments.running.drift import compare_logits, measure_drift
-from experiments.running.rope_link import open_backend, open_rope
-from experiments.running.verify import verify_backend, verify_backends
+from experiments.worker.drift import compare_logits, measure_drift
+from experiments.worker.rope_link import open_backend, open_rope
+from experiments.worker.verify import verify_backend, verify_backends
 from tests.rope.conftest import EXAMPLE
 from tests.tiny_model import write_tiny_model
 

@@ -11,14 +11,15 @@ import pytest
 from distributed import Client
 
 import workbench
-from experiments.running import locks, store
-from experiments.running.cluster import coordinator, link
-from experiments.running.job import Job
-from experiments.running.listener import Control, Listener
-from experiments.running.messages import Checked
-from experiments.running.work import work_of
+from experiments.execution import locks
+from experiments.execution.cluster import coordinator, link
+from experiments.execution.listener import Control, Listener
+from experiments.execution.work import work_of
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files, planning
 from experiments.spec.expansion import expand
+from experiments.worker.messages import Preflight
 from storage.records import TrialRecord
 from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
 from tests.server import free_port
@@ -140,9 +141,9 @@ def test_an_unreachable_scheduler_is_named(tiny_model, monkeypatch):
 def test_all_configurations_and_repeats_of_a_prompt_and_seed_share_a_parcel(sweep):
     experiment = files.load(study("org/model") | {"repeats": 2, "sweep": sweep})
     configs = expand(experiment)
-    checked = {position: Checked(config.settings.quant, 1) for position, config in enumerate(configs)}
+    preflight = {position: Preflight(config.settings.quant, 1) for position, config in enumerate(configs)}
     units = [[TrialRecord(*trial)] for trial in planning.plan(experiment, configs)]
-    parcels = list(coordinator._parcels(work_of(experiment, configs, checked, units)))
+    parcels = list(coordinator._parcels(work_of(experiment, configs, preflight, units)))
     homes = {}
     for number, parcel in enumerate(parcels):
         for work in parcel:

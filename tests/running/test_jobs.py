@@ -8,11 +8,12 @@ import pytest
 
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.running import preflight, results, store
-from experiments.running.job import Job
-from experiments.running.listener import Control, Listener
-from experiments.running.score_job import ScoreJob
-from experiments.running.stored_trial import StoredTrial
+from experiments.execution.listener import Control, Listener
+from experiments.history import results, store
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs import preflight
+from experiments.jobs.job import Job
+from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
 from experiments.spec.expansion import expand
 from storage import trials

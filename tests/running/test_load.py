@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import psutil
 
-from experiments.running import load
+from experiments.worker import load
 from tests.processes import until
 
 

@@ -3,10 +3,11 @@ from contextlib import closing
 
 import pytest
 
-from experiments.running import locks, store
-from experiments.running.host import Host
-from experiments.running.listener import Control, Listener
-from experiments.running.server_queue import Queue
+from experiments.execution import locks
+from experiments.execution.host import Host
+from experiments.execution.listener import Control, Listener
+from experiments.history import store
+from experiments.jobs.queue import Queue
 from tests.processes import until
 
 ENDLESS = {"max_tokens": 4000, "ignore_eos": True}

@@ -4,11 +4,11 @@ from contextlib import closing
 import pytest
 
 from experiments.errors import InputError
+from experiments.execution.host import Host
+from experiments.execution.listener import Listener
+from experiments.history import store
+from experiments.jobs.replay import report, submit_replay
 from experiments.rope.settings import BACKENDS
-from experiments.running import store
-from experiments.running.host import Host
-from experiments.running.listener import Listener
-from experiments.running.replay import report, submit_replay
 from experiments.sampling.base import SAMPLERS, is_built_in
 from tests.tiny_model import write_tiny_model
 

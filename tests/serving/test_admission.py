@@ -10,18 +10,18 @@ import workbench
 from experiments.benchmarks.catalog import submit_benchmark
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.running import store
-from experiments.running.host import Host
-from experiments.running.job import Job
-from experiments.running.listener import Control
-from experiments.running.replay import submit_replay
-from experiments.running.score_job import ScoreJob
-from experiments.running.stored_trial import StoredTrial
+from experiments.execution.host import Host
+from experiments.execution.listener import Control
+from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs.job import Job
+from experiments.jobs.replay import submit_replay
+from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
 from storage import environments, trials
 from storage.records import Outcome
-from workbench.server.admission import Admission
-from workbench.server.admitting_queue import AdmittingQueue
+from workbench.server.access.admission import Admission
+from workbench.server.access.admitting_queue import AdmittingQueue
 
 
 @pytest.fixture

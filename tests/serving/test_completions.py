@@ -9,7 +9,7 @@ import pytest
 
 import workbench
 from experiments.engine.settings import DEFAULT_MODEL
-from experiments.running import store
+from experiments.history import store
 from storage import experiments
 from tests.serving.waiting import ENDLESS, newest_once, until
 

@@ -12,8 +12,8 @@ from starlette.responses import PlainTextResponse
 
 from experiments import limits
 from tests.serving.conftest import LOGIN, gradio_client
-from workbench.server import login
-from workbench.server.gate import Gate
+from workbench.server.access import login
+from workbench.server.access.gate import Gate
 
 KEY = {"Authorization": f"Bearer {LOGIN}"}
 NAME, PASSWORD = LOGIN.split(":")
@@ -110,7 +110,7 @@ def test_gradio_copies_no_file_that_a_value_names(tmp_path, monkeypatch):
     import gradio as gr
     from gradio.processing_utils import async_move_files_to_cache
 
-    from workbench.server.confinement import stop_copying
+    from workbench.server.access.confinement import stop_copying
 
     def handed_back(file):
         record = gr.FileData(path=str(file)).model_dump()

@@ -7,7 +7,7 @@ import pytest
 
 from experiments.errors import InputError
 from workbench.cli import main
-from workbench.server import accounts, address
+from workbench.server.access import accounts, address
 
 
 @pytest.fixture

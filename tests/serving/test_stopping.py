@@ -8,7 +8,7 @@ import openai
 import psutil
 import pytest
 
-from experiments.running import store
+from experiments.history import store
 from storage import experiments
 from tests.serving.waiting import ENDLESS, newest_once
 

@@ -1,6 +1,6 @@
 import time
 
-from experiments.running import store
+from experiments.history import store
 from storage import experiments
 
 ENDLESS = {"max_tokens": 200_000, "context": 200_000, "ignore_eos": True, "threads": 1}

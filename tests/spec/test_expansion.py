@@ -6,7 +6,7 @@ import pytest
 from experiments.errors import InputError
 from experiments.spec import files, planning
 from experiments.spec.expansion import expand
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
 
 DRY = {"samplers": [{"type": "dry"}, {"type": "greedy"}]}
 

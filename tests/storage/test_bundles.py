@@ -8,8 +8,8 @@ import pytest
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.running import bench_runs, bundle, results, store
-from experiments.running.stored_trial import StoredTrial
+from experiments.history import bench_runs, bundle, results, store
+from experiments.history.stored_trial import StoredTrial
 from storage import environments, experiments, trials, votes
 from storage.errors import StorageError
 from storage.records import new_uuid

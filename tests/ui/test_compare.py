@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from experiments.errors import InputError
-from experiments.running import store
+from experiments.history import store
 from storage import trials
 from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
 from workbench.exporting import Selection

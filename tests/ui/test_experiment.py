@@ -5,8 +5,8 @@ from playwright.sync_api import expect
 
 import workbench
 from experiments.errors import InputError
+from experiments.history import store
 from experiments.presets import catalog
-from experiments.running import store
 from experiments.spec import documents, files
 from storage import experiments
 from workbench.ui.experiment import loading

@@ -5,8 +5,8 @@ import pytest
 from playwright.sync_api import expect
 
 from experiments.errors import InputError
-from experiments.running import store
-from experiments.running.job import Job
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files
 from storage import experiments, trials
 from storage.records import ExperimentRecord, Outcome

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 import workbench
-from experiments.running import store
+from experiments.history import store
 from storage import experiments
 from workbench.ui.inspect.glyphs import Run, runs, visible
 from workbench.ui.inspect.views import percent

@@ -4,7 +4,7 @@ import psutil
 from playwright.sync_api import expect
 
 from experiments.analysis.wording import number
-from experiments.running import bench_runs, store
+from experiments.history import bench_runs, store
 from storage import experiments
 
 

@@ -7,9 +7,10 @@ from playwright.sync_api import expect
 
 import workbench
 from experiments.errors import InputError
-from experiments.running import locks, store
-from experiments.running.listener import Control
-from experiments.running.stored_trial import StoredTrial
+from experiments.execution import locks
+from experiments.execution.listener import Control
+from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
 from storage import experiments
 from tests.processes import start, until, write_experiment
 from tests.server import Server

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from experiments.errors import InputError
-from experiments.running import rating, results, store
+from experiments.history import rating, results, store
 from storage import votes
 from tests.ui.results import HOSTILE, address, assert_inert, run
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from plotly.graph_objects import Figure
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.comparison import compare, default_metrics
 from experiments.analysis.rows import Row
 from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import amount, change_text
+from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
 from workbench.charts.text import wrap
 from workbench.charts.theme import translucent

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate
 from experiments.analysis.tags import Sample
-from experiments.analysis.words import SPAN_WORDS, repeat_lengths
 from experiments.errors import InputError
+from experiments.metrics.columns import Measure
+from experiments.metrics.words import SPAN_WORDS, repeat_lengths
 from workbench.charts.canvas import Canvas, Panel, Spec, axis, error_bars
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, measure_axis, point

@@ -7,8 +7,8 @@ from typing import Any
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.wording import count
-from experiments.analysis.words import WORD, repeated_spans
 from experiments.errors import InputError
+from experiments.metrics.words import WORD, repeated_spans
 from workbench.charts.text import escape
 from workbench.charts.theme import looks
 

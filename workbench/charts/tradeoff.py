@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 from plotly.graph_objects import Figure
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.wording import in_sentence
 from experiments.errors import InputError
+from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, error_bars
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, measure_axis, point

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 from plotly.graph_objects import Figure
 
-from experiments.analysis.columns import Measure
 from experiments.analysis.estimates import Estimate, estimate
-from experiments.analysis.measures import HEADLINE_QUALITY
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
 from experiments.analysis.wording import amount, count, coverage
 from experiments.errors import InputError, suggestion
+from experiments.metrics.columns import Measure
+from experiments.metrics.measures import HEADLINE_QUALITY
 from workbench.charts.canvas import Canvas, Point, Spec, axis
 from workbench.charts.text import LABEL_WIDTH, labels, wrap
 from workbench.charts.theme import Theme, looks

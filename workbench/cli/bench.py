@@ -55,8 +55,8 @@ def pinning(quick: Quick = False, as_json: AsJson = False) -> None:
 
 def _bench(name: str, quick: bool, as_json: bool, **options: Any) -> None:
     from experiments.benchmarks.catalog import run_benchmark
-    from experiments.running import bench_runs, store
-    from experiments.running.listener import Control
+    from experiments.execution.listener import Control
+    from experiments.history import bench_runs, store
     from workbench.progress import progress_on_stderr
 
     db = store.database()

@@ -39,9 +39,9 @@ def doctor(
 
 def _verified(settings: dict[str, object]) -> Iterator["Finding"]:
     from experiments.engine.settings import ModelSettings
-    from experiments.running import locks
-    from experiments.running.listener import Control
-    from experiments.running.verify import verify_backends
+    from experiments.execution import locks
+    from experiments.execution.listener import Control
+    from experiments.worker.verify import verify_backends
     from workbench.checkup import Finding
     from workbench.progress import progress_on_stderr
 

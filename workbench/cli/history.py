@@ -36,7 +36,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """List stored experiments, newest first."""
-    from experiments.running import store
+    from experiments.history import store
     from storage import experiments
 
     records = experiments.search(store.database(), search)
@@ -139,7 +139,7 @@ def export(
 
 def import_(path: Annotated[Path, typer.Argument(help="A bundle.")], as_json: AsJson = False) -> None:
     """Read a bundle. Importing it twice makes no duplicate."""
-    from experiments.running import bundle, store
+    from experiments.history import bundle, store
 
     imported = bundle.read(store.database(), path)
     if as_json:
@@ -153,7 +153,7 @@ def delete(
     experiment: ExperimentId, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False
 ) -> None:
     """Delete an experiment, with its trials and votes."""
-    from experiments.running import store
+    from experiments.history import store
 
     db = store.database()
     record = store.find(db, experiment)
@@ -166,7 +166,7 @@ def delete(
 def _select(
     ids: list[str], configs: list[str] | None, baseline: str | None, margin: float | None
 ) -> "Selection":
-    from experiments.running import store
+    from experiments.history import store
     from workbench.exporting import Selection
 
     db = store.database()

@@ -109,7 +109,7 @@ def score(
 
 def cancel(experiment: ExperimentId) -> None:
     """Stop a queued or running experiment, whichever process runs it. Finished trials are kept."""
-    from experiments.running import store
+    from experiments.history import store
 
     db = store.database()
     record = store.find(db, experiment)

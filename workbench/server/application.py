@@ -8,12 +8,12 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from experiments import limits
-from workbench.server.admitting_queue import AdmittingQueue
-from workbench.server.confinement import Confinement, stop_copying
+from workbench.server.access.admitting_queue import AdmittingQueue
+from workbench.server.access.confinement import Confinement, stop_copying
+from workbench.server.access.gate import Gate
+from workbench.server.access.login import Login
 from workbench.server.endpoints import Endpoints
-from workbench.server.gate import Gate
-from workbench.server.login import Login
-from workbench.server.openai_routes import OpenAIRoutes
+from workbench.server.openai.routes import OpenAIRoutes
 from workbench.ui import page
 
 

@@ -9,11 +9,11 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, InputError, one_line
+from experiments.history import store
 from experiments.presets import catalog
-from experiments.running import store
 from experiments.spec import documents, files
 from workbench.exporting import Selection
-from workbench.server.admitting_queue import AdmittingQueue
+from workbench.server.access.admitting_queue import AdmittingQueue
 from workbench.ui.widgets import downloads
 
 NAMES = ("run", "status", "results", "export")

@@ -11,11 +11,11 @@ from contextlib import ExitStack, chdir, closing
 from pathlib import Path
 
 from experiments.errors import InputError, WorkbenchError
-from experiments.running import store
+from experiments.history import store
 from workbench.api import open_executor
-from workbench.server import accounts, address
-from workbench.server.admission import Admission
-from workbench.server.admitting_queue import AdmittingQueue
+from workbench.server.access import accounts, address
+from workbench.server.access.admission import Admission
+from workbench.server.access.admitting_queue import AdmittingQueue
 
 LAST_ANSWERS_S = 1.0
 """How long API clients are given to hear that their jobs were interrupted."""
@@ -67,7 +67,7 @@ def _run(
     import uvicorn
 
     from workbench.server import application
-    from workbench.server.openai_routes import OpenAIRoutes
+    from workbench.server.openai.routes import OpenAIRoutes
 
     openai = OpenAIRoutes(queue, admission)
     app = application.build(queue, openai, files, logins, listener.getsockname()[1])

@@ -6,7 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from experiments.running.server_queue import Queue
+from experiments.jobs.queue import Queue
 from workbench.ui.shell import TABS, Shell
 
 _FOLDER = Path(__file__).parent

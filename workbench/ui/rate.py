@@ -7,7 +7,7 @@ import random
 import secrets
 
 from experiments.analysis.samples import samples_of
-from experiments.running import rating
+from experiments.history import rating
 from workbench.charts.tables import Table, comparison_table
 from workbench.ui.shell import Shell
 from workbench.ui.widgets import picker

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 
 import gradio as gr
 
-from experiments.running.server_queue import Queue
+from experiments.jobs.queue import Queue
 
 TABS = {
     "playground": "Playground",

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from experiments.errors import InputError, one_line
-from experiments.running import results, store
-from experiments.running.server_queue import Queue
+from experiments.history import results, store
+from experiments.jobs.queue import Queue
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
 from workbench.ui.compare import answer, cards

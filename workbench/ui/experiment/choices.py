@@ -3,11 +3,11 @@
 from typing import Any, get_args
 
 from experiments.errors import EXPECTED
+from experiments.history import store
 from experiments.presets import catalog
-from experiments.running import store
 from experiments.spec.experiment import Experiment
-from experiments.spec.prompt_files import PROMPT_FILE_TYPES
-from experiments.spec.prompts import Check
+from experiments.spec.prompts.prompt import Check
+from experiments.spec.prompts.readers import PROMPT_FILE_TYPES
 from storage import experiments
 from workbench.charts.text import shorten
 from workbench.ui.experiment import prompts

@@ -10,10 +10,11 @@ from typing import Any
 from experiments.decoding.records import Cancelled
 from experiments.engine.settings import ModelSettings
 from experiments.errors import EXPECTED, one_line
-from experiments.running import preflight, store
-from experiments.running.host import Executor
-from experiments.running.listener import Control, Listener
-from experiments.running.server_queue import Queue
+from experiments.execution.host import Executor
+from experiments.execution.listener import Control, Listener
+from experiments.history import store
+from experiments.jobs import preflight
+from experiments.jobs.queue import Queue
 from experiments.spec import documents, files
 from experiments.spec.expansion import Configuration, expand, trials_per_configuration
 from experiments.spec.experiment import Experiment

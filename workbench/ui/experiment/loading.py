@@ -4,8 +4,8 @@ import io
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from experiments.history import store
 from experiments.presets import catalog
-from experiments.running import store
 from experiments.spec import documents, files
 from experiments.spec.experiment import Experiment
 from workbench.exporting import Selection, export

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from experiments.errors import InputError
 from experiments.presets import catalog
 from experiments.spec import documents
-from experiments.spec.prompt_files import read_prompts
-from experiments.spec.prompts import Prompt
+from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.readers import read_prompts
 from workbench.charts.text import shorten
 
 MOST_TYPED = 200

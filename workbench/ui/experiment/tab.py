@@ -10,9 +10,9 @@ import gradio as gr
 
 from experiments import limits
 from experiments.errors import EXPECTED, one_line
-from experiments.running import store
-from experiments.running.job import Job
-from experiments.spec.prompt_files import read_prompts
+from experiments.history import store
+from experiments.jobs.job import Job
+from experiments.spec.prompts.readers import read_prompts
 from experiments.spec.text_files import read_text
 from storage import experiments
 from storage.records import ACTIVE

@@ -5,11 +5,11 @@ from typing import Any
 
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.running import store
-from experiments.running.job import Job
-from experiments.running.replay import submit_replay
-from experiments.running.score_job import ScoreJob
-from experiments.running.server_queue import Queue
+from experiments.history import store
+from experiments.jobs.job import Job
+from experiments.jobs.queue import Queue
+from experiments.jobs.replay import submit_replay
+from experiments.jobs.score_job import ScoreJob
 from experiments.spec import documents
 from workbench.ui.history.detail import open_history
 from workbench.ui.widgets import downloads

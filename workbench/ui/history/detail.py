@@ -5,7 +5,8 @@ from itertools import islice
 from typing import get_args
 
 from experiments.errors import InputError
-from experiments.running import replay, store
+from experiments.history import store
+from experiments.jobs import replay
 from storage import experiments, trials
 from storage.records import ACTIVE, ExperimentRecord, TrialStatus
 from workbench.ui.history import listing

@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, one_line
-from experiments.running import bundle, store
+from experiments.history import bundle, store
 from workbench.ui.history import changes, detail, listing
 from workbench.ui.shell import Shell
 from workbench.ui.widgets.jobs import JobList

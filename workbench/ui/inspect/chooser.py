@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from experiments.running import store
+from experiments.history import store
 from storage import experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, TrialRecord

@@ -11,9 +11,9 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, one_line
-from experiments.running import store
-from experiments.running.job import Job
-from experiments.running.stored_trial import StoredTrial
+from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs.job import Job
 from storage import trials
 from workbench.exporting import Selection
 from workbench.ui import markup

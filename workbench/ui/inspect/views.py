@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from experiments.analysis.wording import number
 from experiments.decoding.inspection import TokenDetail
-from experiments.running import store
-from experiments.running.stored_trial import StoredTrial
+from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
 from storage.database import Database
 from storage.records import ExperimentRecord
 from workbench.ui.inspect.glyphs import runs, visible

@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments.analysis.wording import number
 from experiments.errors import InputError, one_line
-from experiments.running import bench_runs, store
+from experiments.history import bench_runs, store
 from storage import experiments
 from workbench.charts.tables import Table, bench_table
 from workbench.ui.widgets import chart_panel, downloads

@@ -7,11 +7,11 @@ import gradio as gr
 
 from experiments.benchmarks.catalog import BENCHMARKS, submit_benchmark
 from experiments.errors import InputError
+from experiments.history import store
+from experiments.jobs.queue import Queue
 from experiments.rope.devices import INSTALL_HINT, choose_device, list_devices
 from experiments.rope.layouts import LAYOUTS, Shape
 from experiments.rope.rotation import DTYPES
-from experiments.running import store
-from experiments.running.server_queue import Queue
 from storage.records import ExperimentRecord
 from workbench.ui.lab import results
 from workbench.ui.shell import Shell

@@ -1,10 +1,10 @@
 """The Machine tab: where threads would run, where they did, and what this machine offers."""
 
 from experiments.errors import InputError, one_line
+from experiments.history import store
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import POLICIES, PinningSettings
 from experiments.pinning.topology import read_topology
-from experiments.running import store
 from storage import experiments
 from workbench import checkup
 from workbench.charts.text import shorten

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from experiments.analysis.wording import amount, number
-from experiments.running.server_queue import Live
-from experiments.running.stored_trial import StoredTrial
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs.queue import Live
 from storage import experiments, trials
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord

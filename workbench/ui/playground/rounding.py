@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from experiments.errors import EXPECTED, one_line
-from experiments.running.server_queue import Queue
-from experiments.running.stored_trial import StoredTrial
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs.queue import Queue
 from workbench.ui import markup
 from workbench.ui.widgets.drift_note import ROUNDING_LOGITS, DriftNote, f32_sentence
 from workbench.ui.widgets.worker_call import WorkerCall

@@ -10,8 +10,8 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, one_line
-from experiments.running import store
-from experiments.running.job import Job
+from experiments.history import store
+from experiments.jobs.job import Job
 from experiments.spec import files
 from workbench.exporting import Selection
 from workbench.ui import markup

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Config, Study
 from experiments.analysis.wording import count, number
+from experiments.execution.listener import Control
+from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
+from experiments.jobs.queue import Queue
 from experiments.rope.settings import RopeSettings
-from experiments.running import store
-from experiments.running.drift import Drift
-from experiments.running.listener import Control
-from experiments.running.server_queue import Queue
-from experiments.running.stored_trial import StoredTrial
+from experiments.worker.drift import Drift
 
 ROUNDING_LOGITS = 0.01
 """With F32 weights and cache, a backend that computes what ggml computes stays well below this."""

@@ -1,6 +1,6 @@
 """One line on how a followed job is going."""
 
-from experiments.running.server_queue import Live
+from experiments.jobs.queue import Live
 from storage.records import ACTIVE, ExperimentRecord
 from workbench.ui import markup
 

@@ -9,8 +9,8 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, one_line
-from experiments.running import store
-from experiments.running.server_queue import Live
+from experiments.history import store
+from experiments.jobs.queue import Live
 from storage import experiments
 from storage.records import ACTIVE, ExperimentRecord, Kind
 from workbench.progress import duration

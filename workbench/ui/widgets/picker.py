@@ -3,7 +3,7 @@
 from typing import get_args
 
 from experiments.errors import InputError
-from experiments.running import store
+from experiments.history import store
 from storage import experiments
 from storage.records import ExperimentRecord, Kind
 from workbench.ui.widgets.panel import Fields, Reply, macros

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Sequence
 
 from experiments.errors import InputError
-from experiments.running import results, store
+from experiments.history import results, store
 from storage.database import Database
 from workbench.exporting import Selection
 from workbench.ui.widgets.panel import Fields

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import wait
 from typing import Generic, TypeVar
 
-from experiments.running.host import Executor
-from experiments.running.listener import Control, Listener
-from experiments.running.server_queue import Queue
+from experiments.execution.host import Executor
+from experiments.execution.listener import Control, Listener
+from experiments.jobs.queue import Queue
 from workbench.ui import markup
 
 T = TypeVar("T")

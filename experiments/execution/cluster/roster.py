@@ -1,0 +1,127 @@
+"""Which workers of a cluster may run trials: those with the coordinator's versions, plug-ins and models."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+from experiments.decoding.records import Cancelled
+from experiments.errors import InputError, TrialError, one_line
+from experiments.execution.cluster import remote
+from experiments.execution.cluster.link import Link, Reply
+from experiments.execution.listener import Control
+from experiments.execution.process import POLL_S
+from experiments.worker.messages import Check, Preflight
+
+SAME_EVERYWHERE = ("decoding-workbench", "llama-cpp-python", "numpy")
+"""These decide the tokens."""
+
+
+class Roster:
+    """For one job. A worker that differs at the start is an error; one that joins later is left out."""
+
+    def __init__(self, link: Link, control: Control) -> None:
+        self.job = uuid.uuid4().hex
+        self._link, self._control = link, control
+        self._checks: list[tuple[Check, Preflight]] = []
+        self._vetted: list[str] = []
+        self._seen: set[str] = set()
+        self._checks_passed: dict[str, int] = {}
+        """Of each newcomer that is still being checked."""
+
+    def assemble(self) -> None:
+        while not self.ready():
+            self._vetted = list(self._link.workers())
+            self._seen.update(self._vetted)
+            if self._vetted:
+                self._refuse_other_versions(self._vetted)
+            else:
+                self.next_reply()
+
+    def ready(self) -> list[str]:
+        present = set(self._link.workers())
+        if not present:
+            self._control.listener.progress(f"Waiting for a worker to join {self._link.address}")
+        return [worker for worker in self._vetted if worker in present]
+
+    def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> None:
+        self._link.start(worker, function, self.job, self._control.stall_timeout_s, *arguments)
+
+    def next_reply(self) -> Reply | None:
+        """From a vetted worker, if one comes within a moment."""
+        if self._control.cancelled():
+            raise Cancelled
+        reply = self._link.reply(POLL_S)
+        if reply is None or reply.worker not in self._checks_passed:
+            return reply
+        passed = self._checks_passed.pop(reply.worker)
+        if not reply.lost:
+            request, preflight = self._checks[passed]
+            self._go_on(
+                reply.worker, passed + 1, lambda: _refuse_other_model(reply, request, preflight.model_sha256)
+            )
+        return None
+
+    def on_each(self, workers: list[str], function: Callable[..., Any], *arguments: Any) -> list[Reply]:
+        """The replies of those that are not lost meanwhile."""
+        for worker in workers:
+            self.start(worker, function, *arguments)
+        replies: list[Reply] = []
+        while len(replies) < len(workers):
+            replies += filter(None, [self.next_reply()])
+        if all(reply.lost for reply in replies):
+            raise TrialError("the cluster's workers were lost; resume runs what is missing")
+        return [reply for reply in replies if not reply.lost]
+
+    def check(self, request: Check, sha256: str | None) -> Preflight:
+        """Every worker must find the model with this hash; without one, with the same as the others."""
+        replies = self.on_each(self.ready(), remote.check, request)
+        preflight: Preflight = replies[0].result()[0]
+        for reply in replies:
+            _refuse_other_model(reply, request, sha256 or preflight.model_sha256)
+            for warning in reply.value[1]:
+                self._control.listener.warning(warning)
+        self._checks.append((request, preflight))
+        return preflight
+
+    def greet_newcomers(self) -> None:
+        for worker in set(self._link.workers()) - self._seen:
+            self._seen.add(worker)
+            self._go_on(worker, 0, partial(self._refuse_other_versions, [worker]))
+
+    def _go_on(self, newcomer: str, passed: int, vet: Callable[[], None]) -> None:
+        try:
+            vet()
+        except InputError as error:
+            self._control.listener.warning(f"{error}, so it is left out")
+            return
+        if passed == len(self._checks):
+            self._vetted.append(newcomer)
+        else:
+            self._checks_passed[newcomer] = passed
+            self.start(newcomer, remote.check, self._checks[passed][0])
+
+    def _refuse_other_versions(self, workers: list[str]) -> None:
+        # The standard library answers this, since a worker without our package can run nothing of ours.
+        for name in SAME_EVERYWHERE:
+            for worker, found in self._link.everywhere(metadata.version, name, workers=workers).items():
+                if found != metadata.version(name):
+                    has = f"{name} {found}" if isinstance(found, str) else f"no {name}"
+                    raise InputError(
+                        f"worker {worker} has {has}, and the coordinator {metadata.version(name)}"
+                    )
+        ours = remote.plugin_hashes()
+        for worker, theirs in self._link.everywhere(remote.plugin_hashes, workers=workers).items():
+            if isinstance(theirs, Exception):
+                raise InputError(f"worker {worker} cannot load the workbench: {one_line(theirs)}")
+            if differing := sorted({name for name, _ in ours.items() ^ theirs.items()}):
+                raise InputError(f"worker {worker} and the coordinator differ in a plug-in, {differing[0]}")
+
+
+def _refuse_other_model(reply: Reply, request: Check, sha256: str) -> None:
+    if (theirs := reply.result()[0].model_sha256) != sha256:
+        raise InputError(
+            f"worker {reply.worker} has another {request.settings['model']}: its hash is {theirs:.12}, "
+            f"not {sha256:.12}"
+        )

@@ -1,0 +1,144 @@
+"""One machine's workers, and the running of units on them."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from experiments.errors import WorkbenchError
+from experiments.execution import locks
+from experiments.execution.listener import Control
+from experiments.execution.outcomes import AFTER_FAILURE, Recorder, Turns
+from experiments.execution.process import WorkerProcess
+from experiments.execution.rounds import run_round
+from experiments.execution.work import Commit, Conversation, Work, case_of
+from experiments.pinning.plan import make_plan
+from experiments.pinning.topology import read_topology
+from experiments.spec.settings import Settings
+from experiments.worker.messages import Check, Generate, GenerateBatch, Generated, Preflight, Setup
+
+
+class Executor(Protocol):
+    """Where a job's trials run: on this machine or on a cluster."""
+
+    def reserved(self, control: Control) -> AbstractContextManager[None]:
+        """Wait for the right to generate. The methods below are called inside it."""
+
+    def check(self, request: Check, control: Control) -> Preflight: ...
+
+    def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]: ...
+
+    def ask(self, settings: Settings, request: object, control: Control) -> Any:
+        """Any other request to a worker that suits these settings."""
+
+    def close(self) -> None: ...
+
+
+class Host:
+    """Workers stay warm between jobs. One thread uses it at a time."""
+
+    def __init__(self, admit: Callable[[Mapping[str, Any]], None] = lambda settings: None) -> None:
+        """`admit` sees the settings of every request first, and may refuse them with an InputError."""
+        self._admit = admit
+        self._workers: dict[int, WorkerProcess] = {}
+        self._topology = read_topology()
+
+    def reserved(self, control: Control) -> AbstractContextManager[None]:
+        self._topology = read_topology()
+        return locks.machine(control)
+
+    def _worker(self, settings: Settings, index: int = 0) -> WorkerProcess:
+        environment = settings.worker_environment()
+        worker = self._workers.get(index)
+        if worker is None or not worker.alive or worker.environment != environment:
+            if worker is not None:
+                worker.close()
+            worker = self._workers[index] = WorkerProcess(environment)
+        return worker
+
+    def ask(self, settings: Settings, request: object, control: Control) -> Any:
+        self._admit(settings.stored())
+        return self._worker(settings).ask(request, control)
+
+    def check(self, request: Check, control: Control) -> Preflight:
+        settings = Settings.parse(request.settings)
+        # Those of an earlier job's rounds hold memory, which this one's check would find missing.
+        for index in self._workers.keys() - {0}:
+            self._workers.pop(index).close()
+        for warning in make_plan(self._topology, settings).warnings:
+            control.listener.warning(warning)
+        return self.ask(settings, request, control)
+
+    def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]:
+        """Nothing generates while the caller holds a commit, so storing never runs beside a clock."""
+        for work in units:
+            self._admit(work.settings)
+            settings = Settings.parse(work.settings)
+            plan = make_plan(self._topology, settings)
+            recorder = Recorder(self._topology, plan)
+            setups = [Setup(work.settings, placement, work.preflight) for placement in plan.placements]
+            steps: Iterable[list[tuple[Conversation, Turns]]]
+            if work.kind == "single":
+                steps = self._turn_by_turn(settings, setups[0], work, control)
+            else:
+                steps = [
+                    list(zip(work.conversations, self._whole(settings, setups, work, control), strict=True))
+                ]
+            for step in steps:
+                commit = Commit()
+                for conversation, turns in step:
+                    recorder.add(commit, conversation, turns)
+                yield commit
+
+    def _turn_by_turn(
+        self, settings: Settings, setup: Setup, work: Work, control: Control
+    ) -> Iterator[list[tuple[Conversation, Turns]]]:
+        (rest,) = work.conversations
+        while rest.trials:
+            request = Generate(
+                setup, case_of(rest.prompt, rest.seed, rest.replies), work.drift, control.listener.streams
+            )
+            show = partial(control.listener.text, rest.trials[0][1])
+            try:
+                turn: Generated = self._worker(settings).ask(request, control, show)
+            except WorkbenchError as error:
+                yield [(rest, [str(error), *[AFTER_FAILURE] * (len(rest.trials) - 1)])]
+                return
+            if control.listener.streams:
+                show(turn.generation.text)
+            yield [(replace(rest, trials=rest.trials[:1]), [turn])]
+            rest = replace(rest, trials=rest.trials[1:], replies=[*rest.replies, turn.generation.text])
+
+    def _whole(self, settings: Settings, setups: list[Setup], work: Work, control: Control) -> list[Turns]:
+        try:
+            if work.kind == "round":
+                return run_round(partial(self._worker, settings), setups, work.conversations, control)
+            return self._batched(settings, setups[0], work, control)
+        except WorkbenchError as error:
+            return [[str(error)] * len(conversation.trials) for conversation in work.conversations]
+
+    def _batched(self, settings: Settings, setup: Setup, work: Work, control: Control) -> list[Turns]:
+        """All first turns make one batch, all second turns the next, and so on."""
+        results: list[Turns] = [[] for _ in work.conversations]
+        pairs = list(zip(work.conversations, results, strict=True))
+        while going := [(talk, turns) for talk, turns in pairs if len(turns) < len(talk.trials)]:
+            cases = [
+                case_of(
+                    talk.prompt,
+                    talk.seed,
+                    [turn.generation.text for turn in turns if isinstance(turn, Generated)],
+                )
+                for talk, turns in going
+            ]
+            answers = self._worker(settings).ask(GenerateBatch(setup, cases, work.batch), control)
+            for (talk, turns), answer in zip(going, answers, strict=True):
+                turns.append(answer)
+                if isinstance(answer, str):
+                    turns += [AFTER_FAILURE] * (len(talk.trials) - len(turns))
+        return results
+
+    def close(self) -> None:
+        """End the workers. Later use starts new ones."""
+        while self._workers:
+            self._workers.popitem()[1].close()

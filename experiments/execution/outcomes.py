@@ -1,0 +1,92 @@
+"""From what a worker generated to what is stored."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from typing import Any
+
+from experiments.decoding.records import Hypothesis
+from experiments.execution import environment
+from experiments.execution.work import Commit, Conversation, case_of, messages_of
+from experiments.metrics.metric import METRICS, Output
+from experiments.metrics.scoring import score_output
+from experiments.pinning.plan import Plan
+from experiments.pinning.topology import Topology
+from experiments.plugins import source_hash
+from experiments.spec.prompts.prompt import Prompt
+from experiments.worker.messages import Generated
+from storage import environments
+from storage.records import BeamRecord, Evidence, Outcome
+
+Turns = list[Generated | str]
+"""For each trial of a conversation, what was generated or why it failed."""
+
+AFTER_FAILURE = "an earlier turn of this conversation failed"
+
+
+def scored(outcome: Outcome, prompt: Prompt, replies: Sequence[str]) -> Outcome:
+    """The outcome with every metric. Scores of a metric that is no longer installed are kept."""
+    messages = messages_of(prompt, replies)
+    # A conversation's answer is expected at its end.
+    answers = prompt.turns is None or len(replies) == len(prompt.turns) - 1
+    scores = score_output(
+        Output(
+            text=outcome.text or "",
+            prompt=messages[-1]["content"],
+            expected=prompt.expected if answers else None,
+            check=prompt.check if answers else None,
+            columns=prompt.columns,
+            token_ids=outcome.token_ids or (),
+            logprobs=outcome.logprobs or (),
+            beams=[Hypothesis(**beam) for beam in outcome.beams or ()],
+            earlier_replies=[message["content"] for message in messages if message["role"] == "assistant"],
+            finish_reason=outcome.finish_reason,
+        )
+    )
+    evidence: Evidence = {**(outcome.evidence or {}), "score_errors": scores.errors}
+    return replace(outcome, metrics=(outcome.metrics or {}) | scores.values, evidence=evidence)
+
+
+class Recorder:
+    """Adds the host's side to what its workers generate under one plan."""
+
+    def __init__(self, topology: Topology, plan: Plan) -> None:
+        self._plan = plan
+        self._environment = environment.describe() | {
+            "topology": topology.model_dump(mode="json"),
+            "metrics": {name: digest for name, cls in METRICS.all().items() if (digest := source_hash(cls))},
+        }
+
+    def add(self, commit: Commit, conversation: Conversation, turns: Turns) -> None:
+        replies = list(conversation.replies)
+        for (trial_id, _), turn in zip(conversation.trials, turns, strict=True):
+            if isinstance(turn, str):
+                commit.outcomes[trial_id] = Outcome("failed", error=turn)
+                continue
+            described = self._environment | turn.environment
+            digest = environments.digest(described)
+            commit.environments[digest] = described
+            seed = case_of(conversation.prompt, conversation.seed, replies).sampler_seed
+            commit.outcomes[trial_id] = scored(
+                self._outcome(turn, digest, seed), conversation.prompt, replies
+            )
+            replies.append(turn.generation.text)
+
+    def _outcome(self, turn: Generated, digest: str, sampler_seed: int) -> Outcome:
+        generation, plan = turn.generation, self._plan
+        resolved = turn.evidence["resolved"] | {"threads": plan.threads, "pinning": plan.policy}
+        counts: dict[str, Any] = {"n_tokens": len(generation.token_ids), "logprob": sum(generation.logprobs)}
+        return Outcome(
+            status="ok",
+            environment=digest,
+            sampler_seed=sampler_seed,
+            finish_reason=generation.finish_reason,
+            text=generation.text,
+            measures=turn.measures | counts,
+            evidence={**turn.evidence, "resolved": resolved, "notes": [*plan.notes, *plan.warnings]},
+            prompt_token_ids=turn.prompt_tokens,
+            token_ids=generation.token_ids,
+            logprobs=generation.logprobs,
+            token_ms=[round(ms, 4) for ms in generation.timing.step_ms[1:]] if generation.timing else None,
+            beams=[BeamRecord(**vars(beam)) for beam in generation.beams] or None,  # type: ignore[typeddict-item]
+            tree=[astuple(node) for node in generation.tree] or None,
+        )

@@ -1,0 +1,1 @@
+"""Stored work: experiments, their results, bundles and votes."""

@@ -1,0 +1,160 @@
+"""Stored trials as flat rows, and as a study for statistics and charts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from experiments.analysis.study import Config, Study, Vote
+from experiments.errors import InputError, suggestion
+from experiments.history import store
+from experiments.metrics.columns import MEASURED
+from experiments.spec.prompts.prompt import Prompt
+from storage import environments, experiments, trials, votes
+from storage.database import Database
+from storage.records import ConfigRecord, ExperimentRecord, TrialRecord
+
+Row = dict[str, Any]
+
+# fmt: off
+_FIRST = (
+    "experiment", "trial", "config", "prompt", "prompt_index", "turn", "seed", "sampler_seed", "repeat",
+    "status", "error", "finish_reason", "text", "expected", "check", "total_ms", "ttft_ms", "ms_per_token",
+    "tokens_per_s", "perplexity", "rep_4",
+)
+_LAST = (
+    *(measure.name for measure in MEASURED), "disturbed", "worker", "round", "rope_calls", "rope_device",
+    "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
+    "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
+    "experiment_uuid", "trial_uuid",
+)
+# fmt: on
+
+
+def columns(db: Database, experiment_ids: Sequence[int]) -> list[str]:
+    """The keys of every row of these experiments."""
+    scores = [name for number in experiment_ids for name in trials.score_names(db, number)]
+    return list(dict.fromkeys([*_FIRST, *scores, *_LAST]))
+
+
+def rows(db: Database, experiment_id: int, without: Sequence[str] = (), **equal: int | str) -> Iterator[Row]:
+    """A row for each trial that has ended, in flat memory. See `storage.trials.stream` for the filters."""
+    record = store.find(db, experiment_id)
+    prompts = store.experiment_of(db, record).prompts
+    configs, described = experiments.configurations(db, record.id), environments.of_experiment(db, record.id)
+    blank = dict.fromkeys(columns(db, [record.id]))
+    for trial in trials.stream(db, record.id, ("tree", *without), **equal):
+        if trial.outcome.status != "planned":
+            if trial.outcome.environment and trial.outcome.environment not in described:
+                described = environments.of_experiment(db, record.id)  # The job is still running.
+            environment = described.get(trial.outcome.environment or "", {})
+            yield blank | _row(
+                record, configs[trial.key.config], prompts[trial.key.prompt_index], trial, environment
+            )
+
+
+def _row(
+    record: ExperimentRecord,
+    config: ConfigRecord,
+    prompt: Prompt,
+    trial: TrialRecord,
+    environment: dict[str, Any],
+) -> Row:
+    key, outcome, evidence = trial.key, trial.outcome, trial.outcome.evidence or {}
+    return {
+        **(outcome.metrics or {}),
+        **(outcome.measures or {}),
+        **key._asdict(),
+        "experiment": record.id,
+        "experiment_uuid": record.uuid,
+        "trial": trial.id,
+        "trial_uuid": trial.uuid,
+        "config": config.name,
+        "settings": config.settings | evidence.get("resolved", {}),
+        "prompt": prompt.turns[key.turn] if prompt.turns else prompt.label,
+        "expected": prompt.expected,
+        "check": prompt.check,
+        "machine": environment.get("machine", {}).get("id"),
+        "model_sha256": environment.get("model", {}).get("sha256"),
+        "judge": evidence.get("judge", {}).get("model"),
+        "judge_sha256": evidence.get("judge", {}).get("sha256"),
+        "score_errors": evidence.get("score_errors") or None,
+        **{
+            name: evidence.get(name)
+            for name in ("rope_device", "thread_cpus", "runtime_cpus", "forgotten_turns")
+        },
+        **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
+    }
+
+
+def margin_of(db: Database, experiment_ids: Sequence[int]) -> float | None:
+    """The margin that the first experiment's file set."""
+    return experiments.definition(db, experiment_ids[0]).get("margin")
+
+
+def chosen_configs(
+    db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()
+) -> dict[tuple[int, int], Config]:
+    """By experiment and position; all, if `only` is empty. With several experiments, names gain an id."""
+    found = {}
+    for number in experiment_ids:
+        prefix = f"#{number} " if len(experiment_ids) > 1 else ""
+        for position, config in enumerate(experiments.configurations(db, number)):
+            baseline = config.baseline and prefix + config.baseline
+            found[number, position] = Config(
+                prefix + config.name, prefix + config.family, config.point, config.settings, baseline
+            )
+    names = [config.name for config in found.values()]
+    for name in only:
+        if name not in names:
+            raise InputError(f"unknown configuration {name!r}: {suggestion(name, names)}")
+    return {key: config for key, config in found.items() if not only or config.name in only}
+
+
+def chosen_rows(db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()) -> Iterator[Row]:
+    """The rows of those configurations, under those names."""
+    chosen = chosen_configs(db, experiment_ids, only)
+    for number in experiment_ids:
+        own = experiments.configurations(db, number)
+        names = {own[position].name: config.name for (of, position), config in chosen.items() if of == number}
+        yield from (
+            row | {"config": names[row["config"]]} for row in rows(db, number) if row["config"] in names
+        )
+
+
+def study(
+    db: Database, experiment_ids: Sequence[int | str], only: Collection[str] = (), baseline: str | None = None
+) -> Study:
+    """All are compared with `baseline`. Without one, each keeps its experiment's, or gets the first."""
+    import pandas as pd
+
+    records = {record.id: record for record in (store.find(db, each) for each in experiment_ids)}
+    if not records:
+        raise InputError("choose at least one experiment")
+    ids = list(records)
+    table = pd.DataFrame(found := list(chosen_rows(db, ids)), columns=columns(db, ids))
+    by_uuid = {row["trial_uuid"]: row for row in found}
+    cast = [
+        Vote(
+            by_uuid[vote.left]["config"],
+            by_uuid[vote.right]["config"],
+            vote.winner,
+            by_uuid[vote.left]["prompt"],
+        )
+        for vote in votes.touching(db, ids)
+        if vote.left in by_uuid and vote.right in by_uuid
+    ]
+    described = {
+        digest: data for number in ids for digest, data in environments.of_experiment(db, number).items()
+    }
+    machines = [
+        {name: value for name, value in data.items() if name != "topology"} for data in described.values()
+    ]
+    title = ", ".join(dict.fromkeys(record.name for record in records.values()))
+    first, *others = chosen_configs(db, ids).values()
+    configs = [first, *(replace(config, baseline=config.baseline or first.name) for config in others)]
+    whole = Study(title, configs, table, cast, machines, ids)
+    return (
+        whole.select(list(only) or [config.name for config in configs], baseline)
+        if only or baseline
+        else whole
+    )

@@ -1,0 +1,115 @@
+"""Looking into one stored trial. Detail is recomputed on demand, so timed trials pay nothing for it."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from experiments.decoding.inspection import TokenDetail
+from experiments.decoding.records import TreeNode
+from experiments.errors import InputError
+from experiments.execution.host import Executor
+from experiments.execution.listener import Control
+from experiments.execution.work import messages_of
+from experiments.history import store
+from experiments.sampling.trace import Alternative
+from experiments.spec.experiment import Experiment
+from experiments.spec.files import non_default
+from experiments.spec.settings import Settings
+from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, TopLogprobs
+from storage import environments, experiments, trials
+from storage.database import Database
+
+if TYPE_CHECKING:
+    from experiments.worker.drift import Drift
+
+
+class StoredTrial:
+    def __init__(self, db: Database, trial: int | str) -> None:
+        self._db = db
+        self.record = store.find_trial(db, trial)
+        self.outcome = self.record.outcome
+        if self.outcome.status != "ok":
+            raise InputError(
+                f"trial {trial} has no output: {self.outcome.error or f'it is {self.outcome.status}'}"
+            )
+        self.config = experiments.configurations(db, self.record.experiment_id)[self.record.key.config]
+        self.environment = environments.of_experiment(db, self.record.experiment_id)[
+            self.outcome.environment or ""
+        ]
+
+    def tree(self) -> list[TreeNode]:
+        return [TreeNode(*node) for node in self.outcome.tree or ()]  # type: ignore[arg-type]
+
+    def pieces(self, executor: Executor, control: Control) -> list[bytes]:
+        """The bytes of each generated token."""
+        return self._ask(executor, control, Pieces)
+
+    def top_logprobs(self, executor: Executor, control: Control) -> list[list[Alternative]]:
+        """The model's leading tokens at each position."""
+        return self._ask(executor, control, TopLogprobs)
+
+    def detail(self, position: int, executor: Executor, control: Control) -> TokenDetail:
+        self._check_position(position)
+        return self._ask(executor, control, Inspect, self.outcome.sampler_seed, position)
+
+    def drift_at_f32(self, executor: Executor, control: Control) -> "Drift":
+        """The backend's drift on these tokens with F32 weights, where rounding does not magnify it."""
+        if self.config.settings["rope"] == "native":
+            raise InputError("this trial used native RoPE, which is what drift is measured against")
+        if self.config.settings["model"].lower().endswith(".gguf"):
+            raise InputError(
+                "a GGUF file cannot be turned back into F32: run its F32 version to see that figure"
+            )
+        return self._ask(executor, control, MeasureDrift, changes={"quant": "f32", "kv_type": None})
+
+    def _ask(
+        self,
+        executor: Executor,
+        control: Control,
+        kind: Any,
+        *more: Any,
+        changes: Mapping[str, Any] | None = None,
+    ) -> Any:
+        settings = Settings.parse(self._settings() | dict(changes or {}))
+        sha256 = None if changes else self.environment["model"]["sha256"]
+        recorded = Recorded(
+            settings.stored(), sha256, self.outcome.prompt_token_ids or [], self.outcome.token_ids or []
+        )
+        with executor.reserved(control):
+            return executor.ask(settings, kind(recorded, *more), control)
+
+    def _settings(self) -> dict[str, Any]:
+        return self.config.settings | {"revision": self.environment["model"]["revision"]}
+
+    def _check_position(self, position: int) -> None:
+        if not 0 <= position < (count := len(self.outcome.token_ids or ())):
+            raise InputError(f"position should be from 0 to {count - 1}, got {position}")
+
+    def branch(self, position: int, token: int) -> Experiment:
+        """An experiment that repeats this output up to `position`, takes `token` there, and goes on."""
+        self._check_position(position)
+        key, experiment_id = self.record.key, self.record.experiment_id
+        prompt = store.experiment_of(self._db, store.find(self._db, experiment_id)).prompts[key.prompt_index]
+        described: Any = prompt
+        if prompt.turns:
+            same = {
+                "config": key.config,
+                "prompt_index": key.prompt_index,
+                "seed": key.seed,
+                "repeat": key.repeat,
+            }
+            replies = [
+                each.outcome.text or ""
+                for each in trials.stream(self._db, experiment_id, trials.BULKY, **same)
+            ]
+            forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)
+            described = {"messages": messages_of(prompt, replies[: key.turn])[2 * forgotten :]}
+        forced = [*(self.outcome.token_ids or ())[:position], token]
+        settings = non_default(self._settings() | {"forced_tokens": forced, "beam_width": 1, "workers": 1})
+        return Experiment.parse(
+            {
+                "name": f"Branch of trial {self.record.id} at token {position + 1}",
+                "prompts": [described],
+                "seeds": [key.seed],
+                "configs": {self.config.name[:200]: settings},
+            }
+        )

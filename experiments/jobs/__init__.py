@@ -1,0 +1,1 @@
+"""A job's life: the queue, cancelling, resuming, replaying and scoring again."""

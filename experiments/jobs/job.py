@@ -1,0 +1,169 @@
+"""A job: the unfinished trials of one experiment, owned by the process that runs them."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from time import monotonic
+
+from filelock import BaseFileLock
+
+from experiments import limits, plugins
+from experiments.decoding.records import Cancelled
+from experiments.errors import InputError, one_line
+from experiments.execution import locks
+from experiments.execution.host import Executor
+from experiments.execution.listener import Control, Listener
+from experiments.execution.work import Commit, work_of
+from experiments.history import store
+from experiments.jobs import rescoring
+from experiments.jobs.preflight import check_all
+from experiments.spec import planning
+from experiments.spec.expansion import Configuration, expand, trials_in_latency_pass
+from experiments.spec.experiment import Experiment
+from storage import environments, experiments, trials
+from storage.database import Database
+from storage.errors import StorageError
+from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial, TrialRecord
+
+
+class Job:
+    """It holds the experiment's lock from its making until `run` or `abandon` ends."""
+
+    def __init__(self, db: Database, experiment_id: int, lock: BaseFileLock) -> None:
+        self.db, self.id, self._lock = db, experiment_id, lock
+        self._interrupted = False
+
+    @classmethod
+    def submit(cls, db: Database, experiment: Experiment, kind: Kind = "experiment") -> "Job":
+        configs = expand(experiment)
+        record = ExperimentRecord(experiment.name, kind)
+        return cls.of_plan(db, record, experiment, configs, planning.plan(experiment, configs))
+
+    @classmethod
+    def of_plan(
+        cls,
+        db: Database,
+        record: ExperimentRecord,
+        experiment: Experiment,
+        configs: Sequence[Configuration],
+        plan: Iterable[PlannedTrial],
+    ) -> "Job":
+        # Locked before it is stored, so that nobody can take it for interrupted.
+        lock = store.take_ownership(db, record)
+        try:
+            definition = experiment.model_dump(mode="json")
+            planned = (TrialRecord(*trial) for trial in plan)
+            new_id = experiments.create(
+                db, record, definition, [config.record() for config in configs], planned
+            )
+        except BaseException:
+            locks.disown(lock)
+            raise
+        return cls(db, new_id, lock)
+
+    @classmethod
+    def resume(cls, db: Database, experiment_id: int | str, latency_sample: int = 0) -> "Job":
+        """Take up what is missing, failed or cancelled, and add a latency pass if one is asked for."""
+        record = store.find(db, experiment_id)
+        experiment, configs = store.experiment_of(db, record), store.configurations_of(db, record.id)
+        if latency_sample < 0:
+            raise InputError(f"latency_sample should be 0 or more, got {latency_sample}")
+        if latency_sample and experiment.mode != "throughput":
+            raise InputError(f"experiment {record.id} is in latency mode, so every trial is timed already")
+        lock = store.take_ownership(db, record)
+        try:
+            if latency_sample:
+                last_unit, last_repeat = trials.last_unit_and_repeat(db, record.id)
+                most = len(configs) * trials_in_latency_pass(experiment, latency_sample)
+                limits.TRIALS.check(store.find(db, record.id).total + most, "the experiment")
+                added = planning.latency_pass(
+                    experiment, configs, latency_sample, last_repeat + 1, last_unit + 1
+                )
+                trials.add(db, record.id, (TrialRecord(*trial) for trial in added))
+            trials.reopen(db, record.id)
+            experiments.change(db, record.id, status="queued", error=None, cancel_requested=False)
+        except BaseException:
+            locks.disown(lock)
+            raise
+        return cls(db, record.id, lock)
+
+    def interrupt(self) -> None:
+        """From another thread: stop as if the process were ending."""
+        self._interrupted = True
+
+    def cancelled(self) -> bool:
+        return self._interrupted or store.find(self.db, self.id).cancel_requested
+
+    def run(self, executor: Executor, listener: Listener) -> ExperimentRecord:
+        """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
+        try:
+            self._run(executor, listener)
+            failure = next(trials.stream(self.db, self.id, trials.BULKY, status="failed"), None)
+        except Cancelled:
+            if self._interrupted:
+                self.abandon("interrupted", store.INTERRUPTED)
+            else:
+                self.abandon("cancelled")
+        except (KeyboardInterrupt, SystemExit):
+            with suppress(StorageError):
+                self.abandon("interrupted", "stopped by Ctrl-C or a signal; resume runs what is missing")
+            raise
+        except Exception as error:
+            # If the disk is the cause this fails too, and the free lock marks the job as interrupted.
+            with suppress(StorageError):
+                # A compiler's log keeps its lines.
+                self.abandon("failed", str(error) if isinstance(error, InputError) else one_line(error))
+            raise
+        else:
+            self.abandon("failed" if failure else "finished", failure.outcome.error if failure else None)
+        return store.find(self.db, self.id)
+
+    def abandon(self, status: JobStatus, error: str | None = None) -> None:
+        """Give the job its last status, and let go of it."""
+        try:
+            if status == "cancelled":
+                trials.cancel_planned(self.db, self.id)
+            experiments.change(self.db, self.id, status=status, error=error, seconds_left=None)
+        finally:
+            locks.disown(self._lock)
+
+    def _run(self, executor: Executor, listener: Listener) -> None:
+        db, record = self.db, store.find(self.db, self.id)
+        experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
+        control = Control(listener, self.cancelled, experiment.stall_timeout_s)
+        for source, cause in plugins.load().items():
+            listener.warning(f"the plug-in {source} did not load: {cause}")
+        with executor.reserved(control):
+            experiments.change(db, self.id, status="running")
+            configs, hashes = self._as_already_run(configs)
+            preflight = check_all(executor, experiment, configs, control, hashes)
+            units = work_of(experiment, configs, preflight, trials.unfinished_units(db, self.id))
+            with closing(executor.execute(units, control)) as commits:
+                self._store(commits, record, listener)
+            if experiment.judge is not None:
+                rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)
+
+    def _as_already_run(self, configs: list[Configuration]) -> tuple[list[Configuration], dict[int, str]]:
+        """A resumed job goes on with the model files that it began with, also where it had not got to yet."""
+        named = [(c.settings.model, c.settings.revision, c.settings.quant) for c in configs]
+        used = {named[position]: model for position, model in environments.models(self.db, self.id).items()}
+        models = {position: used[name] for position, name in enumerate(named) if name in used}
+        pinned = [
+            config.overridden({"revision": models[position]["revision"]}) if position in models else config
+            for position, config in enumerate(configs)
+        ]
+        return pinned, {position: model["sha256"] for position, model in models.items()}
+
+    def _store(self, commits: Iterable[Commit], record: ExperimentRecord, listener: Listener) -> None:
+        started, done = monotonic(), record.ok
+        known: set[str] = set()
+        listener.stored(done, record.total, None)
+        for commit in commits:
+            for digest in commit.environments.keys() - known:
+                known.add(environments.add(self.db, commit.environments[digest]))
+            pace = (monotonic() - started) / (done - record.ok + len(commit.outcomes))
+            seconds_left = round(pace * max(0, record.total - done - len(commit.outcomes)))
+            done += trials.store(self.db, self.id, commit.outcomes, seconds_left)
+            rescoring.warn_of_failed_metrics(commit.outcomes.values(), listener)
+            listener.stored(done, record.total, seconds_left)
+            if done < record.total and self.cancelled():
+                raise Cancelled

@@ -1,0 +1,154 @@
+"""Running a stored experiment again from the database alone, and checking that the tokens are the same."""
+
+import math
+import statistics
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any, Literal
+
+from experiments.errors import InputError
+from experiments.execution import environment
+from experiments.history import store
+from experiments.jobs.job import Job
+from experiments.spec import planning
+from experiments.spec.expansion import Configuration
+from experiments.spec.settings import missing_stage, stages_at
+from storage import environments, experiments, trials
+from storage.database import Database
+from storage.records import ExperimentRecord, PlannedTrial, TrialRecord
+
+_UNUSED = (*trials.BULKY, "text", "metrics", "evidence")
+
+
+@dataclass(frozen=True)
+class TrialCheck:
+    original: int
+    replay: int
+    config: str
+    verdict: Literal["identical", "different", "failed", "no original"]
+    first_difference: int | None
+    """The position, from 0, of the first token that differs."""
+    original_token: int | None
+    replay_token: int | None
+    latency_ratio: float | None
+    """The replay's time a token over the original's."""
+
+
+@dataclass(frozen=True)
+class ReplayReport:
+    original: int
+    replay: int
+    trials: list[TrialCheck]
+    changes: list[str]
+    """What differs in the settings and the environment."""
+
+    @property
+    def identical(self) -> bool:
+        return bool(self.trials) and all(
+            check.verdict in ("identical", "no original") for check in self.trials
+        )
+
+    def summary(self) -> str:
+        compared = [check for check in self.trials if check.verdict != "no original"]
+        same = sum(check.verdict == "identical" for check in compared)
+        text = f"{same} of {len(compared)} trials gave identical tokens"
+        if failed := sum(check.verdict == "failed" for check in compared):
+            text += f", and {failed} did not finish"
+        if ratios := [check.latency_ratio for check in compared if check.latency_ratio]:
+            text += f". Time per token was {statistics.geometric_mean(ratios):.2f} times the original's"
+            text += f" (trials range from {min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
+        return text + "."
+
+
+def submit_replay(
+    db: Database,
+    experiment_id: int | str,
+    trial: int | str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Job:
+    """A new experiment with the same trials in the same units. One trial brings its whole unit along."""
+    record = store.find(db, experiment_id)
+    experiment = store.experiment_of(db, record)
+    original = store.configurations_of(db, record.id)
+    configs = _overridden(db, record.id, original, dict(overrides or {}))
+    if experiment.mode == "throughput" and any(config.settings.workers > 1 for config in configs):
+        raise InputError("workers above 1 need mode: latency")
+
+    stored = list(trials.in_order_of_plan(db, record.id, trials.RESULTS))
+    units = {each.unit for each in stored if each.outcome.status == "ok"} or {each.unit for each in stored}
+    if trial is not None:
+        chosen = store.find_trial(db, trial)
+        if chosen.experiment_id != record.id:
+            raise InputError(f"trial {trial} belongs to experiment {chosen.experiment_id}, not {record.id}")
+        units = {chosen.unit}
+    plan = [PlannedTrial(each.key, each.unit, each.timed) for each in stored if each.unit in units]
+    if planning.in_rounds(experiment, configs) != planning.in_rounds(experiment, original):
+        keys = {planned.key for planned in plan}
+        plan = [planned for planned in planning.plan(experiment, configs) if planned.key in keys]
+
+    name = f"Replay of {record.name.removeprefix('Replay of ')}"[:200]
+    replay = ExperimentRecord(name, "replay", replay_of=record.uuid)
+    return Job.of_plan(db, replay, experiment.model_copy(update={"name": name}), configs, plan)
+
+
+def _overridden(
+    db: Database, experiment_id: int, configs: list[Configuration], overrides: dict[str, Any]
+) -> list[Configuration]:
+    """Each on the hub revision that it ran with, unless the replay asks for another model."""
+    used = {position: model["revision"] for position, model in environments.models(db, experiment_id).items()}
+    result = []
+    for position, config in enumerate(configs):
+        revision = None if "model" in overrides else used.get(position, config.settings.revision)
+        result.append(config.overridden({"revision": revision} | overrides))
+    chains = [config.settings.stored() for config in result]
+    for path in overrides:
+        if "." in path and not any(stages_at(chain, path) for chain in chains):
+            raise missing_stage(path, chains)
+    return result
+
+
+def report(db: Database, replay_id: int) -> ReplayReport:
+    replay = store.find(db, replay_id)
+    original = experiments.find(db, replay.replay_of) if replay.replay_of else None
+    if original is None:
+        raise InputError(f"experiment {replay.id} is not a replay of any experiment in this database")
+    old_configs, new_configs = (experiments.configurations(db, each.id) for each in (original, replay))
+    checks, pairs = [], set()
+    for old, new in _pairs(db, original.id, replay.id):
+        checks.append(_check(old, new, new_configs[new.key.config].name))
+        pairs.add((old.outcome.environment, new.outcome.environment))
+
+    changes = []
+    for before, after in zip(old_configs, new_configs, strict=False):
+        # The revision is in the environment, as it was resolved.
+        unpinned = ({**config.settings, "revision": None} for config in (before, after))
+        changes += [f"setting {line}" for line in environment.changes(*unpinned)]
+    described = environments.of_experiment(db, original.id) | environments.of_experiment(db, replay.id)
+    for old_digest, new_digest in sorted(pairs, key=str):
+        if old_digest and new_digest:
+            changes += environment.changes(described[old_digest], described[new_digest])
+    return ReplayReport(original.id, replay.id, checks, list(dict.fromkeys(changes)))
+
+
+def _pairs(db: Database, original_id: int, replay_id: int) -> Iterator[tuple[TrialRecord, TrialRecord]]:
+    """Both streams are in the order of their keys."""
+    originals = trials.stream(db, original_id, _UNUSED)
+    old = next(originals, None)
+    for new in trials.stream(db, replay_id, _UNUSED):
+        while old is not None and old.key < new.key:
+            old = next(originals, None)
+        if old is not None and old.key == new.key:
+            yield old, new
+
+
+def _check(old: TrialRecord, new: TrialRecord, config: str) -> TrialCheck:
+    if new.outcome.status != "ok" or old.outcome.status != "ok":
+        verdict: Any = "failed" if new.outcome.status != "ok" else "no original"
+        return TrialCheck(old.id, new.id, config, verdict, None, None, None, None)
+    before, after = ((trial.outcome.measures or {}).get("ms_per_token") for trial in (old, new))
+    ratio = after / before if before and after and math.isfinite(after / before) else None
+    for position, (a, b) in enumerate(zip_longest(old.outcome.token_ids or (), new.outcome.token_ids or ())):
+        if a != b:
+            return TrialCheck(old.id, new.id, config, "different", position, a, b, ratio)
+    return TrialCheck(old.id, new.id, config, "identical", None, None, None, ratio)

@@ -1,0 +1,86 @@
+"""Scoring stored trials again, without generating."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from experiments.decoding.records import Cancelled
+from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError, WorkbenchError
+from experiments.execution.host import Executor
+from experiments.execution.listener import Control, Listener
+from experiments.execution.outcomes import scored
+from experiments.execution.work import messages_of
+from experiments.history import store
+from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.settings import Settings
+from experiments.worker.messages import Judge
+from storage import experiments, trials
+from storage.database import Database
+from storage.records import ExperimentRecord, Outcome, TrialRecord
+
+_SCORED_AT_ONCE = 20
+"""Few enough that a slow metric does not hold up a cancel."""
+
+
+def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRecord, Prompt, list[str]]]:
+    """Each successful trial, with its prompt and the replies before it."""
+    prompts = store.experiment_of(db, record).prompts
+    replies: list[str] = []
+    for trial in trials.stream(db, record.id, ("tree", "token_ms"), status="ok"):
+        replies = replies[: trial.key.turn]
+        yield trial, prompts[trial.key.prompt_index], list(replies)
+        replies.append(trial.outcome.text or "")
+
+
+def rescore(db: Database, record: ExperimentRecord, control: Control) -> None:
+    """Run every installed metric on every output."""
+    remaining, done = _finished(db, record), 0
+    while page := list(islice(remaining, _SCORED_AT_ONCE)):
+        if control.cancelled():
+            raise Cancelled
+        outcomes = {trial.id: scored(trial.outcome, prompt, replies) for trial, prompt, replies in page}
+        trials.revise(
+            db, {key: {"metrics": new.metrics, "evidence": new.evidence} for key, new in outcomes.items()}
+        )
+        warn_of_failed_metrics(outcomes.values(), control.listener)
+        done += len(page)
+        control.listener.progress("Scoring", done / record.ok)
+
+
+def warn_of_failed_metrics(outcomes: Iterable[Outcome], listener: Listener) -> None:
+    for outcome in outcomes:
+        for name, cause in (outcome.evidence or {}).get("score_errors", {}).items():
+            listener.warning(f"the metric {name} failed, and is left empty: {cause}")
+
+
+def judge(
+    db: Database,
+    record: ExperimentRecord,
+    model: ModelSettings,
+    executor: Executor,
+    control: Control,
+    only_missing: bool = False,
+) -> None:
+    """Store each output's perplexity under a second model. The caller has reserved the executor."""
+    configs, total = experiments.configurations(db, record.id), store.find(db, record.id).ok
+    for done, (trial, prompt, replies) in enumerate(_finished(db, record)):
+        outcome = trial.outcome
+        if only_missing and "judge_perplexity" in (outcome.measures or {}):
+            continue
+        if control.cancelled():
+            raise Cancelled
+        control.listener.progress(f"Judging with {model.model}", done / total)
+        evidence = outcome.evidence or {}
+        prompting = {
+            "template": evidence["resolved"]["template"],
+            "system": configs[trial.key.config].settings["system"],
+        }
+        settings = Settings.parse(model.model_dump() | prompting)
+        request = Judge(settings.stored(), messages_of(prompt, replies), outcome.text or "")
+        try:
+            sha256, perplexity = executor.ask(settings, request, control)
+        except WorkbenchError as error:
+            raise InputError(f"judge: {error} (at trial {trial.id})") from None
+        measures = (outcome.measures or {}) | {"judge_perplexity": perplexity}
+        evidence["judge"] = {"model": model.model, "sha256": sha256}
+        trials.revise(db, {trial.id: {"measures": measures, "evidence": evidence}})

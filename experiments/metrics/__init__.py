@@ -1,0 +1,1 @@
+"""From an output to its scores, and the catalogue of what can be compared."""

@@ -1,1 +1,0 @@
-"""Jobs: the worker process, the queue, resume, replay and clusters."""

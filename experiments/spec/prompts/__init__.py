@@ -1,0 +1,1 @@
+"""Prompts, and the files that they are read from."""

@@ -1,0 +1,138 @@
+"""One prompt: a text, a conversation so far, or scripted turns, with an optional answer to check."""
+
+import datetime
+import json
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from experiments import limits
+from experiments.errors import InputError
+from experiments.metrics.checks import parse_number
+from experiments.schema import Schema, setting
+from experiments.spec.prompts.patterns import check_pattern
+
+Check = Literal["exact", "contains", "number", "regex", "json", "python", "chrf"]
+CHECKS_WITHOUT_ANSWER = ("json", "python")
+
+
+class Message(Schema):
+    key_noun: ClassVar[str] = "message key"
+
+    role: Literal["system", "user", "assistant"] = setting(help="Who speaks.")
+    content: str = setting(help="What they say.")
+
+    @field_validator("role", mode="before")
+    @classmethod
+    def _role_in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
+
+class Prompt(Schema):
+    key_noun: ClassVar[str] = "prompt key"
+
+    text: str | None = setting(None, "The text to continue, or the user's message.")
+    messages: tuple[Message, ...] | None = setting(None, "A conversation so far, which the model answers.")
+    turns: tuple[str, ...] | None = setting(None, "User messages in order. Each reply feeds the next turn.")
+    expected: str | None = setting(None, "The answer that the output is checked against.")
+    check: Check | None = setting(None, "How the output is checked.")
+    columns: dict[str, Any] = setting({}, "Further values, which metrics can read.")
+
+    @property
+    def label(self) -> str:
+        """The text that stands for this prompt: itself, the last message, or the first turn."""
+        return self._parts[-1 if self.messages else 0]
+
+    @property
+    def _parts(self) -> tuple[str, ...]:
+        if self.messages is not None:
+            return tuple(message.content for message in self.messages)
+        return self.turns or (self.text or "",)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, data: Any) -> Any:
+        if isinstance(data, Mapping | Prompt):
+            return data
+        if isinstance(data, str):
+            return {"text": data}
+        raise ValueError(f"a prompt is a text, or has text, messages or turns; got {repr(data)[:60]}")
+
+    @field_validator("expected", mode="before")
+    @classmethod
+    def _answer_as_text(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("put the answer in quotes: without them yes, no, true and false are not text")
+        if isinstance(value, int):
+            return str(value)
+        if isinstance(value, float) and math.isfinite(value):
+            return format(Decimal(repr(value)), "f")
+        if isinstance(value, datetime.date):
+            return value.isoformat()
+        return None if isinstance(value, str) and not value.strip() else value
+
+    @field_validator("check", mode="before")
+    @classmethod
+    def _check_in_any_case(cls, value: Any) -> Any:
+        return (value.strip().lower() or None) if isinstance(value, str) else value
+
+    @field_validator("columns")
+    @classmethod
+    def _columns_can_be_stored(cls, value: dict[str, Any]) -> dict[str, Any]:
+        try:
+            stored = json.dumps(value, allow_nan=False, ensure_ascii=False, default=_date_as_text)
+        except (TypeError, ValueError, RecursionError):
+            raise ValueError("values must be text, finite numbers, or lists and mappings of them") from None
+        _refuse_broken_text(stored, "a column")
+        return dict(json.loads(stored))
+
+    @model_validator(mode="after")
+    def _has_one_body(self) -> Self:
+        given = [name for name in ("text", "messages", "turns") if getattr(self, name) is not None]
+        if len(given) != 1:
+            got = " and ".join(given) or "none"
+            raise ValueError(f"a prompt needs exactly one of text, messages and turns, got {got}")
+        try:
+            limits.PROMPT.check(sum(map(len, self._parts)), "the prompt")
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        if not any(part.strip() for part in self._parts):
+            raise ValueError("the prompt is empty")
+        for number, part in enumerate(self._parts, 1):
+            _refuse_broken_text(part, "the prompt")
+            if self.turns and not part.strip():
+                raise ValueError(f"turn {number} is empty")
+        if self.messages and (self.messages[-1].role != "user" or not self.label.strip()):
+            raise ValueError("messages must end with something that the user says, for the model to answer")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_checked(self) -> Self:
+        if self.expected is None:
+            if self.check is not None and self.check not in CHECKS_WITHOUT_ANSWER:
+                raise ValueError(f"the check {self.check!r} needs an expected answer")
+            return self
+        _refuse_broken_text(self.expected, "the expected answer")
+        if self.check == "number" and parse_number(self.expected) is None:
+            raise ValueError(f"the check 'number' expects a number such as 3.5, got {self.expected[:60]!r}")
+        if self.check == "regex":
+            check_pattern(self.expected)
+        return self
+
+
+def _date_as_text(value: object) -> str:
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    raise TypeError
+
+
+def _refuse_broken_text(text: str, subject: str) -> None:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{subject} holds half of a character (the lone surrogate U+{ord(text[error.start]):04X})"
+        ) from None

@@ -1,0 +1,64 @@
+"""What the worker does between the steps of a generation, off the clock."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from experiments.decoding.records import Watcher
+from experiments.worker import load
+from experiments.worker.channel import Channel
+from experiments.worker.rope_link import RopeLink
+
+SHOW_EVERY_S = 0.3
+
+
+class Heartbeat(Watcher):
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def step(self) -> bool:
+        self._channel.beat()
+        return False
+
+
+class TrialMonitor(Heartbeat):
+    """Also streams the text, and measures memory, outside load and RoPE's share of the time."""
+
+    def __init__(self, channel: Channel, link: RopeLink | None, cpus: Sequence[int], stream: bool) -> None:
+        super().__init__(channel)
+        self.first_token_at = 0.0
+        self._link, self._stream = link, stream
+        self._shown_at = 0.0
+        if link:
+            link.reset()
+        load.reset_peak_memory()
+        self._outside = load.OutsideLoad(cpus)
+
+    def prefilled(self) -> None:
+        self.first_token_at = monotonic()
+        self._after_prefill = self._link.totals() if self._link else None
+
+    def step(self) -> bool:
+        super().step()
+        return self._stream and monotonic() - self._shown_at > SHOW_EVERY_S
+
+    def show(self, text: str) -> None:
+        with self._outside.paused():
+            self._channel.show(text)
+        self._shown_at = monotonic()
+
+    def finish(self, decode_steps: int) -> dict[str, Any]:
+        values: dict[str, Any] = {
+            "disturbed": self._outside.disturbed(),
+            "peak_rss_mb": load.peak_memory_mb(),
+        }
+        totals = self._link.totals() if self._link else None
+        values["rope_calls"] = totals.calls if totals else 0
+        if totals and decode_steps:
+            parts = {
+                f"rope_{part}_per_token": (getattr(totals, part) - getattr(self._after_prefill, part))
+                / decode_steps
+                for part in ("kernel_ms", "transfer_ms", "hook_ms")
+            }
+            values |= parts | {"rope_ms_per_token": sum(parts.values())}
+        return values

@@ -1,0 +1,98 @@
+"""Going over stored generations again inside the worker. Nothing here is timed."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from experiments.decoding.forced import forced_logprobs
+from experiments.decoding.inspection import TokenDetail, inspect_tokens
+from experiments.decoding.prompting import fit
+from experiments.engine.context import Context
+from experiments.errors import InputError
+from experiments.pinning.plan import make_plan
+from experiments.pinning.settings import PinningSettings
+from experiments.pinning.topology import read_topology
+from experiments.sampling import trace
+from experiments.spec.settings import Settings
+from experiments.worker import sizing
+from experiments.worker.drift import Drift, measure_drift
+from experiments.worker.messages import Inspect, Judge, MeasureDrift, Pieces, Recorded, TopLogprobs
+from experiments.worker.resources import Resources
+
+
+def _context(resources: Resources, settings: Settings, tokens: int) -> tuple[Context, int]:
+    """An unpinned context for one sequence, and its thread count."""
+    context = resources.context(settings, sizing.whole_batches(max(tokens, settings.context or 0)), 1)
+    plan = make_plan(read_topology(), PinningSettings(pinning="none", waiting=settings.waiting))
+    resources.place(context, settings, plan.placements[0])
+    return context, plan.threads
+
+
+def _reopen(resources: Resources, recorded: Recorded) -> Settings:
+    settings = Settings.parse(recorded.settings)
+    model = resources.model(settings, recorded.model_sha256)
+    if not all(0 <= token < model.n_vocab for token in (*recorded.prompt_tokens, *recorded.tokens)):
+        raise InputError(f"the stored tokens are not in the vocabulary of {settings.model}")
+    return settings
+
+
+def pieces(resources: Resources, request: Pieces) -> list[bytes]:
+    recorded = request.recorded
+    model = resources.model(_reopen(resources, recorded), recorded.model_sha256)
+    return [model.piece(token, special=True) for token in recorded.tokens]
+
+
+def inspect(resources: Resources, request: Inspect) -> TokenDetail:
+    recorded = request.recorded
+    settings = _reopen(resources, recorded)
+    prompt, tokens = recorded.prompt_tokens, recorded.tokens
+    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    capacity = sizing.capacity(context.model, settings, len(prompt))
+    return inspect_tokens(context, settings, prompt, tokens, request.sampler_seed, request.position, capacity)
+
+
+def top_logprobs(resources: Resources, request: TopLogprobs) -> list[list[trace.Alternative]]:
+    settings = _reopen(resources, request.recorded)
+    prompt, tokens = request.recorded.prompt_tokens, request.recorded.tokens
+    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    context.clear()
+    found = [trace.likeliest(context.model, context.prefill(prompt))]
+    # One token a pass, as in the run: a larger batch would round differently.
+    for position, token in enumerate(tokens[:-1], len(prompt)):
+        found.append(trace.likeliest(context.model, context.decode([token], position, 0)[0]))
+        resources.channel.beat()
+    return found
+
+
+def drift(resources: Resources, request: MeasureDrift) -> Drift:
+    recorded = request.recorded
+    settings = _reopen(resources, recorded)
+    context, threads = _context(resources, settings, len(recorded.prompt_tokens) + len(recorded.tokens))
+    return drift_from_native(context, settings, threads, recorded.prompt_tokens, recorded.tokens)
+
+
+def drift_from_native(
+    hooked: Context, settings: Settings, threads: int, prompt: Sequence[int], tokens: Sequence[int]
+) -> Drift:
+    with Context(hooked.model, settings, cells=hooked.cells, threads=threads) as native:
+        native.between_batches = hooked.between_batches
+        return measure_drift(hooked, native, prompt, tokens)
+
+
+def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
+    """The judge tokenises the prompt and the text in its own way, so any model can score any other."""
+    settings = Settings.parse(request.settings)
+    model = resources.model(settings, None)
+    tokens = model.tokenize(request.text, add_special=False, parse_special=False)
+    if not tokens:
+        return resources.file.sha256, None
+    if model.chat_template is None:
+        settings = settings.model_copy(update={"template": "raw", "system": None})
+    settings = settings.model_copy(update={"max_tokens": len(tokens)})
+    prompt, _ = fit(model, settings, request.messages, model.n_ctx_train, may_forget=True)
+    if len(prompt) + len(tokens) > model.n_ctx_train:
+        raise InputError(
+            f"the prompt and the output exceed the judge's context of {model.n_ctx_train:,} tokens"
+        )
+    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    return resources.file.sha256, math.exp(-statistics.fmean(forced_logprobs(context, prompt, tokens)))

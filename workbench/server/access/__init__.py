@@ -1,0 +1,1 @@
+"""Who may reach the server, and what they may name."""

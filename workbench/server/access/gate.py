@@ -1,0 +1,90 @@
+"""The first thing that every request meets: where it comes from, and how large it may be."""
+
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from experiments import limits
+from experiments.errors import InputError
+from workbench.server.access.address import is_loopback
+from workbench.server.refusals import Refusal
+
+_BODY_LIMITS = {"/gradio_api/upload": limits.BUNDLE, "/login": limits.Limit(8192, "bytes", "A login form")}
+
+
+class Gate:
+    """`loopback_only` keeps out a web page whose own name has been pointed at this machine."""
+
+    def __init__(self, app: ASGIApp, loopback_only: bool) -> None:
+        self._app, self._loopback_only = app, loopback_only
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        exchange = _Exchange(scope["path"], receive, send)
+        headers = Headers(scope=scope)
+        try:
+            self._check_source(scope["method"], headers)
+            exchange.check_size(int(headers.get("content-length", 0)))
+            await self._app(scope, exchange.receive, exchange.send)
+        except ClientDisconnect:
+            return  # It left in the middle of its request.
+        except Exception as error:
+            # On its way up, a refusal of the body may have been turned into any other error.
+            refusal = exchange.refusal or error
+            if not isinstance(refusal, Refusal):
+                raise
+            exchange.refusal = refusal
+        if exchange.refusal and not exchange.answered:
+            await exchange.refusal.response()(scope, receive, send)
+
+    def _check_source(self, method: str, headers: Headers) -> None:
+        host = headers.get("host", "").lower()
+        try:
+            local = is_loopback(urlsplit(f"//{host}").hostname or "")
+            origin = urlsplit(headers.get("origin", f"//{host}")).netloc.lower()
+        except ValueError:
+            raise Refusal(400, "the Host or Origin header is malformed") from None
+        if self._loopback_only and not local:
+            raise Refusal(403, "without a login this server answers only as localhost or 127.0.0.1")
+        # An image or a script is fetched with no Origin. A link from elsewhere may still open the page.
+        embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not (
+            method == "GET" and headers.get("sec-fetch-dest") == "document"
+        )
+        if origin != host or embedded:
+            raise Refusal(403, "this server does not answer other web pages")
+
+
+class _Exchange:
+    """Counts the body as it comes, since a chunked one states no length."""
+
+    def __init__(self, path: str, receive: Receive, send: Send) -> None:
+        self._limit = _BODY_LIMITS.get(path, limits.INPUT_FILE)
+        self._receive, self._send = receive, send
+        self._received_bytes = 0
+        self.refusal: Refusal | None = None
+        self.answered = False
+
+    def check_size(self, size_bytes: int) -> None:
+        try:
+            self._limit.check(size_bytes, "the request")
+        except InputError as error:
+            self.refusal = Refusal(413, str(error))
+            raise self.refusal from None
+
+    async def receive(self) -> Message:
+        message = await self._receive()
+        self._received_bytes += len(message.get("body", b""))
+        self.check_size(self._received_bytes)
+        return message
+
+    async def send(self, message: Message) -> None:
+        if self.refusal:
+            return
+        if message["type"] == "http.response.start":
+            self.answered = True
+            MutableHeaders(scope=message)["content-security-policy"] = "frame-ancestors 'self'"
+        await self._send(message)

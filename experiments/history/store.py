@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import BaseFileLock, Timeout
 
@@ -24,6 +25,17 @@ INTERRUPTED = "the process that ran it ended first; resume runs what is missing"
 def database() -> Database:
     """The one under WORKBENCH_HOME, with jobs whose owner has died marked as interrupted."""
     db = _open(paths.home() / "workbench.db")
+    mark_interrupted(db)
+    return db
+
+
+def search(db: Database, text: str = "", **filters: Any) -> list[ExperimentRecord]:
+    """As `storage.experiments.search`, and never with a job that only seems to be running."""
+    mark_interrupted(db)
+    return experiments.search(db, text, **filters)
+
+
+def mark_interrupted(db: Database) -> None:
     for record in experiments.search(db, statuses=ACTIVE):
         lock = locks.ownership(db, record.uuid)
         try:
@@ -38,7 +50,6 @@ def database() -> Database:
             _warn_once(f"Experiment {record.id} may have ended, but cannot be marked so: {one_line(error)}")
         finally:
             locks.disown(lock)
-    return db
 
 
 @functools.lru_cache(maxsize=64)

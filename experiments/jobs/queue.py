@@ -16,6 +16,7 @@ from experiments.execution.listener import Listener
 from experiments.history import store
 from experiments.jobs.job import Job
 from storage import experiments
+from storage.database import Database
 from storage.errors import StorageError
 from storage.records import ACTIVE, JobStatus, TrialKey
 
@@ -89,8 +90,8 @@ class _Feed(Listener):
 class Queue:
     """Jobs and other uses of the workers take turns, in the order in which they came."""
 
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(self, db: Database, executor: Executor) -> None:
+        self.db, self._executor = db, executor
         self._waiting: deque[Job | tuple[Callable[[Executor], Any], Future[Any]]] = deque()
         self._feeds: dict[int, _Feed] = {}
         self._changed = threading.Condition()
@@ -127,7 +128,7 @@ class Queue:
         """
         feed = self._feeds.get(experiment_id)
         if feed is None:
-            while store.find(store.database(), experiment_id).status in ACTIVE:
+            while store.find(self.db, experiment_id).status in ACTIVE:
                 yield Live()
                 sleep(2 * UPDATE_EVERY_S)
             yield Live()
@@ -191,7 +192,7 @@ class Queue:
         while not self._closed.wait(0.5):
             jobs = [item for item in list(self._waiting) if isinstance(item, Job)]
             with suppress(*EXPECTED):
-                queued = experiments.search(jobs[0].db, statuses=["queued"]) if jobs else []
+                queued = experiments.search(self.db, statuses=["queued"]) if jobs else []
                 cancelled = {record.id for record in queued if record.cancel_requested}
                 for job in jobs:
                     if job.id in cancelled:

@@ -80,8 +80,4 @@ class Metric(ABC):
 
 METRICS: Registry[Metric] = Registry("metric")
 
-# Built-ins take their names before any plug-in can.
-from experiments.metrics import (
-    answers,  # noqa: F401
-    quality,  # noqa: F401
-)
+from experiments.metrics import answers, quality  # noqa: E402, F401

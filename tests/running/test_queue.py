@@ -18,7 +18,7 @@ def status(number):
 
 
 def test_jobs_take_turns_stream_and_are_cancelled_one_by_one(submit):
-    with closing(Queue(Host())) as queue:
+    with closing(Queue(store.database(), Host())) as queue:
         running = queue.add(submit(ENDLESS, repeats=1000), stream=True)
         waiting, last = queue.add(submit()), queue.add(submit(), stream=True)
         next(live for live in queue.watch(running, draws=False) if live.texts)

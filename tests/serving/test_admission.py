@@ -52,7 +52,7 @@ def top(tmp_path):
 
 @pytest.fixture
 def restricted(top):
-    return Admission([top / "shortcut"], top / "models/uploads")
+    return Admission(store.database(), [top / "shortcut"], top / "models/uploads")
 
 
 def verdict(admission, **settings):
@@ -88,13 +88,15 @@ def test_all_else_gets_one_and_the_same_refusal(restricted, top, monkeypatch):
     models = [*(top / name for name in names), "private", "private/a.gguf", "~/private/a.gguf", ".", "/"]
     (message,) = {verdict(restricted, model=model) for model in models}
     assert "is not allowed" in message
-    assert "hub only" in verdict(Admission([], top / "models/uploads"), model=top / "models/a.gguf")
+    assert "hub only" in verdict(
+        Admission(store.database(), [], top / "models/uploads"), model=top / "models/a.gguf"
+    )
     for revision in ("../../private", str(top / "private")):
         assert "not a branch" in verdict(restricted, model="owner/repo", revision=revision)
 
 
 def test_the_owner_may_name_any_model_but_an_upload(top):
-    admission = Admission(None, top / "models/uploads")
+    admission = Admission(store.database(), None, top / "models/uploads")
     (top / "blob").write_bytes(b"GGUF")
     for name in ("private/a.gguf", "models/sound", "blob"):
         assert verdict(admission, model=top / name) == "admitted"
@@ -104,7 +106,7 @@ def test_the_owner_may_name_any_model_but_an_upload(top):
 
 
 def test_only_the_owner_may_name_a_kernel_and_only_one_that_has_run(top, restricted):
-    admission, kernel = Admission(None, top / "models/uploads"), top / "private/mine.cl"
+    admission, kernel = Admission(store.database(), None, top / "models/uploads"), top / "private/mine.cl"
     unknown = verdict(admission, rope_kernel=kernel)
     assert "command line" in unknown
 

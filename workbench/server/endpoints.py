@@ -12,6 +12,7 @@ from experiments.errors import EXPECTED, InputError, one_line
 from experiments.history import store
 from experiments.presets import catalog
 from experiments.spec import documents, files
+from storage.database import Database
 from workbench.exporting import Selection
 from workbench.server.access.admitting_queue import AdmittingQueue
 from workbench.ui.widgets import downloads
@@ -44,7 +45,7 @@ class Endpoints:
 
     def status(self, experiment: int | str, wait: bool = False) -> dict:
         """An experiment's status and its counts of trials; with wait, once it has ended."""
-        db = store.database()
+        db = self._queue.db
         number = store.find(db, experiment).id
         if wait:
             for _ in self._queue.watch(number, draws=False):
@@ -55,7 +56,7 @@ class Endpoints:
         """The trials that have ended, each as a line of the jsonl export."""
         offset, limit = _whole("offset", offset) or 0, _whole("limit", limit)
         most = MOST_ROWS + 1 if limit is None else min(limit, MOST_ROWS + 1)
-        rows = list(islice(_selection(experiment).table()[0], offset, offset + most))
+        rows = list(islice(_selection(self._queue.db, experiment).table()[0], offset, offset + most))
         if len(rows) > MOST_ROWS:
             raise InputError(f"there are over {MOST_ROWS:,} rows: give offset and limit, or export them")
         return rows
@@ -71,12 +72,11 @@ class Endpoints:
         """One experiment or several as a file, in any format of `workbench export`."""
         size = {"width": _whole("width", width), "height": _whole("height", height)}
         named = None if chart is None else str(chart)
-        path = downloads.write(_selection(experiment), str(format), chart=named, **size)
+        path = downloads.write(_selection(self._queue.db, experiment), str(format), chart=named, **size)
         return gr.FileData(path=str(path), orig_name=path.name, size=path.stat().st_size).model_dump()
 
 
-def _selection(experiments: int | str | list[int]) -> Selection:
-    db = store.database()
+def _selection(db: Database, experiments: int | str | list[int]) -> Selection:
     chosen = experiments if isinstance(experiments, list) else [experiments]
     if not chosen:
         raise InputError("choose at least one experiment")

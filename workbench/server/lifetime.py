@@ -35,15 +35,15 @@ def serve(
             f"--host {host!r} reaches beyond this machine, which needs a login: "
             f"set {accounts.VARIABLE} to name:password, or give --login-file"
         )
-    store.database()
+    db = store.database()
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="workbench-server-", ignore_cleanup_errors=True)
         transfers = Path(stack.enter_context(scratch)).resolve()
-        admission = Admission(models if models or logins else None, transfers)
+        admission = Admission(db, models if models or logins else None, transfers)
         listener = stack.enter_context(address.listen(host, port))
         if admission.shared:
             stack.enter_context(_in_an_empty_folder(transfers / "empty"))
-        queue = AdmittingQueue(open_executor(scheduler, admission.admit), admission)
+        queue = AdmittingQueue(db, open_executor(scheduler, admission.admit), admission)
         stack.enter_context(closing(queue))
         _run(listener, queue, admission, transfers / "files", logins)
 

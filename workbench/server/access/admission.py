@@ -8,9 +8,9 @@ from typing import Any
 from experiments.engine.files.gguf_parts import part_names
 from experiments.engine.files.source import HubSource, locate
 from experiments.errors import InputError
-from experiments.history import store
 from experiments.rope.source import read_source
 from storage import environments, experiments
+from storage.database import Database
 
 NO_KERNEL = "rope_kernel: a kernel is code, and cannot be named from a browser or the API"
 
@@ -21,10 +21,11 @@ class Admission:
     A refusal reads the same whether or not the path exists.
     """
 
-    def __init__(self, folders: Sequence[Path] | None, uploads: Path) -> None:
+    def __init__(self, db: Database, folders: Sequence[Path] | None, uploads: Path) -> None:
         for folder in folders or ():
             if not folder.is_dir():
                 raise InputError(f"--models: {folder} is not a folder")
+        self._db = db
         self.shared = folders is not None
         self._named = [Path(os.path.abspath(folder)) for folder in folders or ()]
         self._real = [folder.resolve() for folder in folders or ()]
@@ -94,11 +95,10 @@ class Admission:
             sha256 = read_source(kernel).sha256
         except (OSError, InputError):
             return False
-        db = store.database()
         if sha256 in self._known_kernels or any(
             described.get("rope", {}).get("kernel_sha256") == sha256
-            for record in experiments.search(db)
-            for described in environments.of_experiment(db, record.id).values()
+            for record in experiments.search(self._db)
+            for described in environments.of_experiment(self._db, record.id).values()
         ):
             self._known_kernels.add(sha256)
         return sha256 in self._known_kernels

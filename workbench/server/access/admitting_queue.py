@@ -12,14 +12,15 @@ from experiments.jobs.score_job import ScoreJob
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Experiment
 from storage import experiments
+from storage.database import Database
 from workbench.server.access.admission import NO_KERNEL, Admission
 
 
 class AdmittingQueue(Queue):
     """The executor refuses too, but only when a job's turn has come, and it never sees a benchmark."""
 
-    def __init__(self, executor: Executor, admission: Admission) -> None:
-        super().__init__(executor)
+    def __init__(self, db: Database, executor: Executor, admission: Admission) -> None:
+        super().__init__(db, executor)
         self._admission = admission
 
     def add(self, job: Job, stream: bool = False) -> int:
@@ -39,7 +40,7 @@ class AdmittingQueue(Queue):
             self._admission.admit(config.settings.stored())
         if experiment.judge is not None:
             self._admission.admit(experiment.judge.model_dump())
-        return super().add(Job.submit(store.database(), experiment, "api"), stream)
+        return super().add(Job.submit(self.db, experiment, "api"), stream)
 
 
 def _named_by(job: Job) -> Iterator[Mapping[str, Any]]:

@@ -10,7 +10,6 @@ from typing import Any
 from experiments.decoding.records import Cancelled
 from experiments.execution.host import Executor
 from experiments.execution.listener import Control
-from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.queue import Queue
 from experiments.sampling.trace import Alternative
@@ -21,7 +20,7 @@ def token_logprobs(
     queue: Queue, trial_id: int, alternatives: int, offset: int, abandoned: threading.Event
 ) -> dict[str, Any]:
     """Under the model's untouched distribution. Alternatives are recomputed, off the clock."""
-    trial, control = StoredTrial(store.database(), trial_id), Control(cancelled=abandoned.is_set)
+    trial, control = StoredTrial(queue.db, trial_id), Control(cancelled=abandoned.is_set)
     logprobs = trial.outcome.logprobs or []
 
     def look(executor: Executor) -> tuple[list[bytes], list[list[Alternative]]]:

@@ -1,0 +1,101 @@
+"""What the first release stored and ran. It wrote the files in stored/, which are never made again."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.processes import command
+from tests.storage.first import write_bundle
+
+STORED = Path(__file__).parent / "stored"
+ROWS = [json.loads(line) for line in (STORED / "rows.jsonl").read_text().splitlines()]
+
+CHECK = """
+import json, sys, workbench
+
+def tokens(result):
+    return result.trials[["config", "prompt_index", "seed", "turn", "token_ids"]].values.tolist()
+
+found = {}
+for number in map(int, sys.argv[1:]):
+    workbench.load(number).export(f"{number}.jsonl")
+    replayed = workbench.replay(number, progress=False).verification
+    resumed = tokens(workbench.resume(number, progress=False))
+    found[number] = {"identical": replayed.identical, "changes": replayed.changes, "resumed": resumed}
+print(json.dumps(found))
+"""
+
+
+@pytest.fixture(autouse=True)
+def _users_folder(home, tiny_model, tmp_path, monkeypatch):
+    (home / "plugins").mkdir(parents=True)
+    shutil.copy(STORED / "plugin.py", home / "plugins")
+    shutil.copy(tiny_model, tmp_path / "tiny.gguf")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def database(home):
+    with closing(sqlite3.connect(home / "workbench.db")) as connection:
+        connection.executescript((STORED / "database.sql").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    return write_bundle(tmp_path / "old.zip", json.loads((STORED / "bundle.json").read_text()))
+
+
+def python(*arguments):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def opens_replays_and_resumes(*numbers, ignored=()):
+    found = json.loads(python("-c", CHECK, *numbers))
+    for number in numbers:
+        rows = map(json.loads, Path(f"{number}.jsonl").read_text().splitlines())
+        for was, now in zip([row for row in ROWS if row["experiment"] == number], rows, strict=True):
+            assert {name: now[name] for name in was if name not in ignored} == {
+                name: value for name, value in was.items() if name not in ignored
+            }
+        assert found[str(number)]["identical"]
+        assert not [line for line in found[str(number)]["changes"] if line.startswith(("setting", "model"))]
+    return found
+
+
+@pytest.mark.slow
+def test_a_released_database_gives_its_rows_and_its_tokens_again(database):
+    found = opens_replays_and_resumes(1, 2, 3)
+    # The third is the second again, killed after its first group.
+    assert len(found["3"]["resumed"]) > sum(row["experiment"] == 3 for row in ROWS)
+    assert found["3"]["resumed"] == found["2"]["resumed"]
+
+
+@pytest.mark.slow
+def test_a_released_bundle_gives_its_rows_and_its_tokens_again(bundle):
+    assert command("import", bundle).returncode == 0
+    opens_replays_and_resumes(1, ignored=["trial"])
+
+
+def test_a_released_bundle_meets_its_own_experiment_and_a_deleted_id_stays_retired(database, bundle):
+    from experiments.history import bundle as bundles
+    from experiments.history import store
+    from storage import experiments
+    from storage.records import ExperimentRecord
+
+    db = store.database()
+    assert bundles.read(db, bundle) == (1, False, 0)
+    assert [record.status for record in store.search(db)] == ["interrupted", "finished", "finished"]
+    assert experiments.create(db, ExperimentRecord("New", "experiment"), {}) == 5
+
+
+@pytest.mark.slow
+def test_a_released_program_runs():
+    assert python(STORED / "program.py") == "done\n"

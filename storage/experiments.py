@@ -4,12 +4,40 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Text, cast, delete, exists, func, insert, or_, select, update
+from sqlalchemy import RowMapping, Text, case, cast, delete, exists, func, insert, or_, select, update
 
 from storage import trials as trial_queries
 from storage.database import Database
-from storage.records import ConfigRecord, ExperimentRecord, TrialRecord
-from storage.tables import configs, definitions, experiments
+from storage.records import ACTIVE, ConfigRecord, ExperimentRecord, TrialRecord
+from storage.tables import bench_results, configs, definitions, experiments, jobs
+
+_SCORING_STOPPED = "Scoring did not finish, so some outputs may keep their earlier scores: "
+
+_last, _run = jobs.alias(), jobs.alias()
+_newest = select(func.max(jobs.c.id)).where(jobs.c.experiment_id == experiments.c.id).correlate(experiments)
+_status = case((_last.c.status.in_(ACTIVE), _last.c.status), else_=_run.c.status)
+_RECORDS = (
+    select(
+        experiments,
+        _status.label("status"),
+        _run.c.error,
+        *_last.c["cancel_requested", "seconds_left"],
+        *(_last.c[name].label(f"last_{name}") for name in ("kind", "status", "error")),
+    )
+    .join_from(experiments, _last, _last.c.id == _newest.scalar_subquery())
+    .join_from(experiments, _run, _run.c.id == _newest.where(jobs.c.kind == "run").scalar_subquery())
+)
+
+
+def _record(row: RowMapping) -> ExperimentRecord:
+    values = dict(row)
+    kind, status, error = (values.pop(f"last_{name}") for name in ("kind", "status", "error"))
+    if status in ACTIVE:
+        values["error"] = None
+    elif kind == "score" and status != "finished":
+        cause = error if status == "failed" else f"it was {status}"
+        values["error"] = "\n".join(filter(None, [values["error"], _SCORING_STOPPED + cause]))
+    return ExperimentRecord(**values)
 
 
 def create(
@@ -18,14 +46,19 @@ def create(
     definition: dict[str, Any],
     configurations: Sequence[ConfigRecord] = (),
     trials: Iterable[TrialRecord] = (),
+    bench_rows: list[dict[str, Any]] | None = None,
 ) -> int:
-    """Store an experiment with its trials, all or nothing. Returns its id."""
+    """Store an experiment with its first job and its trials, all or nothing. Returns its id."""
     with db.write() as connection:
         values = asdict(record) | {"id": None, "total": 0, "ok": 0, "failed": 0}
+        job = {name: values.pop(name) for name in ("status", "error", "cancel_requested", "seconds_left")}
         new_id: int = connection.execute(
             insert(experiments).values(values).returning(experiments.c.id)
         ).scalar_one()
         connection.execute(insert(definitions).values(experiment_id=new_id, definition=definition))
+        connection.execute(insert(jobs).values(experiment_id=new_id, kind="run", **job))
+        if bench_rows is not None:
+            connection.execute(insert(bench_results).values(experiment_id=new_id, rows=bench_rows))
         for position, config in enumerate(configurations):
             connection.execute(
                 insert(configs), asdict(config) | {"experiment_id": new_id, "position": position}
@@ -39,8 +72,8 @@ def find(db: Database, id_or_uuid: int | str) -> ExperimentRecord | None:
         return None
     column = experiments.c.id if isinstance(id_or_uuid, int) else experiments.c.uuid
     with db.read() as connection:
-        row = connection.execute(select(experiments).where(column == id_or_uuid)).mappings().first()
-    return ExperimentRecord(**row) if row else None
+        row = connection.execute(_RECORDS.where(column == id_or_uuid)).mappings().first()
+    return _record(row) if row else None
 
 
 def search(
@@ -53,7 +86,7 @@ def search(
     offset: int = 0,
 ) -> list[ExperimentRecord]:
     """Newest first. Every word of `text` must be in the id, name, notes, tags, a configuration or a model."""
-    query = select(experiments).order_by(experiments.c.id.desc()).limit(limit).offset(offset)
+    query = _RECORDS.order_by(experiments.c.id.desc()).limit(limit).offset(offset)
     tags = func.json_each(experiments.c.tags).table_valued("value")
     for word in text.casefold().split():
 
@@ -71,13 +104,15 @@ def search(
             )
         )
     if statuses:
-        query = query.where(experiments.c.status.in_(statuses))
+        # The first condition finds few rows by an index, so that looking for active jobs reads no others.
+        some_job = experiments.c.id.in_(select(jobs.c.experiment_id).where(jobs.c.status.in_(statuses)))
+        query = query.where(some_job, _status.in_(statuses))
     if kinds:
         query = query.where(experiments.c.kind.in_(kinds))
     if tag:
         query = query.where(exists(select(1).select_from(tags).where(tags.c.value == tag)))
     with db.read() as connection:
-        return [ExperimentRecord(**row) for row in connection.execute(query).mappings()]
+        return [_record(row) for row in connection.execute(query).mappings()]
 
 
 def all_tags(db: Database) -> list[str]:
@@ -94,11 +129,14 @@ def definition(db: Database, experiment_id: int) -> dict[str, Any]:
         ).one()
 
 
-def redefine(db: Database, experiment_id: int, new: dict[str, Any]) -> None:
+def bench_rows(db: Database, experiment_id: int) -> list[dict[str, Any]]:
+    with db.read() as connection:
+        return connection.scalars(select(bench_results.c.rows).filter_by(experiment_id=experiment_id)).one()
+
+
+def store_bench_rows(db: Database, experiment_id: int, rows: list[dict[str, Any]]) -> None:
     with db.write() as connection:
-        connection.execute(
-            update(definitions).where(definitions.c.experiment_id == experiment_id).values(definition=new)
-        )
+        connection.execute(update(bench_results).filter_by(experiment_id=experiment_id).values(rows=rows))
 
 
 def configurations(db: Database, experiment_id: int) -> list[ConfigRecord]:
@@ -108,12 +146,10 @@ def configurations(db: Database, experiment_id: int) -> list[ConfigRecord]:
         return [ConfigRecord(*row) for row in rows]
 
 
-def change(db: Database, experiment_id: int, only_if: Sequence[str] = (), **values: Any) -> bool:
-    """Set columns; with `only_if`, only while the status is one of those. Returns whether it did."""
-    query = update(experiments).where(experiments.c.id == experiment_id).values(values)
+def change(db: Database, experiment_id: int, **values: Any) -> bool:
+    """Set columns. Returns whether the experiment is still there."""
     with db.write() as connection:
-        changed = connection.execute(query.where(experiments.c.status.in_(only_if)) if only_if else query)
-        return changed.rowcount > 0
+        return connection.execute(update(experiments).filter_by(id=experiment_id).values(values)).rowcount > 0
 
 
 def remove(db: Database, experiment_id: int) -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from typing_extensions import TypedDict
 
 Kind = Literal["experiment", "playground", "api", "replay", "benchmark"]
+JobKind = Literal["run", "score"]
 JobStatus = Literal["queued", "running", "finished", "failed", "cancelled", "interrupted"]
 TrialStatus = Literal["planned", "ok", "failed", "cancelled"]
 Winner = Literal["left", "right", "tie"]
@@ -26,6 +27,8 @@ def now() -> str:
 
 @dataclass(frozen=True)
 class ExperimentRecord:
+    """With the state of its active job, or else the one that its last run ended in."""
+
     name: str
     kind: Kind
     id: int = 0

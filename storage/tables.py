@@ -28,10 +28,7 @@ experiments = Table(
     Column("uuid", Text, nullable=False, unique=True),
     Column("name", Text, nullable=False),
     Column("kind", Text, nullable=False),
-    Column("status", Text, nullable=False, index=True),
-    Column("error", Text),
     Column("created_at", Text, nullable=False),
-    Column("cancel_requested", Boolean, nullable=False),
     Column("notes", Text, nullable=False),
     Column("tags", Json, nullable=False),
     Column("replay_of", Text),
@@ -39,10 +36,23 @@ experiments = Table(
     Column("total", Integer, nullable=False),
     Column("ok", Integer, nullable=False),
     Column("failed", Integer, nullable=False),
-    Column("seconds_left", Integer),
     # Ids appear in papers and links, so a deleted one is never given out again.
     sqlite_autoincrement=True,
 )
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("experiment_id", ForeignKey("experiments.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False, index=True),
+    Column("error", Text),
+    Column("cancel_requested", Boolean, nullable=False, default=False),
+    Column("seconds_left", Integer),
+)
+
+bench_results = Table("bench_results", metadata, _owner(), Column("rows", Json, nullable=False))
 
 # Apart from `experiments`, since prompts can be megabytes long.
 definitions = Table(

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, null, select, tuple_, update
 
+from storage import jobs
 from storage.database import Database
 from storage.records import Outcome, TrialKey, TrialRecord
 from storage.tables import experiments, trials
@@ -43,12 +44,11 @@ def store(
 ) -> int:
     """Commit outcomes by trial id, all or none, and count them. A trial that is ok keeps its result."""
     with db.write() as connection:
-        return _store(connection, experiment_id, outcomes, seconds_left)
+        jobs.change_within(connection, experiment_id, seconds_left=seconds_left)
+        return _store(connection, experiment_id, outcomes)
 
 
-def _store(
-    connection: Connection, experiment_id: int, outcomes: Mapping[int, Outcome], seconds_left: int | None
-) -> int:
+def _store(connection: Connection, experiment_id: int, outcomes: Mapping[int, Outcome]) -> int:
     before, after = [], []
     for trial_id, outcome in outcomes.items():
         status = connection.scalar(select(trials.c.status).where(trials.c.id == trial_id))
@@ -56,7 +56,7 @@ def _store(
             connection.execute(update(trials).where(trials.c.id == trial_id), vars(outcome))
             before.append(status)
             after.append(outcome.status)
-    _count(connection, experiment_id, 0, before, after, seconds_left=seconds_left)
+    _count(connection, experiment_id, 0, before, after)
     return len(after)
 
 
@@ -75,22 +75,17 @@ def merge(db: Database, experiment_id: int, records: Iterable[TrialRecord]) -> N
             added = [replace(trial, unit=units[trial.unit]) for trial in page if trial.key not in ids]
             insert_all(connection, experiment_id, added)
             finished = (trial for trial in page if trial.key in ids and trial.outcome.status == "ok")
-            _store(connection, experiment_id, {ids[trial.key]: trial.outcome for trial in finished}, None)
+            _store(connection, experiment_id, {ids[trial.key]: trial.outcome for trial in finished})
 
 
 def _count(
-    connection: Connection,
-    experiment_id: int,
-    added: int,
-    before: Sequence[str],
-    after: Sequence[str],
-    **more: Any,
+    connection: Connection, experiment_id: int, added: int, before: Sequence[str], after: Sequence[str]
 ) -> None:
     counts = {name: experiments.c[name] + after.count(name) - before.count(name) for name in ("ok", "failed")}
     connection.execute(
         update(experiments)
         .where(experiments.c.id == experiment_id)
-        .values(total=experiments.c.total + added, **counts, **more)
+        .values(total=experiments.c.total + added, **counts)
     )
 
 

@@ -15,7 +15,8 @@ from experiments.errors import EXPECTED, InputError, TrialError, suggestion
 from experiments.execution import environment
 from experiments.execution.host import Host
 from experiments.execution.listener import Control
-from experiments.history.bench_runs import BenchJob, BenchRun
+from experiments.history.bench_runs import BenchRun
+from experiments.jobs.bench_job import BenchJob
 from experiments.rope.child import call_in_child
 from storage.database import Database
 

@@ -1,4 +1,4 @@
-"""The two locks. Both are the operating system's, so a killed process leaves none behind."""
+"""The machine's lock. It is the operating system's, so a killed process does not leave it behind."""
 
 import os
 import tempfile
@@ -7,27 +7,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import sleep
 
-from filelock import BaseFileLock, FileLock, lock_descriptor
+from filelock import lock_descriptor
 
 from experiments.decoding.records import Cancelled
 from experiments.errors import InputError
 from experiments.execution.listener import Control
-from storage.database import Database
 
 RETRY_S = 0.1
-
-
-def ownership(db: Database, experiment_uuid: str) -> BaseFileLock:
-    """Held by the process that runs an experiment. If it is free, nobody does."""
-    return FileLock(db.path.parent / "locks" / f"{experiment_uuid}.lock", thread_local=False)
-
-
-def disown(lock: BaseFileLock) -> None:
-    """Release it, and leave no file. Whoever locks the unlinked file notices that, and tries again."""
-    if lock.is_locked:
-        with suppress(OSError):
-            os.unlink(lock.lock_file)
-        lock.release()
 
 
 def machine_lock_path() -> Path:

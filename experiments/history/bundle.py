@@ -11,9 +11,9 @@ from typing import IO, NamedTuple
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.history import store
+from experiments.history import bench_runs, ownership, store
 from experiments.history.bundle_format import FORMAT, Manifest, read_manifest, read_trials
-from storage import environments, experiments, trials, votes
+from storage import environments, experiments, jobs, trials, votes
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
 
@@ -46,7 +46,9 @@ def write(db: Database, experiment_id: int, target: IO[bytes]) -> None:
         manifest = Manifest(
             FORMAT,
             record,
-            experiments.definition(db, record.id),
+            vars(bench_runs.load(db, record))
+            if record.kind == "benchmark"
+            else experiments.definition(db, record.id),
             experiments.configurations(db, record.id),
             environments.of_experiment(db, record.id),
             votes.touching(db, [record.id]),
@@ -83,7 +85,7 @@ def _checked(file: IO[bytes]) -> tuple[zipfile.ZipFile, Manifest]:
 def _store(db: Database, manifest: Manifest, records: Iterator[TrialRecord]) -> Imported:
     record = manifest.experiment
     # Also for a new one, so that of two imports at once the second finds the first.
-    with store.owned(db, experiments.find(db, record.uuid) or record):
+    with ownership.owned(db, experiments.find(db, record.uuid) or replace(record, id=0)):
         for described in manifest.environments.values():
             environments.add(db, described)
         if known := experiments.find(db, record.uuid):
@@ -94,7 +96,8 @@ def _store(db: Database, manifest: Manifest, records: Iterator[TrialRecord]) -> 
                 record = replace(
                     record, status="interrupted", error="it was unfinished when the bundle was made"
                 )
-            new_id = experiments.create(db, record, manifest.definition, manifest.configs, records)
+            rows = manifest.definition.pop("rows") if record.kind == "benchmark" else None
+            new_id = experiments.create(db, record, manifest.definition, manifest.configs, records, rows)
             imported = Imported(new_id, True, store.find(db, new_id).ok)
         votes.add(db, manifest.votes)
     return imported
@@ -111,9 +114,7 @@ def _merge(db: Database, known: ExperimentRecord, manifest: Manifest, records: I
     merged = store.find(db, known.id)
     if (merged.ok, merged.total) != (known.ok, known.total):
         if merged.ok == merged.total:
-            experiments.change(db, known.id, status="finished", error=None)
+            jobs.add(db, known.id, "run", "finished")
         elif known.status == "finished":
-            experiments.change(
-                db, known.id, status="interrupted", error="a bundle added trials that have not run"
-            )
+            jobs.add(db, known.id, "run", "interrupted", "a bundle added trials that have not run")
     return merged.ok - known.ok

@@ -1,60 +1,35 @@
 """The user's database, and the experiments in it."""
 
 import functools
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, Timeout
-
 from experiments import paths
-from experiments.errors import InputError, one_line
-from experiments.execution import locks
+from experiments.errors import InputError
+from experiments.history import ownership
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
-from storage import experiments, trials
+from storage import experiments, jobs, trials
 from storage.database import Database
-from storage.errors import StorageError
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
-
-INTERRUPTED = "the process that ran it ended first; resume runs what is missing"
 
 
 def database() -> Database:
-    """The one under WORKBENCH_HOME, with jobs whose owner has died marked as interrupted."""
+    """The one under WORKBENCH_HOME. Commands and the Python API call this once, and pass it on."""
     db = _open(paths.home() / "workbench.db")
-    mark_interrupted(db)
+    _mark_interrupted(db)
     return db
 
 
 def search(db: Database, text: str = "", **filters: Any) -> list[ExperimentRecord]:
     """As `storage.experiments.search`, and never with a job that only seems to be running."""
-    mark_interrupted(db)
+    _mark_interrupted(db)
     return experiments.search(db, text, **filters)
 
 
-def mark_interrupted(db: Database) -> None:
+def _mark_interrupted(db: Database) -> None:
     for record in experiments.search(db, statuses=ACTIVE):
-        lock = locks.ownership(db, record.uuid)
-        try:
-            lock.acquire(timeout=0)
-            experiments.change(
-                db, record.id, ACTIVE, status="interrupted", error=INTERRUPTED, seconds_left=None
-            )
-        except Timeout:
-            pass
-        except (StorageError, OSError) as error:
-            # A full or read-only disk must not keep anyone from exporting what is there.
-            _warn_once(f"Experiment {record.id} may have ended, but cannot be marked so: {one_line(error)}")
-        finally:
-            locks.disown(lock)
-
-
-@functools.lru_cache(maxsize=64)
-def _warn_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)
+        ownership.mark_if_interrupted(db, record)
 
 
 @functools.lru_cache(maxsize=4)
@@ -66,6 +41,9 @@ def find(db: Database, experiment: int | str) -> ExperimentRecord:
     """By id or UUID."""
     text = str(experiment).strip().removeprefix("#")
     record = experiments.find(db, int(text) if text.isdecimal() and len(text) < 30 else text)
+    if record is not None and record.status in ACTIVE:
+        ownership.mark_if_interrupted(db, record)
+        record = experiments.find(db, record.id)
     if record is None:
         raise InputError(f"there is no experiment {experiment}: `workbench list` shows those that are stored")
     return record
@@ -93,28 +71,9 @@ def configurations_of(db: Database, experiment_id: int) -> list[Configuration]:
     return [Configuration.of(record) for record in experiments.configurations(db, experiment_id)]
 
 
-def take_ownership(db: Database, record: ExperimentRecord) -> BaseFileLock:
-    lock = locks.ownership(db, record.uuid)
-    try:
-        # Not at once: someone may only be testing the lock.
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise InputError(f"experiment {record.id} is queued or running: wait for it, or cancel it") from None
-    return lock
-
-
-@contextmanager
-def owned(db: Database, record: ExperimentRecord) -> Iterator[None]:
-    lock = take_ownership(db, record)
-    try:
-        yield
-    finally:
-        locks.disown(lock)
-
-
 def cancel(db: Database, experiment_id: int) -> bool:
     """Ask whichever process runs the job to stop. Returns whether it was queued or running."""
-    return experiments.change(db, experiment_id, ACTIVE, cancel_requested=True)
+    return jobs.change(db, experiment_id, cancel_requested=True)
 
 
 def annotate(
@@ -132,10 +91,10 @@ def annotate(
     if tags is not None:
         values["tags"] = sorted({tag.strip() for tag in tags} - {""})
     if values:
-        experiments.change(db, find(db, experiment_id).id, (), **values)
+        experiments.change(db, find(db, experiment_id).id, **values)
 
 
 def delete(db: Database, experiment_id: int) -> None:
     """With its trials and votes. A running one is refused."""
-    with owned(db, find(db, experiment_id)):
+    with ownership.owned(db, find(db, experiment_id)):
         experiments.remove(db, experiment_id)

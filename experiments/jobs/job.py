@@ -1,25 +1,23 @@
 """A job: the unfinished trials of one experiment, owned by the process that runs them."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from time import monotonic
-
-from filelock import BaseFileLock
+from typing import Any
 
 from experiments import limits, plugins
 from experiments.decoding.records import Cancelled
 from experiments.errors import InputError, one_line
-from experiments.execution import locks
 from experiments.execution.host import Executor
 from experiments.execution.listener import Control, Listener
 from experiments.execution.work import Commit, work_of
-from experiments.history import store
+from experiments.history import ownership, store
 from experiments.jobs import rescoring
 from experiments.jobs.preflight import check_all
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, expand, trials_in_latency_pass
+from experiments.spec.expansion import Configuration, expand, loaded_by, trials_in_latency_pass
 from experiments.spec.experiment import Experiment
-from storage import environments, experiments, trials
+from storage import environments, experiments, jobs, trials
 from storage.database import Database
 from storage.errors import StorageError
 from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial, TrialRecord
@@ -28,7 +26,7 @@ from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial, Tri
 class Job:
     """It holds the experiment's lock from its making until `run` or `abandon` ends."""
 
-    def __init__(self, db: Database, experiment_id: int, lock: BaseFileLock) -> None:
+    def __init__(self, db: Database, experiment_id: int, lock: ExitStack) -> None:
         self.db, self.id, self._lock = db, experiment_id, lock
         self._interrupted = False
 
@@ -48,16 +46,12 @@ class Job:
         plan: Iterable[PlannedTrial],
     ) -> "Job":
         # Locked before it is stored, so that nobody can take it for interrupted.
-        lock = store.take_ownership(db, record)
-        try:
+        with ownership.taking(db, record) as lock:
             definition = experiment.model_dump(mode="json")
             planned = (TrialRecord(*trial) for trial in plan)
             new_id = experiments.create(
                 db, record, definition, [config.record() for config in configs], planned
             )
-        except BaseException:
-            locks.disown(lock)
-            raise
         return cls(db, new_id, lock)
 
     @classmethod
@@ -69,8 +63,7 @@ class Job:
             raise InputError(f"latency_sample should be 0 or more, got {latency_sample}")
         if latency_sample and experiment.mode != "throughput":
             raise InputError(f"experiment {record.id} is in latency mode, so every trial is timed already")
-        lock = store.take_ownership(db, record)
-        try:
+        with ownership.taking(db, record) as lock:
             if latency_sample:
                 last_unit, last_repeat = trials.last_unit_and_repeat(db, record.id)
                 most = len(configs) * trials_in_latency_pass(experiment, latency_sample)
@@ -80,27 +73,28 @@ class Job:
                 )
                 trials.add(db, record.id, (TrialRecord(*trial) for trial in added))
             trials.reopen(db, record.id)
-            experiments.change(db, record.id, status="queued", error=None, cancel_requested=False)
-        except BaseException:
-            locks.disown(lock)
-            raise
+            jobs.add(db, record.id, "run")
         return cls(db, record.id, lock)
+
+    def loads(self) -> list[dict[str, Any]]:
+        """The settings of everything that it will load, for admission."""
+        experiment = store.experiment_of(self.db, store.find(self.db, self.id))
+        return loaded_by(experiment, store.configurations_of(self.db, self.id))
 
     def interrupt(self) -> None:
         """From another thread: stop as if the process were ending."""
         self._interrupted = True
 
     def cancelled(self) -> bool:
-        return self._interrupted or store.find(self.db, self.id).cancel_requested
+        return self._interrupted or jobs.cancel_requested(self.db, self.id)
 
     def run(self, executor: Executor, listener: Listener) -> ExperimentRecord:
         """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
         try:
-            self._run(executor, listener)
-            failure = next(trials.stream(self.db, self.id, trials.BULKY, status="failed"), None)
+            failure = self._run(executor, listener)
         except Cancelled:
             if self._interrupted:
-                self.abandon("interrupted", store.INTERRUPTED)
+                self.abandon("interrupted", ownership.INTERRUPTED)
             else:
                 self.abandon("cancelled")
         except (KeyboardInterrupt, SystemExit):
@@ -114,26 +108,28 @@ class Job:
                 self.abandon("failed", str(error) if isinstance(error, InputError) else one_line(error))
             raise
         else:
-            self.abandon("failed" if failure else "finished", failure.outcome.error if failure else None)
+            self.abandon("failed" if failure else "finished", failure)
         return store.find(self.db, self.id)
 
     def abandon(self, status: JobStatus, error: str | None = None) -> None:
         """Give the job its last status, and let go of it."""
-        try:
+        with self._lock:
             if status == "cancelled":
-                trials.cancel_planned(self.db, self.id)
-            experiments.change(self.db, self.id, status=status, error=error, seconds_left=None)
-        finally:
-            locks.disown(self._lock)
+                self._cancel_the_rest()
+            jobs.change(self.db, self.id, status=status, error=error, seconds_left=None)
 
-    def _run(self, executor: Executor, listener: Listener) -> None:
+    def _cancel_the_rest(self) -> None:
+        trials.cancel_planned(self.db, self.id)
+
+    def _run(self, executor: Executor, listener: Listener) -> str | None:
+        """Returns the first failed trial's error, if there is one."""
         db, record = self.db, store.find(self.db, self.id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
         control = Control(listener, self.cancelled, experiment.stall_timeout_s)
         for source, cause in plugins.load().items():
             listener.warning(f"the plug-in {source} did not load: {cause}")
         with executor.reserved(control):
-            experiments.change(db, self.id, status="running")
+            jobs.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)
             preflight = check_all(executor, experiment, configs, control, hashes)
             units = work_of(experiment, configs, preflight, trials.unfinished_units(db, self.id))
@@ -141,6 +137,8 @@ class Job:
                 self._store(commits, record, listener)
             if experiment.judge is not None:
                 rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)
+        failed = trials.stream(db, self.id, trials.BULKY, status="failed")
+        return next((trial.outcome.error for trial in failed), None)
 
     def _as_already_run(self, configs: list[Configuration]) -> tuple[list[Configuration], dict[int, str]]:
         """A resumed job goes on with the model files that it began with, also where it had not got to yet."""

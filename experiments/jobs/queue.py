@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from experiments.errors import EXPECTED
 from experiments.execution.host import Executor
 from experiments.execution.listener import Listener
-from experiments.history import store
+from experiments.history import ownership, store
 from experiments.jobs.job import Job
 from storage import experiments
 from storage.database import Database
@@ -205,7 +205,7 @@ class Queue:
             self._waiting.remove(job)
             feed = self._feeds[job.id]
         try:
-            job.abandon(status, store.INTERRUPTED if status == "interrupted" else None)
+            job.abandon(status, ownership.INTERRUPTED if status == "interrupted" else None)
         finally:
             self._end(job.id, feed)
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,12 @@ class Configuration:
     def of(cls, record: ConfigRecord) -> "Configuration":
         settings = Settings.parse(record.settings, record.name)
         return cls(record.name, record.family, record.point, settings, record.baseline)
+
+
+def loaded_by(experiment: Experiment, configs: Sequence[Configuration]) -> list[dict[str, Any]]:
+    """The settings of every model that a run loads, the judge included."""
+    judge = [experiment.judge.model_dump()] if experiment.judge else []
+    return [*(each for config in configs for each in config.settings.loads()), *judge]
 
 
 def trials_per_configuration(experiment: Experiment) -> int:

@@ -24,6 +24,9 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    def loads(self) -> list[dict[str, Any]]:
+        return [self.stored()]
+
     def worker_environment(self) -> dict[str, str]:
         return self.pinning_environment() | self.rope_environment()
 

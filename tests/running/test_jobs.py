@@ -3,6 +3,8 @@ import math
 import os
 import shutil
 import statistics
+import subprocess
+import sys
 
 import pytest
 
@@ -239,3 +241,16 @@ def test_scoring_is_a_job_that_can_stop_and_leaves_the_status_as_it_was(submit, 
 
     finish(ScoreJob(db, number, judge))
     assert state() == ("cancelled", 3, None)
+
+
+def test_a_kill_while_scoring_leaves_a_finished_experiment_finished(run):
+    number = run().id
+    killed = (
+        "import os; from experiments.history import store; from experiments.jobs.score_job import ScoreJob"
+    )
+    subprocess.run(
+        [sys.executable, "-c", f"{killed}; job = ScoreJob(store.database(), {number}, None); os._exit(0)"],
+        check=True,
+    )
+    record = store.find(store.database(), number)
+    assert record.status == "finished" and record.error.endswith("earlier scores: it was interrupted")

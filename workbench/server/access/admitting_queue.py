@@ -1,17 +1,11 @@
 """The queue as pages and clients see it."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
 from experiments.errors import InputError
 from experiments.execution.host import Executor
-from experiments.history import bench_runs, store
 from experiments.jobs.job import Job
 from experiments.jobs.queue import Queue
-from experiments.jobs.score_job import ScoreJob
-from experiments.spec.expansion import expand
+from experiments.spec.expansion import expand, loaded_by
 from experiments.spec.experiment import Experiment
-from storage import experiments
 from storage.database import Database
 from workbench.server.access.admission import NO_KERNEL, Admission
 
@@ -25,7 +19,7 @@ class AdmittingQueue(Queue):
 
     def add(self, job: Job, stream: bool = False) -> int:
         try:
-            for settings in _named_by(job):
+            for settings in job.loads():
                 self._admission.admit(settings)
         except InputError as error:
             job.abandon("failed", str(error))
@@ -34,27 +28,8 @@ class AdmittingQueue(Queue):
 
     def add_call(self, experiment: Experiment, stream: bool = False) -> int:
         """An API's experiment. One that is refused leaves nothing in the database."""
-        for config in expand(experiment):
-            if config.settings.rope_kernel:
+        for settings in loaded_by(experiment, expand(experiment)):
+            if settings.get("rope_kernel"):
                 raise InputError(NO_KERNEL)
-            self._admission.admit(config.settings.stored())
-        if experiment.judge is not None:
-            self._admission.admit(experiment.judge.model_dump())
+            self._admission.admit(settings)
         return super().add(Job.submit(self.db, experiment, "api"), stream)
-
-
-def _named_by(job: Job) -> Iterator[Mapping[str, Any]]:
-    if isinstance(job, ScoreJob):
-        yield from [job.judge.model_dump()] if job.judge else []
-        return
-    record = store.find(job.db, job.id)
-    if record.kind == "benchmark":
-        options = bench_runs.load(job.db, record).options
-        model = options.get("model") or {}
-        yield {"rope_kernel": options.get("kernel")} | (
-            model if isinstance(model, dict) else {"model": model}
-        )
-        return
-    yield from (config.settings for config in experiments.configurations(job.db, job.id))
-    if (judge := store.experiment_of(job.db, record).judge) is not None:
-        yield judge.model_dump()

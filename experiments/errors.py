@@ -18,6 +18,10 @@ class TrialError(WorkbenchError):
     """Something went wrong while a valid trial ran. It fails that trial alone. Exit status 1."""
 
 
+class Cancelled(Exception):
+    """Whoever asked for the work no longer wants it."""
+
+
 EXPECTED = (WorkbenchError, StorageError, OSError)
 """What the command line and the pages report as a message. Anything else is a bug."""
 

@@ -1,10 +1,11 @@
-"""Registries of samplers, top-k implementations and metrics, and the loading of users' own."""
+"""Registries of samplers, top-k implementations, strategies and metrics, and the loading of users' own."""
 
 import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import re
 import sys
 import threading
 from collections.abc import Callable
@@ -24,30 +25,54 @@ _attempts: dict[str, str | None] = {}
 
 
 class Registry(Generic[T]):
-    """Classes by name. A base class adds each subclass as it is defined, built-in or not."""
+    """Classes by name. A base class adds each subclass as it is defined, built-in or not.
 
-    def __init__(self, noun: str) -> None:
-        self.noun = noun
-        self._classes: dict[str, type[T]] = {}
+    A plug-in may not take a `released` name. Any other built-in gives way to a plug-in, which may be older.
+    """
+
+    def __init__(self, noun: str, package: str, modules: str, released: str = "") -> None:
+        """The built-ins in `modules` import their base class, so they are imported on first use."""
+        self.noun, self._released = noun, frozenset(released.split())
+        self._modules = [f"{package}.{module}" for module in modules.split()]
+        self._built_in: dict[str, type[T]] = {}
+        self._plugged_in: dict[str, type[T]] = {}
 
     def add(self, name: str, cls: type[T]) -> None:
-        taken = self._classes.get(name)
+        if is_built_in(cls):
+            self._built_in[name] = cls
+            return
+        # A dot or a bracket would be taken apart in a sweep's path.
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
+            raise InputError(
+                f"a {self.noun} name is a letter, then letters, digits or underscores, not {name!r}"
+            )
+        taken = self.loaded()[name] if name in self._released else self._plugged_in.get(name)
         if taken is not None and taken.__module__ != cls.__module__:
             raise InputError(f"the {self.noun} name {name!r} is already taken by {taken.__module__}")
-        self._classes[name] = cls
+        self._plugged_in[name] = cls
         # Hash now: the file may be edited while this process goes on running the code that it loaded.
         source_hash(cls)
 
     def get(self, name: object) -> type[T]:
-        if not isinstance(name, str) or name not in self._classes:
-            failures = "".join(f" (plug-in {source} did not load: {why})" for source, why in load().items())
-            if not isinstance(name, str) or name not in self._classes:
-                raise InputError(f"unknown {self.noun} {name!r}: {suggestion(name, self._classes)}{failures}")
-        return self._classes[name]
+        failures = {} if isinstance(name, str) and name in self._released else load()
+        if not isinstance(name, str) or name not in (known := self.loaded()):
+            causes = "".join(f" (plug-in {source} did not load: {why})" for source, why in failures.items())
+            raise InputError(f"unknown {self.noun} {name!r}: {suggestion(name, self.loaded())}{causes}")
+        return known[name]
 
     def all(self) -> dict[str, type[T]]:
         load()
-        return dict(self._classes)
+        return self.loaded()
+
+    def loaded(self) -> dict[str, type[T]]:
+        """Without looking for new plug-ins, which a worker should not load unless it needs them."""
+        for module in self._modules:
+            importlib.import_module(module)
+        return self._built_in | self._plugged_in
+
+
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("experiments.")
 
 
 def source_hash(cls: type) -> str | None:
@@ -57,7 +82,7 @@ def source_hash(cls: type) -> str | None:
 
 @functools.cache
 def _hash_once(cls: type) -> str | None:
-    if cls.__module__.startswith("experiments."):
+    if is_built_in(cls):
         return None
     try:
         return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()

@@ -23,8 +23,13 @@ def add(db: Database, data: dict[str, Any]) -> str:
     return digest(data)
 
 
-def models(db: Database, experiment_id: int) -> dict[int, dict[str, Any]]:
-    """The model file that each configuration has run with, by the configuration's position."""
+def models_in(described: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The model files of one environment, by role."""
+    return {"model": described["model"], **described.get("other_models", {})}
+
+
+def models(db: Database, experiment_id: int) -> dict[int, dict[str, dict[str, Any]]]:
+    """Those that each configuration has run with, by the configuration's position."""
     described = of_experiment(db, experiment_id)
     query = (
         select(trials.c.config, trials.c.environment)
@@ -33,7 +38,7 @@ def models(db: Database, experiment_id: int) -> dict[int, dict[str, Any]]:
     )
     with db.read() as connection:
         return {
-            config: described[used]["model"]
+            config: models_in(described[used])
             for config, used in connection.execute(query)
             if used in described
         }

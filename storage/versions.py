@@ -9,6 +9,7 @@ from filelock import FileLock
 from sqlalchemy import StaticPool, create_engine
 
 from storage.errors import DAMAGED, StorageError
+from storage.files import replacing
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -65,14 +66,8 @@ def check_pages(connection: sqlite3.Connection, path: Path) -> None:
 
 
 def _back_up(connection: sqlite3.Connection, target: Path) -> None:
-    partial = target.with_suffix(".partial")
-    partial.unlink(missing_ok=True)
-    try:
-        with closing(sqlite3.connect(partial)) as copy:
-            connection.backup(copy)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
+        connection.backup(copy)
 
 
 def _migrate(connection: sqlite3.Connection) -> None:

@@ -19,7 +19,7 @@ from time import perf_counter, process_time
 import psutil
 
 from experiments.benchmarks.timing import median_interval
-from experiments.execution.listener import Listener
+from experiments.children.control import Listener
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import files

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from experiments import paths, plugins
+from experiments.children.call import call_in_child
 from experiments.errors import EXPECTED, one_line
 from experiments.execution import environment
 from experiments.history import store
 from experiments.pinning.layout import describe
 from experiments.pinning.topology import read_topology
-from experiments.rope.child import call_in_child
 from experiments.rope.devices import INSTALL_HINT, list_devices
 from workbench.charts.export import CHROME_HINT, find_chrome
 

@@ -1,9 +1,8 @@
 """Every export, from the database. The pages, the command line and the Python API all come through here."""
 
 import io
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +18,7 @@ from experiments.spec.llama_cli import llama_cli
 from experiments.spec.settings import Settings
 from storage import trials
 from storage.database import Database
+from storage.files import replacing
 from workbench.charts import tables
 from workbench.charts.latex import latex
 
@@ -126,25 +126,13 @@ def export_file(selection: Selection, path: Path, format: str | None = None, **o
         raise InputError(f"the folder {path.parent} does not exist")
     if path.resolve() == selection.db.path.resolve():
         raise InputError(f"{path} is the database itself: export to another file")
-    with _replacing(path) as stream:
+    is_pipe_or_device = path.exists() and not path.is_file()
+    with (
+        nullcontext(path) if is_pipe_or_device else replacing(path.resolve()) as draft,
+        draft.open("wb") as stream,
+    ):
         export(selection, stream, format, **options)
     return path
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    if path.exists() and not path.is_file():  # A pipe or a device.
-        with path.open("wb") as stream:
-            yield stream
-        return
-    target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as stream:
-            yield stream
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def export(

@@ -7,7 +7,7 @@ from time import monotonic
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from experiments.execution.listener import Listener
+from experiments.children.control import Listener
 
 
 def duration(seconds: float) -> str:

@@ -10,7 +10,7 @@ from time import perf_counter
 import numpy as np
 
 from experiments.benchmarks.timing import Progress, Row, race, rows
-from experiments.decoding.beams import cells_needed, generate_beams, sequences_needed
+from experiments.decoding.beams.generation import cells_needed, generate_beams
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
@@ -55,7 +55,7 @@ def _settings(width: int, new_tokens: int) -> DecodingSettings:
 
 def _context(model: Model, prompt_length: int, new_tokens: int, width: int, threads: int) -> Context:
     cells = cells_needed(prompt_length, new_tokens, width)
-    return Context(model, cells=cells, sequences=sequences_needed(width), threads=threads)
+    return Context(model, cells=cells, sequences=width, threads=threads)
 
 
 class _Alternator(Watcher):

@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from experiments.benchmarks.timing import Progress, Row
+from experiments.children.call import call_in_child
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError, suggestion
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
-from experiments.rope.child import call_in_child
 from experiments.rope.devices import choose_device, list_devices
 from experiments.rope.layouts import LAYOUTS, Shape
 from experiments.rope.rotation import DTYPES

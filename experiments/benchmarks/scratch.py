@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from pathlib import Path
 from typing import Any
 
+from experiments.children.control import Control, Listener
 from experiments.errors import TrialError
 from experiments.execution.host import Host
-from experiments.execution.listener import Control, Listener
 from experiments.history import results
 from experiments.jobs.job import Job
 from experiments.spec import files

@@ -16,7 +16,8 @@ from experiments.engine.settings import ModelSettings
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
-from experiments.sampling.base import TOP_KS, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import TOP_KS
 from experiments.sampling.candidates import Logits
 from experiments.sampling.chain import Chain
 from experiments.sampling.chains import NAMED_CHAINS

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.decoding.beams import generate_beams
 from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.sequence import SequenceState
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.strategy import Contexts, Strategy
 from experiments.errors import WorkbenchError
 
 if TYPE_CHECKING:
@@ -54,14 +54,14 @@ def generate_batch(
     return batch.results
 
 
-def generate_searches(
-    context: "Context", settings: DecodingSettings, requests: Sequence[Request], watcher: Watcher
+def generate_in_turn(
+    contexts: Contexts, strategy: Strategy, requests: Sequence[Request], watcher: Watcher
 ) -> Results:
-    """The same for beam search, one request at a time: its beams are already a batch."""
+    """The same for a strategy that cannot share a batch."""
     results: Results = {}
     for request in requests:
         try:
-            found = generate_beams(context, settings, request.prompt, request.seed, watcher, request.capacity)
+            found = strategy.generate(contexts, request.prompt, request.seed, watcher, request.capacity)
             results[request] = replace(found, timing=None)
         except WorkbenchError as error:
             results[request] = error

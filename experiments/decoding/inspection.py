@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from experiments.decoding.logprobs import log_sum_exp
+from experiments.decoding.mask import masked
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.strategy import strategy_of
 from experiments.errors import InputError
 from experiments.sampling.candidates import Logits
 from experiments.sampling.chain import Chain
@@ -16,7 +18,6 @@ from experiments.sampling.trace import Alternative, StageTrace, likeliest, piece
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
-    from experiments.engine.model import Model
 
 
 @dataclass(frozen=True)
@@ -51,23 +52,28 @@ def inspect_tokens(
         raise InputError(f"there is no token at position {position}: the output has {len(token_ids)} tokens")
     if not all(0 <= token < model.n_vocab for token in (*prompt_tokens, *token_ids)):
         raise InputError(f"the stored tokens do not fit this model's vocabulary of {model.n_vocab:,}")
-    is_beam = settings.beam_width > 1
+    is_search = strategy_of(settings).is_search
+
+    def chain_input(logits: Logits, step: int) -> Logits:
+        scores = logits - np.float32(log_sum_exp(logits)) if is_search else logits
+        return masked(model, settings, scores, step)
+
     picked: list[int] = []
     context.clear()
     with closing(Chain(settings.samplers, model, prompt_tokens, seed, capacity)) as chain:
         # One token a pass, as in the run: a larger batch would round differently.
         logits = context.prefill(prompt_tokens)
         for step, token in enumerate(token_ids[:position]):
-            if is_beam:
-                chain.filter(_chain_input(model, settings, logits, step))
+            if is_search:
+                chain.filter(chain_input(logits, step))
             else:
-                picked.append(chain.pick(_chain_input(model, settings, logits, step)))
+                picked.append(chain.pick(chain_input(logits, step)))
             chain.accept(token)
             logits = context.decode([token], len(prompt_tokens) + step, 0)[0]
-        if is_beam:
-            stages = chain.trace_filters(_chain_input(model, settings, logits, position))
+        if is_search:
+            stages = chain.trace_filters(chain_input(logits, position))
         else:
-            last, stages = chain.trace(_chain_input(model, settings, logits, position))
+            last, stages = chain.trace(chain_input(logits, position))
             picked.append(last)
 
     token, probs = token_ids[position], softmax(logits)
@@ -80,11 +86,3 @@ def inspect_tokens(
         stages=stages,
         diverged_at=next((step for step, pick in enumerate(picked) if pick != token_ids[step]), None),
     )
-
-
-def _chain_input(model: "Model", settings: DecodingSettings, logits: Logits, generated: int) -> Logits:
-    """What the token loop, or the beam search, hands to the chain."""
-    scores = logits - np.float32(log_sum_exp(logits)) if settings.beam_width > 1 else logits.copy()
-    if not settings.may_end(generated):
-        scores[list(model.end_tokens)] = -np.inf
-    return scores

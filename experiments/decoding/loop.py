@@ -8,6 +8,7 @@ from experiments.decoding.clock import Clock
 from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.sequence import SequenceState
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.strategy import MAIN, Contexts, Strategy
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
@@ -41,3 +42,14 @@ def generate(
             if watcher.step():
                 watcher.show(sequence.text.visible())
         return sequence.result(clock.timing())
+
+
+class Plain(Strategy):
+    name = "plain"
+    selected_by = None
+    shares_batch = True
+
+    def generate(
+        self, contexts: Contexts, prompt: Sequence[int], seed: int, watcher: Watcher, capacity: int
+    ) -> Generation:
+        return generate(contexts[MAIN], self.settings, prompt, seed, watcher, capacity)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from experiments.errors import Cancelled as Cancelled
+
 FinishReason = Literal["eos", "stop", "length", "context"]
-
-
-class Cancelled(Exception):
-    """Raised by a watcher to end a generation."""
 
 
 class Watcher:

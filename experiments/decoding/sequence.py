@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from experiments.decoding.logprobs import log_sum_exp
+from experiments.decoding.mask import masked
 from experiments.decoding.records import FinishReason, Generation, Timing
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
@@ -27,7 +28,6 @@ class SequenceState:
         self.finish_reason: FinishReason | None = None
         self._model, self._settings = model, settings
         self._prompt_length, self._capacity = len(prompt), capacity
-        self._ends = sorted(model.end_tokens)
         self._logprobs: list[float] = []
         self._chain = Chain(settings.samplers, model, prompt, seed, capacity)
 
@@ -37,13 +37,7 @@ class SequenceState:
         return self._prompt_length + len(self.tokens) - 1
 
     def choose(self, logits: NDArray[np.float32]) -> None:
-        if self._settings.may_end(len(self.tokens)):
-            token = self._chain.pick(logits)
-        else:
-            untouched = logits[self._ends]
-            logits[self._ends] = -np.inf
-            token = self._chain.pick(logits)
-            logits[self._ends] = untouched
+        token = self._chain.pick(masked(self._model, self._settings, logits, len(self.tokens)))
         # The chain draws even for a forced token, so that later draws are those of the unforced run.
         if len(self.tokens) < len(self._settings.forced_tokens):
             token = self._settings.forced_tokens[len(self.tokens)]

@@ -44,16 +44,8 @@ class DecodingSettings(SamplingSettings):
 
     @model_validator(mode="after")
     def _decoding_is_coherent(self) -> Self:
-        if self.beam_width > 1:
-            self.check_beams()
-            if self.forced_tokens:
-                raise ValueError("forced_tokens need beam_width 1")
         if self.min_tokens > self.max_tokens:
             raise ValueError(f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})")
         if self.system is not None and self.template == "raw":
             raise ValueError("system needs a chat template, and template is raw")
         return self
-
-    def may_end(self, generated: int) -> bool:
-        """Whether an end token may follow this many generated tokens."""
-        return not self.ignore_eos and generated >= self.min_tokens

@@ -118,6 +118,13 @@ class Context:
         self.drop(target)
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
+    def take_back(self, sequence: int, position: int) -> None:
+        """Forget the sequence's tokens from this position on."""
+        if not llama_cpp.llama_memory_seq_rm(self._memory, sequence, position, -1):
+            raise TrialError(
+                f"this model ({self.model.architecture}) cannot take tokens back out of its state"
+            )
+
     def drop(self, sequence: int) -> None:
         llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)
 

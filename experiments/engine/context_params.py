@@ -1,5 +1,7 @@
 """From settings to llama.cpp's context parameters, refusing those that it would ignore."""
 
+from collections.abc import Iterable
+
 import llama_cpp
 
 from experiments.engine import memory
@@ -38,7 +40,7 @@ def make_params(
 ) -> llama_cpp.llama_context_params:
     type_number, _ = _KV_TYPES[kv_type(model, settings)]
     _refuse_ignored_rope(model, settings)
-    refuse_beyond_memory(model, settings, cells, sequences)
+    refuse_beyond_memory([(model, settings)], cells, sequences)
 
     params = llama_cpp.llama_context_default_params()
     params.n_ctx = max(cells, sequences)
@@ -92,15 +94,12 @@ def context_bytes(model: Model, settings: ContextSettings, cells: int, sequences
 
 
 def refuse_beyond_memory(
-    model: Model, settings: ContextSettings, cells: int, sequences: int, workers: int = 1
+    contexts: Iterable[tuple[Model, ContextSettings]], cells: int, sequences: int, workers: int = 1
 ) -> None:
     """Asking for too much would wake the kernel's OOM killer. This process is the first of the `workers`."""
-    if model.offloaded:
-        return
-    needed = (
-        workers * context_bytes(model, settings, cells, sequences) + (workers - 1) * memory.private_bytes()
-    )
-    if needed > (free := memory.free_bytes()):
+    sizes = [context_bytes(model, own, cells, sequences) for model, own in contexts if not model.offloaded]
+    needed = workers * sum(sizes) + (workers - 1) * memory.private_bytes()
+    if sizes and needed > (free := memory.free_bytes()):
         each, advice = (f" in each of {workers} workers", "workers, ") if workers > 1 else ("", "")
         raise InputError(
             f"a context of {cells:,} tokens{each} needs {needed / 2**30:.2f} GiB, and {free / 2**30:.2f} GiB "

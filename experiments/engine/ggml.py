@@ -5,9 +5,9 @@ import functools
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
 from typing import NamedTuple
 
-import llama_cpp
 import numpy as np
 
+from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
 
 FLAG_COMPUTE = 16
@@ -55,9 +55,9 @@ class Tensor(ctypes.Structure):
     def array(self, memory: int) -> np.ndarray:
         """The tensor's elements as they lie at the address `memory`, slowest axis first."""
         if self.type not in TYPES:
-            name = library().ggml_type_name(self.type).decode()
+            name = lib.ggml_type_name(self.type).decode()
             raise InputError(f"this model rotates {name} tensors, which only rope: native covers")
-        block = (ctypes.c_char * library().ggml_nbytes(ctypes.addressof(self))).from_address(memory)
+        block = (ctypes.c_char * lib.ggml_nbytes(ctypes.addressof(self))).from_address(memory)
         return np.ndarray(self.ne[::-1], TYPES[self.type], block, strides=self.nb[::-1])
 
 
@@ -84,52 +84,41 @@ class RopeOp(NamedTuple):
 
 
 _ROPE = (c_void_p, *[c_void_p] * 4, *[c_int] * 3, *[c_float] * 6)
-_SIGNATURES = {  # the result, then the arguments
-    "ggml_backend_alloc_ctx_tensors": (c_void_p, c_void_p, c_void_p),
-    "ggml_backend_buffer_free": (None, c_void_p),
-    "ggml_backend_buffer_is_host": (c_bool, c_void_p),
-    "ggml_backend_cpu_init": (c_void_p,),
-    "ggml_backend_cpu_set_n_threads": (None, c_void_p, c_int),
-    "ggml_backend_free": (None, c_void_p),
-    "ggml_backend_graph_compute": (c_int, c_void_p, c_void_p),
-    "ggml_backend_tensor_get": (None, c_void_p, c_void_p, c_size_t, c_size_t),
-    "ggml_backend_tensor_set": (None, c_void_p, c_void_p, c_size_t, c_size_t),
-    "ggml_build_forward_expand": (None, c_void_p, c_void_p),
-    "ggml_free": (None, c_void_p),
-    "ggml_get_data": (c_void_p, c_void_p),
-    "ggml_init": (c_void_p, InitParams),
-    "ggml_nbytes": (c_size_t, c_void_p),
-    "ggml_new_graph": (c_void_p, c_void_p),
-    "ggml_new_tensor_1d": (c_void_p, c_void_p, c_int, c_int64),
-    "ggml_op_desc": (c_char_p, c_void_p),
-    "ggml_op_name": (c_char_p, c_int),
-    "ggml_rope_ext": _ROPE,
-    "ggml_rope_ext_back": _ROPE,
-    "ggml_rope_ext_inplace": _ROPE,
-    "ggml_rope_set_offset": (c_void_p, c_void_p, c_int),
-    "ggml_rope_set_truncate": (c_void_p, c_void_p, c_bool),
-    "ggml_type_name": (c_char_p, c_int),
-    "ggml_view_4d": (c_void_p, c_void_p, c_void_p, *[c_int64] * 4, *[c_size_t] * 4),
-}
-
-
-@functools.cache
-def library() -> ctypes.CDLL:
-    # Through libllama, because the wheel holds copies of libggml and a path would load a second one.
-    handle = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
-    for name, (result, *arguments) in _SIGNATURES.items():
-        try:
-            function = getattr(handle, name)
-        except AttributeError:
-            raise InputError(f"this llama.cpp does not export {name}, so only rope: native works") from None
-        function.restype, function.argtypes = result, arguments
-    return handle
+lib = Symbols(
+    {
+        "ggml_backend_alloc_ctx_tensors": (c_void_p, c_void_p, c_void_p),
+        "ggml_backend_buffer_free": (None, c_void_p),
+        "ggml_backend_buffer_is_host": (c_bool, c_void_p),
+        "ggml_backend_cpu_init": (c_void_p,),
+        "ggml_backend_cpu_set_n_threads": (None, c_void_p, c_int),
+        "ggml_backend_free": (None, c_void_p),
+        "ggml_backend_graph_compute": (c_int, c_void_p, c_void_p),
+        "ggml_backend_tensor_get": (None, c_void_p, c_void_p, c_size_t, c_size_t),
+        "ggml_backend_tensor_set": (None, c_void_p, c_void_p, c_size_t, c_size_t),
+        "ggml_build_forward_expand": (None, c_void_p, c_void_p),
+        "ggml_free": (None, c_void_p),
+        "ggml_get_data": (c_void_p, c_void_p),
+        "ggml_init": (c_void_p, InitParams),
+        "ggml_nbytes": (c_size_t, c_void_p),
+        "ggml_new_graph": (c_void_p, c_void_p),
+        "ggml_new_tensor_1d": (c_void_p, c_void_p, c_int, c_int64),
+        "ggml_op_desc": (c_char_p, c_void_p),
+        "ggml_op_name": (c_char_p, c_int),
+        "ggml_rope_ext": _ROPE,
+        "ggml_rope_ext_back": _ROPE,
+        "ggml_rope_ext_inplace": _ROPE,
+        "ggml_rope_set_offset": (c_void_p, c_void_p, c_int),
+        "ggml_rope_set_truncate": (c_void_p, c_void_p, c_bool),
+        "ggml_type_name": (c_char_p, c_int),
+        "ggml_view_4d": (c_void_p, c_void_p, c_void_p, *[c_int64] * 4, *[c_size_t] * 4),
+    }
+)
 
 
 @functools.cache
 def op_number(name: str) -> int:
     """Ops are renumbered between releases. `name` must be one that exists: ggml does not check the range."""
-    return next(number for number in range(256) if library().ggml_op_name(number) == name.encode())
+    return next(number for number in range(256) if lib.ggml_op_name(number) == name.encode())
 
 
 def read_op(node: Tensor) -> RopeOp:
@@ -140,7 +129,7 @@ def read_op(node: Tensor) -> RopeOp:
     factors = None
     if node.src[2]:
         values = np.empty(fields.n_dims // 2, np.float32)
-        library().ggml_backend_tensor_get(node.src[2], values.ctypes.data, 0, values.nbytes)
+        lib.ggml_backend_tensor_get(node.src[2], values.ctypes.data, 0, values.nbytes)
         factors = tuple(values.tolist())
     return RopeOp(
         rotary=fields.n_dims,

@@ -22,7 +22,7 @@ class RopeGraph(NamedTuple):
     sources: tuple[int, int, int | None]
 
     def compute(self) -> None:
-        ggml.library().ggml_backend_graph_compute(self.backend, self.graph)
+        ggml.lib.ggml_backend_graph_compute(self.backend, self.graph)
 
     def output(self) -> np.ndarray:
         node = Tensor.from_address(self.node)
@@ -34,7 +34,7 @@ def rope_graph(
     op: RopeOp, x: np.ndarray, positions: np.ndarray, *, in_place: bool = False, gap: int = 0
 ) -> Iterator[RopeGraph]:
     """`x` is [batch, tokens, heads, head size]. With a `gap` after each head, ggml sees a strided view."""
-    lib = ggml.library()
+    lib = ggml.lib
     with ExitStack() as stack:
         context = lib.ggml_init(ggml.InitParams(_GRAPH_BYTES, None, True))
         stack.callback(lib.ggml_free, context)
@@ -83,7 +83,7 @@ def check_structs() -> None:
     """Refuse a llama.cpp whose tensors do not lie as `ggml.Tensor` says, or whose nodes cannot be skipped."""
     op = RopeOp(4, False, 2, 500.0, 0.5, 0.25, 1.5, 16.0, 2.0, 77, truncate=False, factors=(1.0, 3.0))
     x = np.arange(2 * 3 * 5 * 8, dtype=np.float32).reshape(2, 3, 5, 8)
-    lib = ggml.library()
+    lib = ggml.lib
 
     def require(holds: bool, what: str) -> None:
         if not holds:

@@ -141,7 +141,7 @@ class GraphHook:
         node = Tensor.from_address(address)
         op = ggml.read_op(node)
         x, positions = Tensor.from_address(node.src[0]), Tensor.from_address(node.src[1])
-        on_host = all(ggml.library().ggml_backend_buffer_is_host(t.buffer) for t in (node, x, positions))
+        on_host = all(ggml.lib.ggml_backend_buffer_is_host(t.buffer) for t in (node, x, positions))
         plan: Callable[[int], int]
         if not all(node.ne):
             plan = _nothing_to_rotate
@@ -158,7 +158,7 @@ class GraphHook:
         return plan
 
     def _staged_plan(self, op: RopeOp, node: Tensor, x: Tensor, positions: Tensor) -> Callable[[int], int]:
-        lib = ggml.library()
+        lib = ggml.lib
 
         def stage(tensor: Tensor) -> ctypes.Array[ctypes.c_char]:
             return ctypes.create_string_buffer(lib.ggml_nbytes(ctypes.addressof(tensor)))

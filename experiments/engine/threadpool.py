@@ -3,15 +3,18 @@
 import ctypes
 import functools
 import threading
-from ctypes import POINTER, c_bool, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from contextlib import suppress
+from ctypes import POINTER, c_bool, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any
 
-from llama_cpp import llama_cpp
-from llama_cpp._ctypes_extensions import load_shared_library
+from experiments.engine import ggml
+from experiments.engine.symbols import Symbols
+from experiments.errors import InputError
 
 _MAX_THREADS = 512
 _TYPE_F32 = 0
 _ALL_THREADS = -1
+_OMP_PAUSE_SOFT = 1
 _ROLL_CALL_BYTES = 1 << 16
 
 
@@ -24,10 +27,6 @@ class _PoolParams(ctypes.Structure):
         ("strict_cpu", c_bool),
         ("paused", c_bool),
     )
-
-
-class _InitParams(ctypes.Structure):
-    _fields_ = (("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool))
 
 
 class _ComputePlan(ctypes.Structure):
@@ -43,28 +42,18 @@ class _ComputePlan(ctypes.Structure):
 
 
 _Operation = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int, c_int, c_void_p)
-_base = load_shared_library("ggml-base", llama_cpp._base_path)
-_cpu = load_shared_library("ggml-cpu", llama_cpp._base_path)
-
-
-def _bind(library: ctypes.CDLL, name: str, result: Any, *arguments: Any) -> Any:
-    return ctypes.CFUNCTYPE(result, *arguments)((name, library))
-
-
-_init = _bind(_base, "ggml_init", c_void_p, _InitParams)
-_new_tensor = _bind(_base, "ggml_new_tensor_1d", c_void_p, c_void_p, c_int, c_int64)
-_map_custom = _bind(_base, "ggml_map_custom1", c_void_p, c_void_p, c_void_p, _Operation, c_int, c_void_p)
-_new_graph = _bind(_base, "ggml_new_graph_custom", c_void_p, c_void_p, c_size_t, c_bool)
-_build = _bind(_base, "ggml_build_forward_expand", None, c_void_p, c_void_p)
-_plan = _bind(_cpu, "ggml_graph_plan", _ComputePlan, c_void_p, c_int, c_void_p)
-_compute = _bind(_cpu, "ggml_graph_compute", c_int, c_void_p, POINTER(_ComputePlan))
-_new_pool = _bind(_cpu, "ggml_threadpool_new", c_void_p, POINTER(_PoolParams))
-_pause = _bind(_cpu, "ggml_threadpool_pause", None, c_void_p)
-_attach = _bind(llama_cpp._lib, "llama_attach_threadpool", None, c_void_p, c_void_p, c_void_p)
-
-_OMP_PAUSE_SOFT = 1
-# Found through the CPU backend's own dependencies, so it is there only in an OpenMP build.
-_omp_pause = getattr(_cpu, "omp_pause_resource_all", None)
+_lib = Symbols(
+    {
+        "ggml_map_custom1": (c_void_p, c_void_p, c_void_p, _Operation, c_int, c_void_p),
+        "ggml_new_graph_custom": (c_void_p, c_void_p, c_size_t, c_bool),
+        "ggml_graph_plan": (_ComputePlan, c_void_p, c_int, c_void_p),
+        "ggml_graph_compute": (c_int, c_void_p, POINTER(_ComputePlan)),
+        "ggml_threadpool_new": (c_void_p, POINTER(_PoolParams)),
+        "ggml_threadpool_pause": (None, c_void_p),
+        "llama_attach_threadpool": (None, c_void_p, c_void_p, c_void_p),
+        "omp_pause_resource_all": (c_int, c_int),
+    }
+)
 
 
 class ThreadPool:
@@ -73,30 +62,32 @@ class ThreadPool:
     def __init__(self, threads: int, poll: int) -> None:
         # ggml's own CPU mask stays empty. It cannot order or repeat CPUs, ends at CPU 511, skips a lone
         # thread, and is dealt out differently with and without OpenMP.
-        self._pointer = _new_pool(_PoolParams(n_threads=threads, poll=poll, paused=True))
+        self._pointer = _lib.ggml_threadpool_new(_PoolParams(n_threads=threads, poll=poll, paused=True))
         self._answers: dict[int, int] = {}
         self._operation = _Operation(self._answer)
-        arena = _init(_InitParams(mem_size=_ROLL_CALL_BYTES))
-        node = _map_custom(arena, _new_tensor(arena, _TYPE_F32, 1), self._operation, _ALL_THREADS, None)
-        self._graph = _new_graph(arena, 4, False)
-        _build(self._graph, node)
-        self._plan = _plan(self._graph, threads, self._pointer)
+        arena = ggml.lib.ggml_init(ggml.InitParams(mem_size=_ROLL_CALL_BYTES))
+        node = _lib.ggml_map_custom1(
+            arena, ggml.lib.ggml_new_tensor_1d(arena, _TYPE_F32, 1), self._operation, _ALL_THREADS, None
+        )
+        self._graph = _lib.ggml_new_graph_custom(arena, 4, False)
+        ggml.lib.ggml_build_forward_expand(self._graph, node)
+        self._plan = _lib.ggml_graph_plan(self._graph, threads, self._pointer)
 
     def attach(self, context_pointer: Any) -> None:
         """Make the context run prompts and single tokens alike on this pool."""
-        _attach(context_pointer, self._pointer, self._pointer)
+        _lib.llama_attach_threadpool(context_pointer, self._pointer, self._pointer)
 
     def roll_call(self) -> list[int]:
         """Each compute thread's OS id, in ggml's order. Each reports its own from a one-node graph."""
         self._answers.clear()
-        _compute(self._graph, self._plan)
+        _lib.ggml_graph_compute(self._graph, self._plan)
         return [self._answers[index] for index in sorted(self._answers)]
 
     def rest(self) -> None:
         """Stop idle threads from spinning until the next graph."""
-        _pause(self._pointer)
-        if _omp_pause is not None:
-            _omp_pause(_OMP_PAUSE_SOFT)
+        _lib.ggml_threadpool_pause(self._pointer)
+        with suppress(InputError):  # It is there only in an OpenMP build.
+            _lib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
 
     def _answer(self, _result: int, _source: int, index: int, _count: int, _data: int) -> None:
         self._answers[index] = threading.get_native_id()

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from experiments.children.control import Control
+from experiments.children.process import Child
 from experiments.errors import WorkbenchError
 from experiments.execution import locks
-from experiments.execution.listener import Control
 from experiments.execution.outcomes import AFTER_FAILURE, Recorder, Turns
-from experiments.execution.process import WorkerProcess
 from experiments.execution.rounds import run_round
 from experiments.execution.work import Commit, Conversation, Work, case_of
 from experiments.pinning.plan import make_plan
@@ -41,24 +41,26 @@ class Host:
     def __init__(self, admit: Callable[[Mapping[str, Any]], None] = lambda settings: None) -> None:
         """`admit` sees the settings of every request first, and may refuse them with an InputError."""
         self._admit = admit
-        self._workers: dict[int, WorkerProcess] = {}
+        self._workers: dict[int, Child] = {}
         self._topology = read_topology()
 
     def reserved(self, control: Control) -> AbstractContextManager[None]:
         self._topology = read_topology()
         return locks.machine(control)
 
-    def _worker(self, settings: Settings, index: int = 0) -> WorkerProcess:
-        environment = settings.worker_environment()
+    def _worker(self, settings: Settings, index: int = 0) -> Child:
+        # NumPy's BLAS threads would sit beside ggml's, and nothing here needs them.
+        environment = settings.worker_environment() | {"OPENBLAS_NUM_THREADS": "1"}
         worker = self._workers.get(index)
         if worker is None or not worker.alive or worker.environment != environment:
             if worker is not None:
                 worker.close()
-            worker = self._workers[index] = WorkerProcess(environment)
+            worker = self._workers[index] = Child("experiments.worker", "the worker", environment)
         return worker
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
-        self._admit(settings.stored())
+        for loaded in settings.loads():
+            self._admit(loaded)
         return self._worker(settings).ask(request, control)
 
     def check(self, request: Check, control: Control) -> Preflight:
@@ -73,8 +75,9 @@ class Host:
     def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]:
         """Nothing generates while the caller holds a commit, so storing never runs beside a clock."""
         for work in units:
-            self._admit(work.settings)
             settings = Settings.parse(work.settings)
+            for loaded in settings.loads():
+                self._admit(loaded)
             plan = make_plan(self._topology, settings)
             recorder = Recorder(self._topology, plan)
             setups = [Setup(work.settings, placement, work.preflight) for placement in plan.placements]

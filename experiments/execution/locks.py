@@ -9,9 +9,8 @@ from time import sleep
 
 from filelock import lock_descriptor
 
-from experiments.decoding.records import Cancelled
-from experiments.errors import InputError
-from experiments.execution.listener import Control
+from experiments.children.control import Control
+from experiments.errors import Cancelled, InputError
 
 RETRY_S = 0.1
 

@@ -7,18 +7,17 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from experiments.decoding.records import Cancelled
-from experiments.errors import WorkbenchError
-from experiments.execution.listener import Control
+from experiments.children.control import Control
+from experiments.children.process import POLL_S, Child
+from experiments.errors import Cancelled, WorkbenchError
 from experiments.execution.outcomes import AFTER_FAILURE, Turns
-from experiments.execution.process import POLL_S, WorkerProcess
 from experiments.execution.work import Conversation, case_of
 from experiments.worker.load import OutsideLoad
 from experiments.worker.messages import Generate, Generated, Setup, WarmUp
 
 
 def run_round(
-    worker: Callable[[int], WorkerProcess],
+    worker: Callable[[int], Child],
     setups: Sequence[Setup],
     conversations: Sequence[Conversation],
     control: Control,
@@ -47,7 +46,7 @@ def run_round(
 class _Round:
     def __init__(
         self,
-        worker: Callable[[int], WorkerProcess],
+        worker: Callable[[int], Child],
         setups: Sequence[Setup],
         conversations: Sequence[Conversation],
         control: Control,

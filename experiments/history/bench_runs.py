@@ -22,5 +22,7 @@ class BenchRun:
 def load(db: Database, record: ExperimentRecord) -> BenchRun:
     if record.kind != "benchmark":
         raise InputError(f"experiment {record.id} is not a benchmark, and cannot be compared with one")
-    stored = experiments.definition(db, record.id) | {"rows": experiments.bench_rows(db, record.id)}
+    stored: dict[str, Any] = experiments.definition(db, record.id) | {
+        "rows": experiments.bench_rows(db, record.id)
+    }
     return BenchRun(**{name: stored[name] for name in BenchRun.__dataclass_fields__ if name in stored})

@@ -69,6 +69,7 @@ class _ModelFile(_Shape):
 class _Environment(_Shape):
     machine: _Machine
     model: _ModelFile
+    other_models: dict[str, _ModelFile] = {}
     topology: dict[str, Any]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from experiments.analysis.study import Config, Study, Vote
 from experiments.errors import InputError, suggestion
 from experiments.history import store
-from experiments.metrics.columns import MEASURED
+from experiments.metrics.columns import MEASURED, stepping_aside
 from experiments.spec.prompts.prompt import Prompt
 from storage import environments, experiments, trials, votes
 from storage.database import Database
@@ -33,7 +33,8 @@ _LAST = (
 def columns(db: Database, experiment_ids: Sequence[int]) -> list[str]:
     """The keys of every row of these experiments."""
     scores = [name for number in experiment_ids for name in trials.score_names(db, number)]
-    return list(dict.fromkeys([*_FIRST, *scores, *_LAST]))
+    first, last = ([stepping_aside(name, scores) for name in names] for names in (_FIRST, _LAST))
+    return list(dict.fromkeys([*first, *scores, *last]))
 
 
 def rows(db: Database, experiment_id: int, without: Sequence[str] = (), **equal: int | str) -> Iterator[Row]:
@@ -60,8 +61,8 @@ def _row(
     environment: dict[str, Any],
 ) -> Row:
     key, outcome, evidence = trial.key, trial.outcome, trial.outcome.evidence or {}
-    return {
-        **(outcome.metrics or {}),
+    metrics = outcome.metrics or {}
+    own = {
         **(outcome.measures or {}),
         **key._asdict(),
         "experiment": record.id,
@@ -84,6 +85,7 @@ def _row(
         },
         **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
     }
+    return metrics | {stepping_aside(name, metrics): value for name, value in own.items()}
 
 
 def margin_of(db: Database, experiment_ids: Sequence[int]) -> float | None:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from experiments.children.control import Control
 from experiments.decoding.inspection import TokenDetail
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control
 from experiments.execution.work import messages_of
 from experiments.history import store
 from experiments.sampling.trace import Alternative
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
-from experiments.spec.settings import Settings
+from experiments.spec.settings import Settings, revisions
 from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, TopLogprobs
 from storage import environments, experiments, trials
 from storage.database import Database
@@ -70,15 +70,16 @@ class StoredTrial:
         changes: Mapping[str, Any] | None = None,
     ) -> Any:
         settings = Settings.parse(self._settings() | dict(changes or {}))
-        sha256 = None if changes else self.environment["model"]["sha256"]
+        models = {} if changes else environments.models_in(self.environment)
+        hashes = {role: model["sha256"] for role, model in models.items()}
         recorded = Recorded(
-            settings.stored(), sha256, self.outcome.prompt_token_ids or [], self.outcome.token_ids or []
+            settings.stored(), hashes, self.outcome.prompt_token_ids or [], self.outcome.token_ids or []
         )
         with executor.reserved(control):
             return executor.ask(settings, kind(recorded, *more), control)
 
     def _settings(self) -> dict[str, Any]:
-        return self.config.settings | {"revision": self.environment["model"]["revision"]}
+        return self.config.settings | revisions(environments.models_in(self.environment))
 
     def _check_position(self, position: int) -> None:
         if not 0 <= position < (count := len(self.outcome.token_ids or ())):
@@ -104,7 +105,9 @@ class StoredTrial:
             forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)
             described = {"messages": messages_of(prompt, replies[: key.turn])[2 * forgotten :]}
         forced = [*(self.outcome.token_ids or ())[:position], token]
-        settings = non_default(self._settings() | {"forced_tokens": forced, "beam_width": 1, "workers": 1})
+        settings = non_default(self._settings() | {"forced_tokens": forced, "workers": 1})
+        if (strategy := Settings.parse(self._settings()).strategy).is_search:
+            settings.pop(strategy.selected_by or "", None)
         return Experiment.parse(
             {
                 "name": f"Branch of trial {self.record.id} at token {position + 1}",

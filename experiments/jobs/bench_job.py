@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from experiments.children.control import Control, Listener
 from experiments.execution import locks
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
 from experiments.history import ownership
 from experiments.history.bench_runs import BenchRun
 from experiments.jobs.job import Job

@@ -6,10 +6,9 @@ from time import monotonic
 from typing import Any
 
 from experiments import limits, plugins
-from experiments.decoding.records import Cancelled
-from experiments.errors import InputError, one_line
+from experiments.children.control import Control, Listener
+from experiments.errors import Cancelled, InputError, one_line
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
 from experiments.execution.work import Commit, work_of
 from experiments.history import ownership, store
 from experiments.jobs import rescoring
@@ -17,6 +16,7 @@ from experiments.jobs.preflight import check_all
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, expand, loaded_by, trials_in_latency_pass
 from experiments.spec.experiment import Experiment
+from experiments.spec.settings import revisions
 from storage import environments, experiments, jobs, trials
 from storage.database import Database
 from storage.errors import StorageError
@@ -140,16 +140,25 @@ class Job:
         failed = trials.stream(db, self.id, trials.BULKY, status="failed")
         return next((trial.outcome.error for trial in failed), None)
 
-    def _as_already_run(self, configs: list[Configuration]) -> tuple[list[Configuration], dict[int, str]]:
+    def _as_already_run(
+        self, configs: list[Configuration]
+    ) -> tuple[list[Configuration], list[dict[str, str]]]:
         """A resumed job goes on with the model files that it began with, also where it had not got to yet."""
-        named = [(c.settings.model, c.settings.revision, c.settings.quant) for c in configs]
-        used = {named[position]: model for position, model in environments.models(self.db, self.id).items()}
-        models = {position: used[name] for position, name in enumerate(named) if name in used}
-        pinned = [
-            config.overridden({"revision": models[position]["revision"]}) if position in models else config
-            for position, config in enumerate(configs)
+        named = [
+            {
+                role: (model.model, model.revision, model.quant)
+                for role, model in config.settings.models().items()
+            }
+            for config in configs
         ]
-        return pinned, {position: model["sha256"] for position, model in models.items()}
+        used = {
+            named[position][role]: model
+            for position, models in environments.models(self.db, self.id).items()
+            for role, model in models.items()
+        }
+        files = [{role: used[name] for role, name in names.items() if name in used} for names in named]
+        pinned = [config.overridden(revisions(own)) for config, own in zip(configs, files, strict=True)]
+        return pinned, [{role: model["sha256"] for role, model in own.items()} for own in files]
 
     def _store(self, commits: Iterable[Commit], record: ExperimentRecord, listener: Listener) -> None:
         started, done = monotonic(), record.ok

@@ -4,9 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from experiments.children.control import Control
+from experiments.decoding.strategy import STRATEGIES
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control
 from experiments.execution.work import case_of
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import read_topology
@@ -17,7 +18,7 @@ from experiments.worker.messages import Check, Preflight, Setup, WarmUp
 from storage import experiments, trials
 from storage.database import Database
 
-_PACE_SETTINGS = ("model", "quant", "gpu_layers", "beam_width", "rope", "threads", "workers")
+_PACE_SETTINGS = ("model", "quant", "gpu_layers", "rope", "threads", "workers")
 
 
 def check_all(
@@ -25,7 +26,7 @@ def check_all(
     experiment: Experiment,
     configs: Sequence[Configuration],
     control: Control,
-    hashes: Mapping[int, str] | None = None,
+    hashes: Sequence[Mapping[str, str]] = (),
 ) -> dict[int, Preflight]:
     """Load each model and fit each prompt. Raises InputError for the first configuration that fails."""
     cases = [
@@ -46,17 +47,20 @@ def check_all(
         except (InputError, TrialError) as error:
             # A worker that dies here was brought down by the model or the settings, not by a trial.
             raise InputError(f"{config.name}: {error}" if len(configs) > 1 else str(error)) from None
-        if (before := (hashes or {}).get(position, found.model_sha256)) != found.model_sha256:
-            raise InputError(
-                f"the model {config.settings.model} has changed since this experiment began (its hash was "
-                f"{before:.12} and is now {found.model_sha256:.12}): restore it, or replay the experiment"
-            )
+        for role, before in hashes[position].items() if hashes else ():
+            if before != found.hashes[role]:
+                raise InputError(
+                    f"the model {config.settings.models()[role].model} has changed since this "
+                    f"experiment began (its hash was {before:.12} and is now {found.hashes[role]:.12}): "
+                    "restore it, or replay the experiment"
+                )
     return preflight
 
 
 def pace_key(settings: Mapping[str, Any]) -> str:
     """Configurations with the same key take about the same time for a step."""
-    return json.dumps([settings.get(name) for name in _PACE_SETTINGS])
+    selecting = [cls.selected_by for cls in STRATEGIES.loaded().values() if cls.selected_by]
+    return json.dumps([settings.get(name) for name in (*_PACE_SETTINGS, *selecting)])
 
 
 def measured_paces(

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
+from experiments.children.control import Listener
 from experiments.errors import EXPECTED
 from experiments.execution.host import Executor
-from experiments.execution.listener import Listener
 from experiments.history import ownership, store
 from experiments.jobs.job import Job
 from storage import experiments

@@ -13,7 +13,7 @@ from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
-from experiments.spec.settings import missing_stage, stages_at
+from experiments.spec.settings import missing_stage, revision_setting, revisions, stages_at, with_defaults
 from storage import environments, experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, PlannedTrial, TrialRecord
@@ -96,11 +96,14 @@ def _overridden(
     db: Database, experiment_id: int, configs: list[Configuration], overrides: dict[str, Any]
 ) -> list[Configuration]:
     """Each on the hub revision that it ran with, unless the replay asks for another model."""
-    used = {position: model["revision"] for position, model in environments.models(db, experiment_id).items()}
-    result = []
-    for position, config in enumerate(configs):
-        revision = None if "model" in overrides else used.get(position, config.settings.revision)
-        result.append(config.overridden({"revision": revision} | overrides))
+    used = environments.models(db, experiment_id)
+    replaced = {
+        revision_setting(name.removesuffix("_model")): None for name in overrides if name.endswith("model")
+    }
+    result = [
+        config.overridden(revisions(used.get(position, {})) | replaced | overrides)
+        for position, config in enumerate(configs)
+    ]
     chains = [config.settings.stored() for config in result]
     for path in overrides:
         if "." in path and not any(stages_at(chain, path) for chain in chains):
@@ -122,7 +125,14 @@ def report(db: Database, replay_id: int) -> ReplayReport:
     changes = []
     for before, after in zip(old_configs, new_configs, strict=False):
         # The revision is in the environment, as it was resolved.
-        unpinned = ({**config.settings, "revision": None} for config in (before, after))
+        unpinned = (
+            {
+                name: value
+                for name, value in with_defaults(config.settings).items()
+                if not name.endswith("revision")
+            }
+            for config in (before, after)
+        )
         changes += [f"setting {line}" for line in environment.changes(*unpinned)]
     described = environments.of_experiment(db, original.id) | environments.of_experiment(db, replay.id)
     for old_digest, new_digest in sorted(pairs, key=str):

@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from experiments.decoding.records import Cancelled
+from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
-from experiments.errors import InputError, WorkbenchError
+from experiments.errors import Cancelled, InputError, WorkbenchError
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
 from experiments.execution.outcomes import scored
 from experiments.execution.work import messages_of
 from experiments.history import store

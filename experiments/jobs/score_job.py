@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
 from experiments.history import ownership, store
 from experiments.jobs import rescoring
 from experiments.jobs.job import Job

@@ -1,6 +1,8 @@
 """The one catalogue of everything that configurations can be compared by."""
 
-from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure
+from dataclasses import replace
+
+from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure, stepping_aside
 from experiments.metrics.metric import METRICS
 
 HEADLINE_QUALITY = ("correct", "win_rate", "chrf", "echo", "rep_4", "perplexity")
@@ -22,7 +24,10 @@ def known_measures() -> dict[str, Measure]:
         )
         for name, metric in METRICS.all().items()
     ]
-    measures = {measure.name: measure for measure in (*scored, *ACROSS_SEEDS, WIN_RATE, *MEASURED)}
+    measures = {measure.name: measure for measure in scored}
+    for own in (*ACROSS_SEEDS, WIN_RATE, *MEASURED):
+        name = stepping_aside(own.name, measures)
+        measures[name] = own if name == own.name else replace(own, name=name)
     latency = [name for name, measure in measures.items() if measure.kind == "latency"]
     return {name: measures[name] for name in (*latency, *HEADLINE_QUALITY)} | measures
 

@@ -78,6 +78,10 @@ class Metric(ABC):
         """The value for one output, or None where the metric does not apply."""
 
 
-METRICS: Registry[Metric] = Registry("metric")
-
-from experiments.metrics import answers, quality  # noqa: E402, F401
+METRICS: Registry[Metric] = Registry(
+    "metric",
+    "experiments.metrics",
+    modules="answers quality",
+    released="exact contains number regex valid_json valid_python chrf correct perplexity rep_2 rep_3 "
+    "rep_4 diversity ends_in_loop longest_repeat echo",
+)

@@ -8,6 +8,7 @@ from typing import SupportsFloat
 
 from experiments.errors import TrialError, one_line
 from experiments.metrics.metric import METRICS, Metric, Output
+from experiments.plugins import is_built_in
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ def score_output(output: Output) -> Scores:
     scores = Scores({}, {})
     for name, metric in METRICS.all().items():
         # The lists in an output are also the trial's record, which a plug-in must not be able to change.
-        own = output if metric.__module__.startswith("experiments.") else copy.deepcopy(output)
+        own = output if is_built_in(metric) else copy.deepcopy(output)
         try:
             scores.values[name] = _number(_instance(metric).score(own))
         except (Exception, SystemExit) as error:

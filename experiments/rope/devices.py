@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+from experiments.children.call import call_in_child
 from experiments.errors import InputError, TrialError
-from experiments.rope.child import call_in_child
 
 INSTALL_HINT = (
     "install your GPU's OpenCL driver, or PoCL for the CPU "

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import os
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from experiments import paths
 from experiments.rope.launch import Choice, Launch, Operands, build_options, grid
 from experiments.rope.rotation import Rotation, legal_widths
 from experiments.rope.source import Source
+from storage.files import replacing
 
 # Work-items in a group. The first is the usual size, at which widths are raced.
 _GROUP_ITEMS = (256, 64, 1024)
@@ -121,6 +121,5 @@ def _write(file: Path, choice: Choice) -> None:
     # A cache that cannot be written costs only the time to tune again.
     with contextlib.suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(choice))
-        draft.replace(file)
+        with replacing(file) as draft:
+            draft.write_text(json.dumps(choice))

@@ -1,10 +1,9 @@
 """What a sampler or a top-k implementation subclasses. Defining the subclass registers it."""
 
 import copy
-import importlib
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -16,45 +15,20 @@ from experiments.sampling.history import History
 from experiments.sampling.stage import Setup, Stage
 from experiments.schema import Schema
 
-T = TypeVar("T")
-
-_PACKAGE = "experiments.sampling."
-_BUILT_IN_MODULES = ("top_k", "truncation", "reshaping", "repetition", "dry", "constraints", "selectors")
-
-
-def is_built_in(cls: type) -> bool:
-    return cls.__module__.startswith(_PACKAGE)
-
-
-class _Registry(Registry[T]):
-    """The built-ins subclass what this module defines, so they are imported on first use."""
-
-    def add(self, name: str, cls: type[T]) -> None:
-        if not is_built_in(cls):
-            self._import_built_ins()
-        # A dot or a bracket would be taken apart in a sweep's path.
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise InputError(
-                f"a {self.noun} name is a letter, then letters, digits or underscores, not {name!r}"
-            )
-        super().add(name, cls)
-
-    def get(self, name: object) -> type[T]:
-        if not isinstance(name, str) or name not in self._classes:
-            self._import_built_ins()
-        return super().get(name)
-
-    def all(self) -> dict[str, type[T]]:
-        self._import_built_ins()
-        return dict(sorted(super().all().items()))
-
-    def _import_built_ins(self) -> None:
-        for module in _BUILT_IN_MODULES:
-            importlib.import_module(_PACKAGE + module)
-
-
-SAMPLERS: Registry["Sampler"] = _Registry("sampler")
-TOP_KS: Registry["TopK"] = _Registry("top-k implementation")
+SAMPLERS: Registry["Sampler"] = Registry(
+    "sampler",
+    "experiments.sampling",
+    modules="top_k truncation reshaping repetition dry constraints selectors",
+    released="adaptive_p dry dynamic_temperature epsilon eta grammar greedy logit_bias min_p mirostat "
+    "mirostat_v2 no_repeat_ngram p_less penalties quadratic_smoothing sample tail_free "
+    "temperature top_a top_k top_n_sigma top_p typical xtc",
+)
+TOP_KS: Registry["TopK"] = Registry(
+    "top-k implementation",
+    "experiments.sampling",
+    modules="top_k",
+    released="auto blocks native partition sort",
+)
 
 
 def _snake_case(name: str) -> str:

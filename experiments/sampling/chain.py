@@ -12,7 +12,8 @@ import numpy as np
 
 from experiments.engine.native_samplers import TokenArray
 from experiments.errors import InputError, TrialError, WorkbenchError, one_line
-from experiments.sampling.base import Sampler, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import Sampler
 from experiments.sampling.candidates import Candidates, Logits, NoCandidates, all_ids
 from experiments.sampling.history import History
 from experiments.sampling.selectors import Greedy

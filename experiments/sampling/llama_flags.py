@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from experiments.sampling.base import Sampler, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import Sampler
 from experiments.sampling.chain import RANDOM_SEED
 from experiments.sampling.constraints import Grammar, LogitBias
 from experiments.sampling.dry import Dry

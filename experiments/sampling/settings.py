@@ -76,11 +76,3 @@ class SamplingSettings(Schema):
             if isinstance(stage, TopKFilter):
                 classes[f"top_k.{stage.impl}"] = TOP_KS.get(stage.impl)
         return {name: digest for name, cls in classes.items() if (digest := source_hash(cls))}
-
-    def check_beams(self) -> None:
-        """Raise ValueError if the selector cannot work with beams."""
-        if type(self.selector) not in (Greedy, Sample):
-            raise ValueError(
-                f"{self.selector.type} cannot work with beams: it picks one token for one sequence, and a "
-                "beam step picks several from all the beams at once; end the chain in greedy or sample"
-            )

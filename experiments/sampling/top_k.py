@@ -11,7 +11,8 @@ from pydantic import field_validator
 from experiments.engine import native_samplers
 from experiments.engine.native_samplers import NativeSampler, TokenArray
 from experiments.errors import InputError, TrialError, one_line
-from experiments.sampling.base import TOP_KS, Sampler, TopK, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import TOP_KS, Sampler, TopK
 from experiments.sampling.candidates import Candidates, Logits, Positions, all_ids
 from experiments.sampling.history import History
 from experiments.sampling.stage import Setup, Stage

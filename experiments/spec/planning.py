@@ -131,9 +131,9 @@ def _groups(experiment: Experiment, configs: Sequence[Configuration]) -> Iterato
     """Each group has one configuration, so that adding another to the file changes no one's rounding."""
     cases = _cases(experiment, 0)
     for position in itertools.chain(*_by_costly_scope(configs)):
-        settings = configs[position].settings
-        size = experiment.batch * GROUP_BATCHES if settings.beam_width == 1 else GROUP_BATCHES
-        if settings.deterministic:
+        strategy = configs[position].settings.strategy
+        size = experiment.batch * GROUP_BATCHES if strategy.shares_batch else GROUP_BATCHES
+        if strategy.deterministic:
             size *= len(experiment.seeds)
         for start in range(0, len(cases), size):
             yield position, cases[start : start + size], False

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.strategy import MAIN, Strategy, strategy_of
 from experiments.engine.settings import ContextSettings, ModelSettings
 from experiments.errors import InputError, suggestion
 from experiments.pinning.settings import PinningSettings
@@ -21,14 +22,43 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
             raise ValueError("kv_type f32 cannot act with flash_attention, which rounds the cache to f16")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_strategy(self) -> Self:
+        strategy_of(self)
+        return self
+
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
+    @property
+    def strategy(self) -> Strategy:
+        return strategy_of(self)
+
+    def models(self) -> dict[str, ModelSettings]:
+        """Every model that a trial loads, by role. Nothing else may load one."""
+        return {MAIN: self, **self.strategy.other_models()}
+
     def loads(self) -> list[dict[str, Any]]:
-        return [self.stored()]
+        """The same as plain settings, for admission. The main model's also name the kernel."""
+        return [model.model_dump(mode="json") for model in self.models().values()]
 
     def worker_environment(self) -> dict[str, str]:
         return self.pinning_environment() | self.rope_environment()
+
+
+def with_defaults(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings, with those that are newer than they are. It needs none of their plug-ins."""
+    return Settings().stored() | dict(stored)
+
+
+def revision_setting(role: str) -> str:
+    return "revision" if role == MAIN else f"{role}_revision"
+
+
+def revisions(models: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The settings that hold these models, by role, to the hub revisions that they were found at."""
+    named = {revision_setting(role): model["revision"] for role, model in models.items()}
+    return {name: revision for name, revision in named.items() if name in Settings.model_fields}
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,13 +1,10 @@
 """The worker's loop: one request, one answer."""
 
-import traceback
 from collections.abc import Callable
 from typing import Any
 
-from experiments.decoding.records import Cancelled
-from experiments.errors import EXPECTED, InputError, TrialError, one_line
+from experiments.children.channel import Channel
 from experiments.worker import messages
-from experiments.worker.channel import Channel
 
 
 def main() -> None:
@@ -28,20 +25,14 @@ def main() -> None:
         messages.Judge: probes.judge,
     }
     resources = Resources(channel)
-    while True:
-        request = channel.next_request()
+
+    def handle(request: object) -> Any:
         try:
-            answer = messages.Answer(handlers[type(request)](resources, request))
-        except Cancelled:
-            answer = messages.Answer(error=Cancelled())
-        except InputError as error:
-            answer = messages.Answer(error=InputError(str(error)))
-        except Exception as error:
-            if not isinstance(error, EXPECTED):
-                traceback.print_exc()
-            answer = messages.Answer(error=TrialError(one_line(error)))
-        resources.pinner.release()
-        channel.send(answer)
+            return handlers[type(request)](resources, request)
+        finally:
+            resources.pinner.release()
+
+    channel.serve(handle)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a worker process is asked and what it answers. Messages are pickled over its standard streams."""
+"""What a worker process is asked and what it answers."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,7 +21,8 @@ class Case(NamedTuple):
 class Preflight(NamedTuple):
     """What checking a configuration found, and all its trials then rely on."""
 
-    model_sha256: str
+    hashes: dict[str, str]
+    """The SHA-256 of each model, by role."""
     longest_prompt: int
     """Contexts are sized for it, so that one serves every prompt and a replay builds the same one."""
 
@@ -75,7 +76,7 @@ class Recorded:
     """A stored generation, to be gone over again."""
 
     settings: dict[str, Any]
-    model_sha256: str | None
+    hashes: dict[str, str]
     prompt_tokens: list[int]
     tokens: list[int]
 
@@ -130,24 +131,3 @@ class Generated:
     started_at: float = 0.0
     first_token_at: float = 0.0
     """On the machine's monotonic clock."""
-
-
-class Progress(NamedTuple):
-    """Also the sign of life: one without a message says only that the worker is not hung."""
-
-    message: str = ""
-    fraction: float | None = None
-
-
-class PartialText(NamedTuple):
-    """The text so far. The worker waits, off the clock, until it is told to go on."""
-
-    text: str
-
-
-class Answer(NamedTuple):
-    value: Any = None
-    error: Exception | None = None
-
-
-GO_ON, CANCEL = "go on", "cancel"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
+from experiments.children.channel import Channel
 from experiments.decoding.records import Watcher
 from experiments.worker import load
-from experiments.worker.channel import Channel
 from experiments.worker.rope_link import RopeLink
 
 SHOW_EVERY_S = 0.3

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.inspection import TokenDetail, inspect_tokens
 from experiments.decoding.prompting import fit
+from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.context import Context
 from experiments.errors import InputError
 from experiments.pinning.plan import make_plan
@@ -22,15 +23,17 @@ from experiments.worker.resources import Resources
 
 def _context(resources: Resources, settings: Settings, tokens: int) -> tuple[Context, int]:
     """An unpinned context for one sequence, and its thread count."""
-    context = resources.context(settings, sizing.whole_batches(max(tokens, settings.context or 0)), 1)
+    context = resources.contexts(settings, Size(sizing.whole_batches(max(tokens, settings.context or 0))))[
+        MAIN
+    ]
     plan = make_plan(read_topology(), PinningSettings(pinning="none", waiting=settings.waiting))
-    resources.place(context, settings, plan.placements[0])
+    resources.place(settings, plan.placements[0])
     return context, plan.threads
 
 
 def _reopen(resources: Resources, recorded: Recorded) -> Settings:
     settings = Settings.parse(recorded.settings)
-    model = resources.model(settings, recorded.model_sha256)
+    model = resources.model(settings, recorded.hashes)
     if not all(0 <= token < model.n_vocab for token in (*recorded.prompt_tokens, *recorded.tokens)):
         raise InputError(f"the stored tokens are not in the vocabulary of {settings.model}")
     return settings
@@ -38,7 +41,7 @@ def _reopen(resources: Resources, recorded: Recorded) -> Settings:
 
 def pieces(resources: Resources, request: Pieces) -> list[bytes]:
     recorded = request.recorded
-    model = resources.model(_reopen(resources, recorded), recorded.model_sha256)
+    model = resources.model(_reopen(resources, recorded), recorded.hashes)
     return [model.piece(token, special=True) for token in recorded.tokens]
 
 
@@ -82,10 +85,10 @@ def drift_from_native(
 def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
     """The judge tokenises the prompt and the text in its own way, so any model can score any other."""
     settings = Settings.parse(request.settings)
-    model = resources.model(settings, None)
+    model = resources.model(settings, {})
     tokens = model.tokenize(request.text, add_special=False, parse_special=False)
     if not tokens:
-        return resources.file.sha256, None
+        return resources.loaded[MAIN].file.sha256, None
     if model.chat_template is None:
         settings = settings.model_copy(update={"template": "raw", "system": None})
     settings = settings.model_copy(update={"max_tokens": len(tokens)})
@@ -95,4 +98,6 @@ def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
             f"the prompt and the output exceed the judge's context of {model.n_ctx_train:,} tokens"
         )
     context, _ = _context(resources, settings, len(prompt) + len(tokens))
-    return resources.file.sha256, math.exp(-statistics.fmean(forced_logprobs(context, prompt, tokens)))
+    return resources.loaded[MAIN].file.sha256, math.exp(
+        -statistics.fmean(forced_logprobs(context, prompt, tokens))
+    )

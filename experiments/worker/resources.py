@@ -2,87 +2,64 @@
 
 import gc
 import json
-import os
-from time import perf_counter
+from collections.abc import Mapping
 from typing import Any
 
-from experiments.engine import memory
+from experiments.children.channel import Channel
+from experiments.decoding.strategy import MAIN, Contexts, Size
 from experiments.engine.context import Context
-from experiments.engine.files.resolve import ModelFile, resolve_model
+from experiments.engine.context_params import refuse_beyond_memory
 from experiments.engine.model import Model
-from experiments.errors import InputError
+from experiments.engine.settings import ContextSettings
 from experiments.pinning.plan import Placement
 from experiments.schema import Scope
 from experiments.spec.settings import Settings
-from experiments.worker.channel import Channel
+from experiments.worker.loaded_model import LoadedModel, find_file
 from experiments.worker.placement import Pinner
 from experiments.worker.rope_link import RopeLink, open_rope
 
 KEPT_ROPE_LINKS = 4
 
 
-def _stamp(file: ModelFile) -> tuple[int, ...] | None:
-    try:
-        status = os.stat(file.path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
 class Resources:
-    file: ModelFile
-    load_ms: float
-
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.pinner = Pinner()
+        self.loaded: dict[str, LoadedModel] = {}
+        """By role. A second model stays while the main one does, since configurations take turns."""
         self.warmed: set[str] = set()
-        """What has run in the present context."""
-        self._model: Model | None = None
-        self._model_key: Any = None
-        self._stamp: tuple[int, ...] | None = None
-        self._loaded_on: tuple[int, ...] | None = None
+        """What has run in the present contexts."""
         self._links: dict[str, RopeLink | None] = {}
-        self._context: Context | None = None
-        self._context_key: Any = None
+        self._contexts: dict[str, Context] = {}
+        self._contexts_key: Any = None
 
-    def model(self, settings: Settings, sha256: str | None, placement: Placement | None = None) -> Model:
-        """The model, which must have this hash. With None it is looked up afresh."""
-        key = settings.in_scope(Scope.MODEL)
-        same = self._model is not None and key == self._model_key and self._stamp == _stamp(self.file)
-        known = same and sha256 == self.file.sha256
-        file = self.file if known else resolve_model(settings, self.channel.progress)
-        if sha256 not in (None, file.sha256):
-            raise InputError(
-                f"the model {settings.model} has changed: its hash was {sha256:.12}, now {file.sha256:.12}"
-            )
-        # Without a mapping, the weights lie on the NUMA node of the CPUs that read them in.
-        loaded_on = placement.cpus if placement and not settings.mmap else self._loaded_on
-        if self._model is None or not same or file != self.file or loaded_on != self._loaded_on:
-            self._close_model()
-            self.channel.progress(f"Loading {settings.model}")
-            if placement and not settings.mmap:
-                self.pinner.confine(placement)
-            started = perf_counter()
-            self._model = Model(file.path, settings)
-            self.load_ms = (perf_counter() - started) * 1e3
-            self.file, self._model_key, self._stamp, self._loaded_on = file, key, _stamp(file), loaded_on
-        return self._model
+    def model(
+        self, settings: Settings, hashes: Mapping[str, str], placement: Placement | None = None
+    ) -> Model:
+        """Load all their models, and return the main one. One with no hash is looked up afresh."""
+        for role, wanted in settings.models().items():
+            held = self.loaded.get(role)
+            file = find_file(wanted, hashes.get(role), held, self.channel.progress)
+            # Without a mapping, the weights lie on the NUMA node of the CPUs that read them in.
+            cpus = placement.cpus if placement and not wanted.mmap else None
+            if held is None or not held.serves(wanted) or file != held.file or cpus not in (None, held.cpus):
+                self._unload(list(self.loaded) if role == MAIN else [role])
+                self.channel.progress(f"Loading {wanted.model}")
+                if placement and cpus:
+                    self.pinner.confine(placement)
+                self.loaded[role] = LoadedModel(wanted, file, cpus)
+        return self.loaded[MAIN].model
 
-    def refuse_if_model_rewritten(self, settings: Settings) -> None:
-        """Writing into a mapped file changes the weights under a running trial. Replacing it does not."""
-        now = _stamp(self.file)
-        if settings.mmap and now and self._stamp and now[0] == self._stamp[0] and now != self._stamp:
-            raise InputError(f"the model {settings.model} has changed: it was written to while the trial ran")
+    def in_use(self, settings: Settings) -> dict[str, LoadedModel]:
+        return {role: self.loaded[role] for role in settings.models()}
 
     def rope(self, settings: Settings) -> RopeLink | None:
-        """The backend for the loaded model. A few are kept, since configurations take turns."""
-        assert self._model is not None
+        """The backend for the main model. A few are kept, since configurations take turns."""
         key = json.dumps(settings.in_scope(Scope.CONTEXT))
         if key not in self._links:
             if len(self._links) >= KEPT_ROPE_LINKS:
                 self._close_rope(next(iter(self._links)))
-            self._links[key] = open_rope(settings, self._model)
+            self._links[key] = open_rope(settings, self.loaded[MAIN].model)
         return self._links[key]
 
     def reread_kernel(self, settings: Settings) -> None:
@@ -90,42 +67,49 @@ class Resources:
         if settings.rope_kernel:
             self._close_rope(json.dumps(settings.in_scope(Scope.CONTEXT)))
 
-    def context(self, settings: Settings, cells: int, sequences: int) -> Context:
-        assert self._model is not None
-        link = self.rope(settings)
-        key = settings.in_scope(Scope.CONTEXT), cells, sequences
-        if self._context is None or key != self._context_key:
-            self.close_context()
-            hook = link.hook if link else None
-            self._context = Context(self._model, settings, cells=cells, sequences=sequences, hook=hook)
-            self._context.between_batches = self.channel.beat
-            self._context_key = key
-        return self._context
+    def contexts(self, settings: Settings, size: Size, workers: int = 1) -> Contexts:
+        """The context settings and the RoPE backend are the main model's. Others keep their defaults."""
+        link, models = self.rope(settings), self.in_use(settings)
+        key = settings.in_scope(Scope.CONTEXT), size, list(models)
+        if key != self._contexts_key or workers > 1:
+            self._close_contexts()
+            wanted = {
+                role: (held.model, settings if role == MAIN else ContextSettings())
+                for role, held in models.items()
+            }
+            refuse_beyond_memory(wanted.values(), *size, workers)
+            for role, (model, own) in wanted.items():
+                hook = link.hook if link and role == MAIN else None
+                self._contexts[role] = Context(
+                    model, own, cells=size.cells, sequences=size.sequences, hook=hook
+                )
+                self._contexts[role].between_batches = self.channel.beat
+            self._contexts_key = key
+        return self._contexts
 
-    def place(self, context: Context, settings: Settings, placement: Placement) -> None:
+    def place(self, settings: Settings, placement: Placement) -> None:
         link = self.rope(settings)
-        self.pinner.apply(context, placement, link.runtime_threads if link else ())
+        for context in self._contexts.values():
+            self.pinner.apply(context, placement, link.runtime_threads if link else ())
 
-    def close_context(self) -> None:
+    def _close_contexts(self) -> None:
         self.pinner.release()
-        if self._context is not None:
-            self._context.close()
-        self._context = None
+        while self._contexts:
+            self._contexts.popitem()[1].close()
+        self._contexts_key = None
         self.warmed.clear()
 
     def _close_rope(self, key: str) -> None:
         if link := self._links.pop(key, None):
-            self.close_context()
+            self._close_contexts()
             link.close()
             # Its hook is a reference cycle that holds the angle tables, and full collections are rare here.
             del link
             gc.collect()
 
-    def _close_model(self) -> None:
-        self.close_context()
-        for key in list(self._links):
+    def _unload(self, roles: list[str]) -> None:
+        self._close_contexts()
+        for key in list(self._links) if MAIN in roles else ():
             self._close_rope(key)
-        if self._model is not None:
-            self._model.close()
-            memory.give_back()
-        self._model = None
+        for role in self.loaded.keys() & roles:
+            self.loaded.pop(role).close()

@@ -2,7 +2,8 @@
 
 import math
 
-from experiments.decoding import batch, beams
+from experiments.decoding import batch
+from experiments.decoding.strategy import Size
 from experiments.engine.context_params import BATCH
 from experiments.engine.model import Model
 from experiments.errors import InputError
@@ -24,22 +25,14 @@ def capacity(model: Model, settings: Settings, prompt_length: int) -> int:
     return settings.context or min(model.n_ctx_train, prompt_length + settings.max_tokens)
 
 
-def context_size(
-    model: Model, settings: Settings, longest_prompt: int, width: int | None = None
-) -> tuple[int, int]:
-    """The cells and sequences for one trial at a time, or for a batch of `width`."""
-    new_tokens = min(settings.max_tokens, length_limit(model, settings))
-    if settings.beam_width > 1:
-        cells = beams.cells_needed(longest_prompt, new_tokens, settings.beam_width)
-        sequences = beams.sequences_needed(settings.beam_width)
-    elif width is not None:
-        cells, sequences = (
-            batch.cells_needed(longest_prompt, new_tokens, width),
-            batch.sequences_needed(width),
-        )
+def context_size(model: Model, settings: Settings, longest_prompt: int, width: int | None = None) -> Size:
+    """For one trial at a time, or for a batch of `width`."""
+    new_tokens, strategy = min(settings.max_tokens, length_limit(model, settings)), settings.strategy
+    if width is not None and strategy.shares_batch:
+        size = Size(batch.cells_needed(longest_prompt, new_tokens, width), batch.sequences_needed(width))
     else:
-        cells, sequences = capacity(model, settings, longest_prompt), 1
-    return whole_batches(max(cells, settings.context or 0)), sequences
+        size = strategy.size(longest_prompt, new_tokens, capacity(model, settings, longest_prompt))
+    return Size(whole_batches(max(size.cells, settings.context or 0)), size.sequences)
 
 
 def whole_batches(cells: int) -> int:

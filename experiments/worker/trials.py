@@ -7,13 +7,11 @@ from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 
 from experiments.decoding import batch
-from experiments.decoding.beams import generate_beams, refuse_unless_forkable
-from experiments.decoding.loop import generate
 from experiments.decoding.prompting import fit, uses_chat
 from experiments.decoding.records import Generation
+from experiments.decoding.strategy import MAIN, Contexts
 from experiments.engine import library
-from experiments.engine.context import Context
-from experiments.engine.context_params import kv_type, refuse_beyond_memory, uses_flash_attention
+from experiments.engine.context_params import kv_type, uses_flash_attention
 from experiments.engine.model import Model
 from experiments.errors import InputError, WorkbenchError
 from experiments.sampling.chain import Chain
@@ -53,7 +51,7 @@ def _fit(model: Model, settings: Settings, case: Case) -> _Fitted:
 
 def check(resources: Resources, request: Check) -> Preflight:
     settings = Settings.parse(request.settings)
-    model = resources.model(settings, None)
+    model = resources.model(settings, {})
     sizing.length_limit(model, settings)
     longest: list[int] = []
     for number, case in request.cases:
@@ -62,61 +60,57 @@ def check(resources: Resources, request: Check) -> Preflight:
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
         resources.channel.beat()
-    if settings.beam_width > 1:
-        refuse_unless_forkable(model)
+    loaded = resources.in_use(settings)
+    settings.strategy.check({role: held.model for role, held in loaded.items()})
     for token in settings.forced_tokens:
         model.piece(token)
     with closing(Chain(settings.samplers, model, longest, 0, sizing.capacity(model, settings, len(longest)))):
         pass
     resources.reread_kernel(settings)
     size = sizing.context_size(model, settings, len(longest), request.batch)
-    if settings.workers > 1:
-        resources.close_context()
-        refuse_beyond_memory(model, settings, *size, settings.workers)
-    context = resources.context(settings, *size)
+    context = resources.contexts(settings, size, settings.workers)[MAIN]
     if settings.rope_kernel:
         # The first forward pass builds the kernel and checks its results, so a wrong one is bad input.
         context.clear()
         context.prefill(longest[:2])
-    return Preflight(resources.file.sha256, len(longest))
+    return Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
 
 
-def _placed_context(
+def _placed_contexts(
     resources: Resources,
     model: Model,
     settings: Settings,
     setup: Setup,
     prompt_length: int,
     width: int | None = None,
-) -> Context:
+) -> Contexts:
     longest = max(setup.preflight.longest_prompt, prompt_length)
-    context = resources.context(settings, *sizing.context_size(model, settings, longest, width))
-    resources.place(context, settings, setup.placement)
-    return context
+    contexts = resources.contexts(settings, sizing.context_size(model, settings, longest, width))
+    resources.place(settings, setup.placement)
+    return contexts
 
 
 def _warm(
-    resources: Resources, context: Context, settings: Settings, setup: Setup, fitted: _Fitted
+    resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, fitted: _Fitted
 ) -> Generation:
     """A few steps, so that a trial pays for no page fault, kernel build or first call."""
     brief = settings.model_copy(update={"max_tokens": min(WARM_UP_STEPS, settings.max_tokens), "stop": ()})
-    decode = generate_beams if settings.beam_width > 1 else generate
-    generation = decode(
-        context, brief, fitted.tokens[-WARM_UP_PROMPT:], 0, Heartbeat(resources.channel), fitted.capacity
+    generation = brief.strategy.generate(
+        contexts, fitted.tokens[-WARM_UP_PROMPT:], 0, Heartbeat(resources.channel), fitted.capacity
     )
     resources.warmed.add(json.dumps(setup.settings))
     # An OpenCL runtime may have started its threads only now.
-    resources.place(context, settings, setup.placement)
+    resources.place(settings, setup.placement)
     return generation
 
 
 def warm_up(resources: Resources, request: WarmUp) -> float:
     setup = request.setup
     settings = Settings.parse(setup.settings)
-    model = resources.model(settings, setup.preflight.model_sha256, setup.placement)
+    model = resources.model(settings, setup.preflight.hashes, setup.placement)
     fitted = _fit(model, settings, request.case)
-    context = _placed_context(resources, model, settings, setup, len(fitted.tokens))
-    times = _warm(resources, context, settings, setup, fitted).timing
+    contexts = _placed_contexts(resources, model, settings, setup, len(fitted.tokens))
+    times = _warm(resources, contexts, settings, setup, fitted).timing
     assert times is not None
     return statistics.median(times.step_ms[1:] or times.step_ms)
 
@@ -124,30 +118,35 @@ def warm_up(resources: Resources, request: WarmUp) -> float:
 def generate_one(resources: Resources, request: Generate) -> Generated:
     started_at, setup = monotonic(), request.setup
     settings = Settings.parse(setup.settings)
-    model = resources.model(settings, setup.preflight.model_sha256, setup.placement)
+    model = resources.model(settings, setup.preflight.hashes, setup.placement)
     before = perf_counter()
     fitted = _fit(model, settings, request.case)
     tokenize_ms = (perf_counter() - before) * 1e3
-    context = _placed_context(resources, model, settings, setup, len(fitted.tokens))
+    contexts = _placed_contexts(resources, model, settings, setup, len(fitted.tokens))
     if json.dumps(setup.settings) not in resources.warmed:
-        _warm(resources, context, settings, setup, fitted)
+        _warm(resources, contexts, settings, setup, fitted)
 
     link = resources.rope(settings)
     watcher = TrialMonitor(resources.channel, link, setup.placement.cpus, request.stream)
     resources.pinner.start()
-    decode = generate_beams if settings.beam_width > 1 else generate
-    generation = decode(context, settings, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity)
+    generation = settings.strategy.generate(
+        contexts, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity
+    )
     observed = resources.pinner.observe()
-    resources.refuse_if_model_rewritten(settings)
+    for held in resources.in_use(settings).values():
+        held.refuse_if_rewritten()
 
     assert generation.timing is not None
     values = timing.latency_measures(generation.timing, len(generation.token_ids))
     values |= watcher.finish(len(generation.timing.step_ms) - 1)
-    values |= {"load_ms": resources.load_ms, "tokenize_ms": tokenize_ms}
+    values |= {
+        "load_ms": sum(held.load_ms for held in resources.in_use(settings).values()),
+        "tokenize_ms": tokenize_ms,
+    }
     values |= {"context_switches": observed.context_switches, "migrations": observed.migrations}
     if request.drift and link is not None:
         drift = drift_from_native(
-            context, settings, setup.placement.threads, fitted.tokens, generation.token_ids
+            contexts[MAIN], settings, setup.placement.threads, fitted.tokens, generation.token_ids
         )
         values |= {f"drift_{name}": value for name, value in drift._asdict().items()}
     evidence = _evidence(resources, model, settings, fitted, observed)
@@ -160,22 +159,25 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
 def generate_many(resources: Resources, request: GenerateBatch) -> list[Generated | str]:
     setup = request.setup
     settings = Settings.parse(setup.settings)
-    model = resources.model(settings, setup.preflight.model_sha256, setup.placement)
+    model = resources.model(settings, setup.preflight.hashes, setup.placement)
     prompts = [_fit(model, settings, case) for case in request.cases]
     requests = [
         batch.Request(
-            tuple(fitted.tokens), 0 if settings.deterministic else case.sampler_seed, fitted.capacity
+            tuple(fitted.tokens), 0 if settings.strategy.deterministic else case.sampler_seed, fitted.capacity
         )
         for fitted, case in zip(prompts, request.cases, strict=True)
     ]
     longest = max(len(fitted.tokens) for fitted in prompts)
-    context = _placed_context(resources, model, settings, setup, longest, request.width)
+    contexts = _placed_contexts(resources, model, settings, setup, longest, request.width)
     link, watcher = resources.rope(settings), Heartbeat(resources.channel)
     if link:
         link.reset()
-    run = batch.generate_batch if settings.beam_width == 1 else batch.generate_searches
-    results = run(context, settings, list(dict.fromkeys(requests)), watcher)
-    resources.refuse_if_model_rewritten(settings)
+    if settings.strategy.shares_batch:
+        results = batch.generate_batch(contexts[MAIN], settings, list(dict.fromkeys(requests)), watcher)
+    else:
+        results = batch.generate_in_turn(contexts, settings.strategy, list(dict.fromkeys(requests)), watcher)
+    for held in resources.in_use(settings).values():
+        held.refuse_if_rewritten()
 
     observed, environment = resources.pinner.observe(), _environment(resources, settings)
     # The calls of the whole group: each one rotates all its sequences.
@@ -200,8 +202,8 @@ def _evidence(
     link = resources.rope(settings)
     return {
         "resolved": {
-            "revision": resources.file.revision,
-            "quant": resources.file.quant,
+            "revision": resources.loaded[MAIN].file.revision,
+            "quant": resources.loaded[MAIN].file.quant,
             "template": "chat" if uses_chat(model, settings) else "raw",
             "context": fitted.capacity,
             "kv_type": kv_type(model, settings),
@@ -215,14 +217,11 @@ def _evidence(
 
 
 def _environment(resources: Resources, settings: Settings) -> dict[str, Any]:
-    link, file = resources.rope(settings), resources.file
+    link, models = resources.rope(settings), resources.in_use(settings)
+    others = {role: held.describe() for role, held in models.items() if role != MAIN}
     return {
-        "model": {
-            "name": settings.model,
-            "sha256": file.sha256,
-            "revision": file.revision,
-            "quant": file.quant,
-        },
+        MAIN: models[MAIN].describe(),
+        **({"other_models": others} if others else {}),
         "llama_build": library.build_info(),
         "rope": {"device": link.device, "kernel_sha256": link.kernel_sha256} if link else {},
         "samplers": settings.plugin_hashes,

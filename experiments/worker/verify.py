@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from experiments.children.call import call_in_child
 from experiments.engine.settings import ModelSettings
 from experiments.errors import WorkbenchError
-from experiments.rope.child import call_in_child
 from experiments.rope.devices import INSTALL_HINT, list_devices
 from experiments.rope.settings import OPENCL_BACKENDS, RopeSettings
 from experiments.worker.drift import Drift, measure_drift

@@ -26,7 +26,7 @@ def values(text, **more):
 
 @pytest.fixture
 def registry(monkeypatch):
-    monkeypatch.setattr(METRICS, "_classes", METRICS.all())
+    monkeypatch.setattr(METRICS, "_plugged_in", dict(METRICS._plugged_in))
 
 
 def test_repetition_on_paper():
@@ -155,7 +155,7 @@ def test_a_badly_declared_metric_is_refused(registry, change, cause):
 
 def test_scoring_loads_no_heavy_library():
     script = (
-        "import sys; from experiments.analysis import scoring, study;"
+        "import sys; from experiments.metrics import scoring; from experiments.analysis import study;"
         "assert scoring.score_output(scoring.Output('a b a b')).values['rep_2'];"
         "assert not {'scipy', 'pandas', 'sacrebleu'} & set(sys.modules)"
     )

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from experiments.decoding.beams import generate_beams
+from experiments.decoding.beams.generation import generate_beams
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.model import Model

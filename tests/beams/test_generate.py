@@ -5,13 +5,14 @@ import itertools
 import numpy as np
 import pytest
 
-from experiments.decoding.beams import generate_beams
+from experiments.decoding.beams.generation import generate_beams
 from experiments.decoding.loop import generate
-from experiments.decoding.records import Cancelled, Watcher
+from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
 from experiments.engine.model import Model
-from experiments.errors import InputError, TrialError
+from experiments.errors import Cancelled, InputError, TrialError
+from experiments.spec.settings import Settings
 from tests.beams.harness import context_for, search
 from tests.tiny_model import END, write_tiny_model
 
@@ -269,7 +270,7 @@ def test_a_cancelled_search_leaves_the_context_fit_for_the_next(model):
 
 def test_a_selector_for_one_sequence_is_refused_before_the_run():
     with pytest.raises(InputError, match="mirostat_v2 cannot work with beams"):
-        DecodingSettings.parse({"beam_width": 2, "samplers": [{"type": "mirostat_v2"}]})
+        Settings.parse({"beam_width": 2, "samplers": [{"type": "mirostat_v2"}]})
 
 
 def test_a_recurrent_model_is_refused(tmp_path):

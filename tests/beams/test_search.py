@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.decoding.beam_ranking import Offer, best, drawn
-from experiments.decoding.beam_search import BeamSearch, Rules
+from experiments.decoding.beams.ranking import Offer, best, drawn
+from experiments.decoding.beams.search import BeamSearch, Rules
 
 END = 0
 

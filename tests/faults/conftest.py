@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from experiments.children.control import Listener
 from experiments.execution.host import Host
-from experiments.execution.listener import Listener
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.sampling.base import SAMPLERS
@@ -20,7 +20,7 @@ def _trap_folder(tmp_path_factory):
 
 @pytest.fixture
 def traps(_trap_folder, home, monkeypatch):
-    monkeypatch.setattr(SAMPLERS, "_classes", SAMPLERS.all())
+    monkeypatch.setattr(SAMPLERS, "_plugged_in", dict(SAMPLERS._plugged_in))
     yield Traps(_trap_folder, home)
     for file in _trap_folder.iterdir():
         file.unlink()

@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from experiments import limits
+from experiments.children.call import call_in_child
 from experiments.engine import memory
 from experiments.engine.context import Context
 from experiments.engine.context_params import context_bytes, refuse_beyond_memory
@@ -16,7 +17,6 @@ from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.job import Job
-from experiments.rope.child import call_in_child
 from experiments.spec import documents, files
 from storage import experiments
 from tests.tiny_model import write_tiny_model
@@ -127,9 +127,9 @@ def test_the_estimate_covers_a_real_forward_pass_and_every_worker(tiny_model, mo
         # The cache itself is a tenth of this.
         assert 0.6 * needed < used < 1.15 * needed
         monkeypatch.setattr(memory, "free_bytes", lambda: needed + 1)
-        refuse_beyond_memory(model, settings, 4096, 1)
+        refuse_beyond_memory([(model, settings)], 4096, 1)
         with pytest.raises(InputError, match="in each of 2 workers needs"):
-            refuse_beyond_memory(model, settings, 4096, 1, workers=2)
+            refuse_beyond_memory([(model, settings)], 4096, 1, workers=2)
 
 
 def test_beams_that_no_memory_holds_are_refused_before_any_trial(finish, study, tmp_path):

@@ -7,8 +7,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from experiments.children.control import Listener
 from experiments.errors import InputError
-from experiments.execution.listener import Listener
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import files
@@ -118,7 +118,7 @@ def test_a_resume_holds_configurations_that_have_not_run_to_the_same_revision(fi
             revisions.append(request.settings["revision"])
             if len(revisions) == 2:
                 raise KeyboardInterrupt
-            return type("Preflight", (), {"model_sha256": described["model"]["sha256"]})
+            return type("Preflight", (), {"hashes": {"model": described["model"]["sha256"]}})
 
     revisions = []
     with pytest.raises(KeyboardInterrupt):

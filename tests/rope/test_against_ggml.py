@@ -98,7 +98,7 @@ def test_tensors_outside_host_memory_are_never_touched_directly(monkeypatch):
         return open_backend(RopeSettings(rope="numpy")).prepare(op, x, y, positions)
 
     hook = GraphHook(prepare)
-    monkeypatch.setattr(ggml.library(), "ggml_backend_buffer_is_host", lambda _: False)
+    monkeypatch.setattr(ggml.lib, "ggml_backend_buffer_is_host", lambda _: False)
     with rope_graph(OPS["factors"], tensor(), SCATTERED) as graph:
         actual = through(hook, graph)
         own = {Tensor.from_address(address).data for address in (graph.node, *graph.sources)}

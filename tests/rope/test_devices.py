@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
+from experiments.children.call import call_in_child
 from experiments.errors import InputError, TrialError
-from experiments.rope.child import call_in_child
 from experiments.rope.devices import INSTALL_HINT, Device, choose_device
 from experiments.rope.settings import BACKENDS, RopeSettings
 

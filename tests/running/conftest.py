@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from experiments.children.control import Listener
 from experiments.execution.host import Host
-from experiments.execution.listener import Listener
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import files

@@ -6,14 +6,15 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from distributed import Client
 
 import workbench
+from experiments.children.control import Control, Listener
 from experiments.execution import locks
 from experiments.execution.cluster import coordinator, link
-from experiments.execution.listener import Control, Listener
 from experiments.execution.work import work_of
 from experiments.history import store
 from experiments.jobs.job import Job
@@ -42,7 +43,12 @@ class Dask:
             [sys.executable, "-m", "dask", *arguments, *local],
             cwd=self.folder,
             env=os.environ
-            | {"WORKBENCH_HOME": str(self.folder / "home"), "PYTHONPATH": str(self.folder / "site")},
+            | {
+                "WORKBENCH_HOME": str(self.folder / "home"),
+                "PYTHONPATH": os.pathsep.join(
+                    [str(self.folder / "site"), str(Path(workbench.__file__).parents[1])]
+                ),
+            },
             stderr=subprocess.DEVNULL,
         )
         self._stack.callback(process.wait)
@@ -141,7 +147,9 @@ def test_an_unreachable_scheduler_is_named(tiny_model, monkeypatch):
 def test_all_configurations_and_repeats_of_a_prompt_and_seed_share_a_parcel(sweep):
     experiment = files.load(study("org/model") | {"repeats": 2, "sweep": sweep})
     configs = expand(experiment)
-    preflight = {position: Preflight(config.settings.quant, 1) for position, config in enumerate(configs)}
+    preflight = {
+        position: Preflight({"model": config.settings.quant}, 1) for position, config in enumerate(configs)
+    }
     units = [[TrialRecord(*trial)] for trial in planning.plan(experiment, configs)]
     parcels = list(coordinator._parcels(work_of(experiment, configs, preflight, units)))
     homes = {}

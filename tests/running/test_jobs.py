@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
+from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.execution.listener import Control, Listener
 from experiments.history import results, store
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs import preflight

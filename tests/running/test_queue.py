@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from experiments.children.control import Control, Listener
 from experiments.execution import locks
 from experiments.execution.host import Host
-from experiments.execution.listener import Control, Listener
 from experiments.history import store
 from experiments.jobs.queue import Queue
 from tests.processes import until

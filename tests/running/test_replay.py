@@ -3,13 +3,14 @@ from contextlib import closing
 
 import pytest
 
+from experiments.children.control import Listener
 from experiments.errors import InputError
 from experiments.execution.host import Host
-from experiments.execution.listener import Listener
 from experiments.history import store
 from experiments.jobs.replay import report, submit_replay
+from experiments.plugins import is_built_in
 from experiments.rope.settings import BACKENDS
-from experiments.sampling.base import SAMPLERS, is_built_in
+from experiments.sampling.base import SAMPLERS
 from tests.tiny_model import write_tiny_model
 
 SAMPLED = [{"type": "top_k", "k": 8}]

@@ -27,4 +27,4 @@ def default_model(model_file):
 def own_registries(monkeypatch):
     """Forget, after the test, the plug-ins that it defines."""
     for registry in (SAMPLERS, TOP_KS):
-        monkeypatch.setattr(registry, "_classes", registry.all())
+        monkeypatch.setattr(registry, "_plugged_in", dict(registry._plugged_in))

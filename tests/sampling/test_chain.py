@@ -13,7 +13,8 @@ from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.model import Model
 from experiments.errors import InputError, TrialError
-from experiments.sampling.base import SAMPLERS, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import SAMPLERS
 from experiments.sampling.candidates import NoCandidates
 from experiments.sampling.chains import NAMED_CHAINS
 from tests.sampling.driving import FOUR, filtered, make_chain, noise, padded, walk

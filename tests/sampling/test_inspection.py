@@ -3,7 +3,7 @@ import pickle
 
 import pytest
 
-from experiments.decoding.beams import generate_beams
+from experiments.decoding.beams.generation import generate_beams
 from experiments.decoding.inspection import inspect_tokens
 from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher

@@ -4,16 +4,18 @@ import sys
 
 import pytest
 
+from experiments.decoding.beams.strategy import Beams
+from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError
-from experiments.sampling.base import SAMPLERS, is_built_in
+from experiments.plugins import is_built_in
+from experiments.sampling.base import SAMPLERS
 from experiments.sampling.chains import NAMED_CHAINS
-from experiments.sampling.settings import SamplingSettings
 
 BUILT_IN = {name: cls for name, cls in SAMPLERS.all().items() if is_built_in(cls)}
 
 
 def parse(*stages):
-    return SamplingSettings.parse({"samplers": [{"type": s} if isinstance(s, str) else s for s in stages]})
+    return DecodingSettings.parse({"samplers": [{"type": s} if isinstance(s, str) else s for s in stages]})
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -26,24 +28,24 @@ def test_a_stage_has_help_bounds_and_defaults_and_round_trips(name):
     settings = parse(name)
     dumped = settings.model_dump(mode="json")
     assert set(dumped["samplers"][0]) == {"type", *cls.model_fields}
-    assert SamplingSettings.parse(dumped) == pickle.loads(pickle.dumps(settings)) == settings
-    assert hash(SamplingSettings.parse(dumped)) == hash(settings)
+    assert DecodingSettings.parse(dumped) == pickle.loads(pickle.dumps(settings)) == settings
+    assert hash(DecodingSettings.parse(dumped)) == hash(settings)
 
 
 def test_token_ids_of_a_bias_survive_json():
     settings = parse({"type": "logit_bias", "bias": {7: -2}})
-    assert SamplingSettings.model_validate_json(settings.model_dump_json()).samplers[0].bias == {7: -2}
+    assert DecodingSettings.model_validate_json(settings.model_dump_json()).samplers[0].bias == {7: -2}
 
 
 def test_the_default_is_greedy_and_a_missing_selector_is_sample():
-    assert [stage.type for stage in SamplingSettings().samplers] == ["greedy"]
+    assert [stage.type for stage in DecodingSettings().samplers] == ["greedy"]
     assert [stage.type for stage in parse("top_k").samplers] == ["top_k", "sample"]
     assert parse().selector.type == "sample"
 
 
 @pytest.mark.parametrize("name", NAMED_CHAINS)
 def test_a_starting_chain_can_be_given_by_name(name):
-    assert SamplingSettings.parse({"samplers": name}) == parse(*NAMED_CHAINS[name])
+    assert DecodingSettings.parse({"samplers": name}) == parse(*NAMED_CHAINS[name])
 
 
 @pytest.mark.parametrize(
@@ -71,7 +73,7 @@ def test_a_starting_chain_can_be_given_by_name(name):
 )
 def test_a_bad_chain_is_refused_with_its_cause(samplers, message):
     with pytest.raises(InputError, match=message):
-        SamplingSettings.parse({"samplers": samplers})
+        DecodingSettings.parse({"samplers": samplers})
 
 
 @pytest.mark.parametrize(
@@ -92,10 +94,10 @@ def test_deterministic_means_that_the_seed_cannot_matter(stages, deterministic):
 
 @pytest.mark.parametrize("selector", ["mirostat", "mirostat_v2", "adaptive_p"])
 def test_only_greedy_and_sample_work_with_beams(selector):
-    parse("xtc", "greedy").check_beams()
-    parse("dry").check_beams()
+    Beams(parse("xtc", "greedy"))
+    Beams(parse("dry"))
     with pytest.raises(ValueError, match=f"{selector} cannot work with beams"):
-        parse(selector).check_beams()
+        Beams(parse(selector))
 
 
 def test_the_registry_is_complete_and_the_inspector_importable_without_llama_cpp():

@@ -8,10 +8,10 @@ import pytest
 
 import workbench
 from experiments.benchmarks.catalog import submit_benchmark
+from experiments.children.control import Control
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.execution.host import Host
-from experiments.execution.listener import Control
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.job import Job
@@ -131,7 +131,7 @@ def test_replays_judges_benchmarks_and_the_inspector_are_held_to_it(top, restric
         Job.submit(db, files.load({"prompts": ["a"], "judge": private})),
         submit_benchmark(db, "rope", True, kernel=str(top / "private/mine.cl")),
     ]
-    with closing(AdmittingQueue(Host(restricted.admit), restricted)) as queue:
+    with closing(AdmittingQueue(store.database(), Host(restricted.admit), restricted)) as queue:
         for job in jobs:
             with pytest.raises(InputError, match=r"is not allowed|a kernel is code"):
                 queue.add(job)

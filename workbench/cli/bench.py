@@ -55,7 +55,7 @@ def pinning(quick: Quick = False, as_json: AsJson = False) -> None:
 
 def _bench(name: str, quick: bool, as_json: bool, **options: Any) -> None:
     from experiments.benchmarks.catalog import run_benchmark
-    from experiments.execution.listener import Control
+    from experiments.children.control import Control
     from experiments.history import bench_runs, store
     from workbench.progress import progress_on_stderr
 

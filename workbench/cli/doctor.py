@@ -38,9 +38,9 @@ def doctor(
 
 
 def _verified(settings: dict[str, object]) -> Iterator["Finding"]:
+    from experiments.children.control import Control
     from experiments.engine.settings import ModelSettings
     from experiments.execution import locks
-    from experiments.execution.listener import Control
     from experiments.worker.verify import verify_backends
     from workbench.checkup import Finding
     from workbench.progress import progress_on_stderr

@@ -6,11 +6,12 @@ from typing import Annotated, ClassVar
 
 import gguf
 import numpy as np
+from gguf.utility import LocalTensor
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from experiments.engine.files.checkpoint import Unsupported
-from experiments.engine.files.safetensors import FLOAT_TYPES, StoredTensor
+from experiments.engine.files.safetensors import FLOAT_BYTES, read_tensor
 
 Array = NDArray[np.float32]
 # What GGUF's 32-bit fields hold.
@@ -70,7 +71,7 @@ class Architecture(BaseModel):
         """Tensors that come from the configuration alone."""
         return []
 
-    def weights(self, tensors: dict[str, StoredTensor]) -> list[Weight]:
+    def weights(self, tensors: dict[str, LocalTensor]) -> list[Weight]:
         """Match the tensors to the rules. One too many or too few would make it another model."""
         left = {
             name.removeprefix(self.prefix): tensor
@@ -88,11 +89,11 @@ class Architecture(BaseModel):
         return weights + self.computed()
 
 
-def _take(rule: Rule, tensors: dict[str, StoredTensor]) -> Weight:
+def _take(rule: Rule, tensors: dict[str, LocalTensor]) -> Weight:
     if rule.source not in tensors:
         raise Unsupported(f"it lacks the tensor {rule.source!r}")
     tensor = tensors.pop(rule.source)
-    if tensor.dtype not in FLOAT_TYPES:
+    if tensor.dtype not in FLOAT_BYTES:
         raise Unsupported(
             f"its tensor {rule.source!r} is {tensor.dtype!r}, and only F32, F16 and BF16 are read"
         )
@@ -101,7 +102,7 @@ def _take(rule: Rule, tensors: dict[str, StoredTensor]) -> Weight:
         raise Unsupported(f"its tensor {rule.source!r} is {tensor.shape}, and config.json implies {expected}")
 
     def read() -> Array:
-        values = tensor.read().T if rule.transposed else tensor.read()
+        values = read_tensor(tensor).T if rule.transposed else read_tensor(tensor)
         return np.ascontiguousarray(rule.rearrange(values) if rule.rearrange else values)
 
     return Weight(rule.target, rule.shape, tensor.dtype, read)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from gguf.utility import LocalTensor
 from pydantic import BaseModel, ValidationError
 
-from experiments.engine.files.safetensors import StoredTensor, list_tensors
+from experiments.engine.files.safetensors import list_tensors
 from experiments.errors import InputError
 
 _WEIGHTS = "model.safetensors"
@@ -61,8 +62,8 @@ class Checkpoint:
                 raise InputError(f"{self.name} lacks {shard!r}, which its {_INDEX} lists")
         return shards
 
-    def tensors(self) -> dict[str, StoredTensor]:
-        tensors: dict[str, StoredTensor] = {}
+    def tensors(self) -> dict[str, LocalTensor]:
+        tensors: dict[str, LocalTensor] = {}
         for file in self.weight_files():
             shard = list_tensors(self.fetch(file))
             if twice := shard.keys() & tensors.keys():

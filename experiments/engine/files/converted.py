@@ -1,6 +1,5 @@
 """The cache of converted checkpoints."""
 
-import os
 import re
 import shutil
 from collections.abc import Callable
@@ -11,6 +10,7 @@ import filelock
 from experiments import paths
 from experiments.engine.files.store import Progress, file_sha256, recall, remember, short_hash
 from experiments.errors import InputError, one_line
+from storage.files import replacing
 
 FORMAT = 1
 """Raise this when the converter's output changes, so that older files are made again."""
@@ -43,7 +43,10 @@ def cached_conversion(
             target.with_suffix(".lock"), f"Waiting for another process to convert {name}", progress
         ):
             if not (sha256 := sound_sha256()):
-                _write_atomically(target, write)
+                for left_by_a_kill in target.parent.glob(f"{target.name}.*.partial"):
+                    shutil.rmtree(left_by_a_kill, ignore_errors=True)
+                with replacing(target) as draft:
+                    write(draft)
                 sha256 = file_sha256(target, progress)
                 remember("conversions", target.name, record(sha256))
     except OSError as error:
@@ -63,17 +66,3 @@ def _acquire(path: Path, message: str, progress: Progress) -> filelock.AcquireRe
             return lock.acquire(timeout=0.2)
         except filelock.Timeout:
             progress(message, None)
-
-
-def _write_atomically(target: Path, write: Callable[[Path], None]) -> None:
-    scratch = target.with_suffix(".partial")
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
-    try:
-        draft = scratch / target.name
-        write(draft)
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

@@ -95,10 +95,9 @@ def _read_header(path: Path) -> _Header:
 
 
 @functools.cache
-def _ggml() -> ctypes.CDLL:
-    import llama_cpp
+def _ggml() -> Any:
+    from experiments.engine.symbols import Symbols
 
-    ggml = ctypes.CDLL(llama_cpp.llama_cpp._lib._name)
     header, index, size = ctypes.c_void_p, ctypes.c_int64, ctypes.c_size_t
     signatures: dict[str, tuple[Any, ...]] = {
         "gguf_init_from_file": (header, ctypes.c_char_p, _InitParams),
@@ -114,7 +113,4 @@ def _ggml() -> ctypes.CDLL:
         "gguf_get_tensor_type": (ctypes.c_int, header, index),
         "ggml_type_name": (ctypes.c_char_p, ctypes.c_int),
     }
-    for name, (result, *arguments) in signatures.items():
-        function = getattr(ggml, name)
-        function.restype, function.argtypes = result, arguments
-    return ggml
+    return Symbols(signatures)

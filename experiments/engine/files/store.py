@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from experiments import paths
+from storage.files import replacing
 
 Progress = Callable[[str, float | None], None]
 """Takes a message and the fraction done, if it is known."""
@@ -37,14 +37,10 @@ def recall(kind: str, key: str) -> dict[str, Any]:
 def remember(kind: str, key: str, record: dict[str, Any]) -> None:
     """Store a record atomically. A cache that is full or read-only costs time later, and no result."""
     path = _record_path(kind, key)
-    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
-    try:
+    with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_text(json.dumps(record))
-        partial.replace(path)
-    except OSError:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        with replacing(path) as draft:
+            draft.write_text(json.dumps(record))
 
 
 def stamp(path: Path) -> list[int]:

@@ -7,12 +7,12 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
+from experiments.children.control import Control
 from experiments.engine.files.resolve import resolve_model
 from experiments.errors import TrialError
 from experiments.execution.cluster import remote
 from experiments.execution.cluster.link import Link
 from experiments.execution.cluster.roster import Roster
-from experiments.execution.listener import Control
 from experiments.execution.work import Commit, Work
 from experiments.spec.settings import Settings
 from experiments.worker.messages import Check, Preflight
@@ -42,15 +42,21 @@ class Cluster:
             link.close()
 
     def check(self, request: Check, control: Control) -> Preflight:
-        self._admit(request.settings)
         settings = Settings.parse(request.settings)
+        for loaded in settings.loads():
+            self._admit(loaded)
         control.listener.progress(f"Loading {settings.model} on each worker")
         # The coordinator downloads and converts nothing, but a file that it has is the one that is meant.
-        here = resolve_model(settings, control.listener.progress) if Path(settings.model).is_file() else None
-        return self._roster.check(request, here.sha256 if here else None)
+        here = {
+            role: resolve_model(model, control.listener.progress).sha256
+            for role, model in settings.models().items()
+            if Path(model.model).is_file()
+        }
+        return self._roster.check(request, here)
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
-        self._admit(settings.stored())
+        for loaded in settings.loads():
+            self._admit(loaded)
         (reply,) = self._roster.on_each(self._roster.ready()[:1], remote.ask, settings.stored(), request)
         return reply.result()
 
@@ -89,7 +95,7 @@ def _parcels(units: Iterable[Work]) -> Iterator[Parcel]:
     for (kind, _), grouped in groupby(units, lambda work: (work.kind, work.block)):
         block = list(grouped)
         # A block stays whole where it is there to spread the cost of changing models.
-        if kind != "single" or len({work.preflight.model_sha256 for work in block}) > 1:
+        if kind != "single" or len({tuple(work.preflight.hashes.values()) for work in block}) > 1:
             yield block
             continue
         by_pair = defaultdict(list)

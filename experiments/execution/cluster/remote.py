@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from experiments.children.control import Control, Listener
 from experiments.execution.host import Host
-from experiments.execution.listener import Control, Listener
 from experiments.execution.work import Commit, Work
 from experiments.metrics.metric import METRICS
 from experiments.plugins import source_hash

@@ -6,12 +6,12 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
-from experiments.decoding.records import Cancelled
-from experiments.errors import InputError, TrialError, one_line
+from experiments.children.control import Control
+from experiments.children.process import POLL_S
+from experiments.errors import Cancelled, InputError, TrialError, one_line
 from experiments.execution.cluster import remote
 from experiments.execution.cluster.link import Link, Reply
-from experiments.execution.listener import Control
-from experiments.execution.process import POLL_S
+from experiments.spec.settings import Settings
 from experiments.worker.messages import Check, Preflight
 
 SAME_EVERYWHERE = ("decoding-workbench", "llama-cpp-python", "numpy")
@@ -59,7 +59,7 @@ class Roster:
         if not reply.lost:
             request, preflight = self._checks[passed]
             self._go_on(
-                reply.worker, passed + 1, lambda: _refuse_other_model(reply, request, preflight.model_sha256)
+                reply.worker, passed + 1, lambda: _refuse_other_model(reply, request, preflight.hashes)
             )
         return None
 
@@ -74,12 +74,12 @@ class Roster:
             raise TrialError("the cluster's workers were lost; resume runs what is missing")
         return [reply for reply in replies if not reply.lost]
 
-    def check(self, request: Check, sha256: str | None) -> Preflight:
-        """Every worker must find the model with this hash; without one, with the same as the others."""
+    def check(self, request: Check, hashes: dict[str, str]) -> Preflight:
+        """Every worker must find the models with these hashes; any other, with the same as the others."""
         replies = self.on_each(self.ready(), remote.check, request)
         preflight: Preflight = replies[0].result()[0]
         for reply in replies:
-            _refuse_other_model(reply, request, sha256 or preflight.model_sha256)
+            _refuse_other_model(reply, request, preflight.hashes | hashes)
             for warning in reply.value[1]:
                 self._control.listener.warning(warning)
         self._checks.append((request, preflight))
@@ -119,9 +119,10 @@ class Roster:
                 raise InputError(f"worker {worker} and the coordinator differ in a plug-in, {differing[0]}")
 
 
-def _refuse_other_model(reply: Reply, request: Check, sha256: str) -> None:
-    if (theirs := reply.result()[0].model_sha256) != sha256:
-        raise InputError(
-            f"worker {reply.worker} has another {request.settings['model']}: its hash is {theirs:.12}, "
-            f"not {sha256:.12}"
-        )
+def _refuse_other_model(reply: Reply, request: Check, hashes: dict[str, str]) -> None:
+    for role, sha256 in hashes.items():
+        if (theirs := reply.result()[0].hashes[role]) != sha256:
+            name = Settings.parse(request.settings).models()[role].model
+            raise InputError(
+                f"worker {reply.worker} has another {name}: its hash is {theirs:.12}, not {sha256:.12}"
+            )

@@ -33,7 +33,7 @@ class Completion:
     def __init__(self, queue: AdmittingQueue, request: CompletionRequest) -> None:
         experiment, settings = request.experiment()
         self._queue, self._request, self._db = queue, request, queue.db
-        self._seeds, self._searches = experiment.seeds, settings.beam_width > 1
+        self._seeds, self._searches = experiment.seeds, settings.strategy.is_search
         self._abandoned = threading.Event()
         # Until a search ends, any part of its leading text may be rewritten.
         self._id = queue.add_call(experiment, stream=request.stream and not self._searches)

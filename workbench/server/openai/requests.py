@@ -97,10 +97,10 @@ class CompletionRequest(Schema):
         base = {"template": template, "max_tokens": DEFAULT_MAX_TOKENS} | self.settings
         base["samplers"] = self._chain()
         settings = Settings.parse(with_overrides({}, base))
-        if settings.beam_width > 1:
+        if settings.strategy.is_search:
             self._check_beams(settings)
         first = secrets.randbelow(2**31) if self.seed is None else self.seed
-        count = 1 if settings.beam_width > 1 else self.candidates
+        count = 1 if settings.strategy.is_search else self.candidates
         described = {
             "name": f"Completion: {' '.join(self.prompt[0].split())[:_NAMED_BY_CHARACTERS]}",
             "prompts": self.prompt,
@@ -112,14 +112,16 @@ class CompletionRequest(Schema):
     def _check_beams(self, settings: Settings) -> None:
         if self.candidates > self.n:
             raise InputError("best_of: a beam search keeps the best itself; raise beam_width instead")
-        if self.n > (kept := min(settings.beam_width, settings.n_best or settings.beam_width)):
+        if self.n > (kept := settings.strategy.outputs):
             raise InputError(f"n: the choices are the search's best beams, and it keeps {kept}")
         if self.n > 1 and self.logprobs is not None:
             raise InputError("logprobs: they are stored for the best beam only, so n must be 1")
 
     def _chain(self) -> list[dict[str, Any]]:
         """Biases and penalties, the filters of `samplers`, temperature and top-p, and the selector."""
-        searches = self.settings.get("beam_width", 1) not in (1, "1")
+        searches = Settings.parse(
+            with_overrides({}, self.settings | {"samplers": "greedy"})
+        ).strategy.is_search
         usual = "greedy" if searches and self.temperature is None else "sample"
         given = SamplingSettings.parse({"samplers": self.settings.get("samplers", [{"type": usual}])})
         *filters, selector = given.model_dump(mode="json")["samplers"]

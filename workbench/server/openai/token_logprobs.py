@@ -7,9 +7,9 @@ import threading
 from concurrent.futures import CancelledError
 from typing import Any
 
-from experiments.decoding.records import Cancelled
+from experiments.children.control import Control
+from experiments.errors import Cancelled
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.queue import Queue
 from experiments.sampling.trace import Alternative

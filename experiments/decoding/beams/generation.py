@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.decoding.beam_ranking import Offer, best, drawn
-from experiments.decoding.beam_search import BeamSearch, Candidate, Finished, Rules
+from experiments.decoding.beams.ranking import Offer, best, drawn
+from experiments.decoding.beams.search import BeamSearch, Candidate, Finished, Rules
 from experiments.decoding.clock import Clock
 from experiments.decoding.logprobs import log_sum_exp
+from experiments.decoding.mask import masked
 from experiments.decoding.records import FinishReason, Generation, Hypothesis, Timing, TreeNode, Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
@@ -26,11 +27,6 @@ if TYPE_CHECKING:
 def cells_needed(prompt_length: int, new_tokens: int, width: int) -> int:
     """The most KV cells that a search can use: the prompt once, and beams that part at the first token."""
     return prompt_length + width * new_tokens
-
-
-def sequences_needed(width: int) -> int:
-    """A fork takes the sequence of a beam that has just died, so none is spare."""
-    return width
 
 
 def refuse_unless_forkable(model: "Model") -> None:
@@ -51,7 +47,7 @@ def generate_beams(
 ) -> Generation:
     """Search with sequences of at most `capacity` tokens, the prompt included, on a cleared cache."""
     refuse_unless_forkable(context.model)
-    if context.sequences < sequences_needed(settings.beam_width):
+    if context.sequences < settings.beam_width:
         raise TrialError(f"{settings.beam_width} beams do not fit a context of {context.sequences} sequences")
     context.clear()
     clock = Clock()
@@ -91,7 +87,6 @@ class _Beams:
         max_length = min(settings.max_tokens, room)
         rules = Rules(settings.beam_width, max_length, settings.length_penalty, settings.early_stopping)
         self.search = BeamSearch(rules)
-        self._end_tokens = sorted(self._model.end_tokens)
         self._rng = np.random.default_rng(seed) if settings.selector.type == "sample" else None
         self._logprobs: dict[int, float] = {}
         self._endings: dict[int, tuple[str, FinishReason]] = {}
@@ -112,11 +107,10 @@ class _Beams:
     def advance(self, logits: NDArray[np.float32]) -> None:
         search = self.search
         normalisers = [log_sum_exp(row) for row in logits]
-        if not self._settings.may_end(search.length):
-            logits[:, self._end_tokens] = -np.inf
+        logits = masked(self._model, self._settings, logits, search.length)
         offers = list(map(self._offer, self._beams, search.scores, logits, normalisers))
         if self._rng is None:
-            ranked = best(offers, search.rules.candidates(len(self._end_tokens)))
+            ranked = best(offers, search.rules.candidates(len(self._model.end_tokens)))
         else:
             # Drawing more for each end token would leave the best of the draw all but certain.
             ranked = drawn(offers, search.rules.candidates(1), self._rng)

@@ -1,17 +1,28 @@
-"""Child processes: starting one, exchanging pickles with it, and saying why it ended."""
+"""A child process as its owner sees it: starting it, asking it, and saying why it ended."""
 
 import os
 import pickle
+import queue
 import signal
 import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from time import monotonic
+from typing import Any
 
+from experiments.children.channel import CANCEL, GO_ON, Answer, PartialText, Progress
+from experiments.children.control import Control
+from experiments.errors import Cancelled, TrialError
+
+POLL_S = 0.25
+CANCEL_GRACE_S = 0.75
+START_UP_S = 60
+"""The least that a new child is given to load its libraries, whatever the stall timeout."""
 EXIT_S = 5
 """How long a child that has closed its output is given to end."""
 
@@ -19,10 +30,11 @@ EXIT_S = 5
 class Child:
     """Runs a module of ours. On Linux it cannot outlive this process, whatever it is stuck in."""
 
-    def __init__(self, module: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, module: str, name: str, environment: Mapping[str, str]) -> None:
+        self.environment, self._name, self._started = dict(environment), name, False
         # Or ggml attaches a debugger when it aborts, which takes seconds and buries the cause.
         variables = os.environ | {"GGML_NO_BACKTRACE": "1"} | dict(environment)
-        root = str(Path(__file__).parents[1])
+        root = str(Path(__file__).parents[2])
         if root != sysconfig.get_path("purelib"):
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, [root, variables.get("PYTHONPATH")]))
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
@@ -43,32 +55,79 @@ class Child:
             _kill_at_end_of_file(their_end, self.pid)
         finally:
             os.close(their_end)
+        self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, name="child-output", daemon=True).start()
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def send(self, message: object) -> None:
+    def _send(self, message: object) -> None:
         assert self._process.stdin is not None
         # If the child is dead, its closed output says so, along with the cause.
         with suppress(OSError, ValueError):
             self._process.stdin.write(pickle.dumps(message))
             self._process.stdin.flush()
 
-    def receive(self) -> Any:
-        """The next message, or None once there can be no more."""
+    def _listen(self) -> None:
         assert self._process.stdout is not None
         try:
-            return pickle.load(self._process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
-            return None
+            with suppress(EOFError, OSError, ValueError, pickle.UnpicklingError):
+                while True:
+                    self._events.put(pickle.load(self._process.stdout))
+        finally:
+            self._events.put(None)
 
-    def forget_log(self) -> None:
-        """So that the log stays small, and an old line is not taken for a cause of death."""
-        self._log.seek(0)
-        self._log.truncate()
+    def ask(self, request: object, control: Control, show: Callable[[str], None] | None = None) -> Any:
+        """The answer to one request. Raises the child's error, TrialError if it dies, or Cancelled."""
+        try:
+            if self._started:
+                # So that the log stays small, and an old line is not taken for a cause of death.
+                self._log.seek(0)
+                self._log.truncate()
+            self._send(request)
+            answer = self._wait(control, show)
+        except BaseException:
+            # It is somewhere in the middle of the request, and its next message would answer the wrong one.
+            self.close()
+            raise
+        if answer.error is not None:
+            raise answer.error
+        return answer.value
 
-    def cause_of_death(self) -> str:
+    def _wait(self, control: Control, show: Callable[[str], None] | None) -> Answer:
+        # Counted in polls, so that time in which this process was suspended is not held against the child.
+        silent_s = 0.0
+        give_up = None
+        while True:
+            try:
+                event = self._events.get(timeout=POLL_S)
+            except queue.Empty:
+                silent_s += POLL_S
+            else:
+                silent_s, self._started = 0.0, True
+                match event:
+                    case None:
+                        raise TrialError(f"{self._name} {self._cause_of_death()}")
+                    case Answer():
+                        return event
+                    case PartialText(text):
+                        if show:
+                            show(text)
+                        self._send(GO_ON)
+                    case Progress(message, fraction) if message:
+                        control.listener.progress(message, fraction)
+            if give_up is None and control.cancelled():
+                self._send(CANCEL)
+                give_up = monotonic() + CANCEL_GRACE_S
+            if give_up is not None and monotonic() > give_up:
+                raise Cancelled
+            if silent_s > max(control.stall_timeout_s, 0 if self._started else START_UP_S):
+                raise TrialError(
+                    f"{self._name} hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s)"
+                )
+
+    def _cause_of_death(self) -> str:
         """It completes a sentence that begins with the child's name."""
         try:
             status = self._process.wait(EXIT_S)
@@ -114,11 +173,3 @@ def _kill_at_end_of_file(pipe: int, group: int) -> None:
             fcntl.fcntl(pipe, fcntl.F_SETOWN, -group)
         fcntl.fcntl(pipe, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(pipe, fcntl.F_SETFL, os.O_ASYNC)
-
-
-def private_streams() -> tuple[IO[bytes], IO[bytes]]:
-    """In the child: its input and output, out of reach of a plug-in or driver that reads or prints."""
-    streams = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    return streams

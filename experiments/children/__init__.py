@@ -1,0 +1,1 @@
+"""Child processes. Each answers one pickled request at a time over its standard streams."""

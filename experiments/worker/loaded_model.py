@@ -1,0 +1,66 @@
+"""A model that a worker holds, and whether its file is still the one that was loaded."""
+
+import os
+from time import perf_counter
+
+from experiments.engine import memory
+from experiments.engine.files.resolve import ModelFile, resolve_model
+from experiments.engine.files.store import Progress
+from experiments.engine.model import Model
+from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError
+from experiments.schema import Scope
+
+
+class LoadedModel:
+    def __init__(self, settings: ModelSettings, file: ModelFile, cpus: tuple[int, ...] | None) -> None:
+        started = perf_counter()
+        self.model = Model(file.path, settings)
+        self.load_ms = (perf_counter() - started) * 1e3
+        self.file, self.cpus, self._settings = file, cpus, settings
+        self._stamp = self._stamp_now()
+
+    def _stamp_now(self) -> tuple[int, ...] | None:
+        try:
+            status = os.stat(self.file.path)
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def serves(self, settings: ModelSettings) -> bool:
+        same = settings.in_scope(Scope.MODEL) == self._settings.in_scope(Scope.MODEL)
+        return same and self._stamp == self._stamp_now()
+
+    def refuse_if_rewritten(self) -> None:
+        """Writing into a mapped file changes the weights under a running trial. Replacing it does not."""
+        now, then = self._stamp_now(), self._stamp
+        if self._settings.mmap and now and then and now[0] == then[0] and now != then:
+            raise InputError(
+                f"the model {self._settings.model} has changed: it was written to while the trial ran"
+            )
+
+    def describe(self) -> dict[str, str | None]:
+        file = self.file
+        return {
+            "name": self._settings.model,
+            "sha256": file.sha256,
+            "revision": file.revision,
+            "quant": file.quant,
+        }
+
+    def close(self) -> None:
+        self.model.close()
+        memory.give_back()
+
+
+def find_file(
+    settings: ModelSettings, sha256: str | None, held: LoadedModel | None, progress: Progress
+) -> ModelFile:
+    if held and held.serves(settings) and held.file.sha256 == sha256:
+        return held.file
+    file = resolve_model(settings, progress)
+    if sha256 not in (None, file.sha256):
+        raise InputError(
+            f"the model {settings.model} has changed: its hash was {sha256:.12}, now {file.sha256:.12}"
+        )
+    return file

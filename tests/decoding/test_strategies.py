@@ -1,0 +1,120 @@
+"""A way of decoding from one file, with a second model of its own."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from experiments.engine import memory
+from experiments.engine.context import Context
+from experiments.engine.context_params import context_bytes, refuse_beyond_memory
+from experiments.engine.model import Model
+from experiments.engine.settings import ContextSettings
+from experiments.errors import InputError
+from tests.processes import command, write_experiment
+from tests.tiny_model import write_tiny_model
+
+TOY = '''
+from experiments.decoding.clock import Clock
+from experiments.decoding.records import Generation
+from experiments.decoding.strategy import MAIN, Strategy
+from experiments.engine.settings import ModelSettings
+from workbench import Sampler, setting
+
+
+class Against(Sampler):
+    """Take the token that a second model likes least beside the first."""
+
+    is_selector = True
+    amateur: str = setting("", "The second model.")
+
+    def apply(self, candidates, step):
+        return candidates
+
+
+class Contrastive(Strategy):
+    name, selected_by = "contrastive", "against"
+
+    def other_models(self):
+        return {"amateur": ModelSettings(model=self.settings.selector.amateur)}
+
+    def generate(self, contexts, prompt, seed, watcher, capacity):
+        clock, tokens = Clock(), []
+        for _ in range(self.settings.max_tokens):
+            clock.start()
+            for context in contexts.values():
+                context.clear()
+            expert, amateur = (contexts[role].prefill([*prompt, *tokens]) for role in (MAIN, "amateur"))
+            clock.decoded()
+            tokens.append(int((expert - amateur).argmax()))
+            clock.stop()
+        return Generation(tokens, bytes(tokens).decode(), "length", [-1.0] * len(tokens), clock.timing())
+'''
+
+REFUSING = """
+import sys
+from experiments.children.control import Listener
+from experiments.errors import InputError
+from experiments.execution.host import Host
+from experiments.history import store
+from experiments.jobs.replay import submit_replay
+
+def admit(settings):
+    if "amateur" in settings["model"]:
+        raise InputError("not that one")
+
+job = submit_replay(store.database(), 1)
+assert [each["model"] for each in job.loads()] == sys.argv[1:]
+job.run(Host(admit), Listener())
+"""
+
+
+@pytest.mark.slow
+def test_a_strategy_from_one_file_runs_is_stored_and_replays(home, tmp_path, tiny_model):
+    (home / "plugins").mkdir(parents=True)
+    (home / "plugins" / "toy.py").write_text(TOY)
+    amateur = write_tiny_model(tmp_path / "amateur.gguf", seed=1)
+    chain = [{"type": "against", "amateur": str(amateur)}]
+    base = {"model": tiny_model, "max_tokens": 3, "threads": 1, "template": "raw", "samplers": chain}
+    experiment = {"prompts": ["Hi"], "base": base, "mode": "throughput", "latency_sample": 1}
+    assert command("run", write_experiment(tmp_path, experiment), "--json").returncode == 0
+
+    expected = list(b"Hi")
+    with Model(tiny_model) as one, Model(amateur) as other:
+        for _ in range(3):
+            with Context(one, cells=16) as first, Context(other, cells=16) as second:
+                expected.append(int((first.prefill(expected) - second.prefill(expected)).argmax()))
+    rows = command("export", 1, "--format", "jsonl").stdout.splitlines()
+    assert [json.loads(row)["token_ids"] for row in rows] == [expected[2:]] * 2
+    assert json.loads(command("replay", 1, "--json").stdout)["identical"]
+
+    refused = subprocess.run(
+        [sys.executable, "-c", REFUSING, tiny_model, amateur], capture_output=True, text=True
+    )
+    assert "InputError: not that one" in refused.stderr
+
+    shutil.copy(tiny_model, amateur)
+    assert "amateur.gguf has changed" in command("resume", 1, "--latency-sample", 1).stderr
+
+
+def test_the_memory_estimate_counts_every_model(tiny_model, monkeypatch):
+    with Model(tiny_model) as model:
+        context = model, ContextSettings()
+        monkeypatch.setattr(memory, "free_bytes", lambda: 1.5 * context_bytes(*context, 512, 1))
+        refuse_beyond_memory([context], 512, 1)
+        with pytest.raises(InputError, match="GiB is free"):
+            refuse_beyond_memory([context, context], 512, 1)
+
+
+def test_tokens_that_are_taken_back_leave_no_trace(tiny_model):
+    with Model(tiny_model) as model, closing(Context(model, cells=64)) as context:
+        context.prefill(list(b"Hello"))
+        straight = context.decode(list(b"!"), 5, 0).copy()
+        context.take_back(0, 5)
+        context.prefill(list(b" there"), start=5)
+        context.take_back(0, 5)
+        np.testing.assert_array_equal(context.decode(list(b"!"), 5, 0), straight)

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired
 
 # Bundles are checked against these records by pydantic, which needs this TypedDict before Python 3.12.
 from typing_extensions import TypedDict
@@ -93,6 +93,8 @@ class BeamRecord(TypedDict):
     score: float
     logprob: float
     finish_reason: Literal["eos", "stop", "length", "context"]
+    answer: NotRequired[str | None]
+    """Present if the text holds thoughts."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,16 @@ class Outcome:
     token_ms: list[float] | None = None
     beams: list[BeamRecord] | None = None
     tree: list[tuple[int, int, str, float, str]] | None = None
+    reasoning: str | None = None
+    answer: str | None = None
+    """Kept only beside reasoning: read `reply`."""
+    extracted: str | None = None
+    """What the prompt's check took as the answer."""
+
+    @property
+    def reply(self) -> str | None:
+        """The text without the model's thoughts. None if a thought never ended."""
+        return self.text if self.reasoning is None else self.answer
 
 
 @dataclass(frozen=True)

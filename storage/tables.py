@@ -109,6 +109,9 @@ trials = Table(
     Column("token_ms", Json),
     Column("beams", Json),
     Column("tree", Json),
+    Column("reasoning", Text),
+    Column("answer", Text),
+    Column("extracted", Text),
     UniqueConstraint(
         "experiment_id", "config", "prompt_index", "seed", "repeat", "turn", name="uq_trials_key"
     ),

@@ -46,10 +46,16 @@ def _compile(source: str) -> jinja2.Template:
     return sandbox.from_string(source)
 
 
-def render(source: str, messages: Sequence[Mapping[str, str]], bos: str, eos: str) -> str:
+def render(
+    source: str,
+    messages: Sequence[Mapping[str, str]],
+    bos: str,
+    eos: str,
+    variables: Mapping[str, Any] | None = None,
+) -> str:
     try:
         return _compile(source).render(
-            messages=messages, add_generation_prompt=True, bos_token=bos, eos_token=eos
+            variables or {}, messages=messages, add_generation_prompt=True, bos_token=bos, eos_token=eos
         )
     except Exception as error:  # A template is a program, and can raise anything.
         raise InputError(f"the model's chat template failed: {error}; template: raw avoids it") from None

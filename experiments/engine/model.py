@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import llama_cpp
 
@@ -104,18 +104,22 @@ class Model:
             known = self._pieces[token, special] = buffer.raw[:size]
         return known
 
-    def render_chat(self, messages: Sequence[Mapping[str, str]]) -> str:
+    def render_chat(
+        self, messages: Sequence[Mapping[str, str]], variables: Mapping[str, Any] | None = None
+    ) -> str:
         if self.chat_template is None:
             raise InputError("this model has no chat template: use template: raw")
         bos, eos = (
             self.piece(token, special=True).decode(errors="replace") if token >= 0 else ""
             for token in (llama_cpp.llama_vocab_bos(self.vocab), llama_cpp.llama_vocab_eos(self.vocab))
         )
-        return chat_template.render(self.chat_template, messages, bos, eos)
+        return chat_template.render(self.chat_template, messages, bos, eos, variables)
 
-    def tokenize_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
+    def tokenize_chat(
+        self, messages: Sequence[Mapping[str, str]], variables: Mapping[str, Any] | None = None
+    ) -> list[int]:
         """Converters often drop BOS from a template and leave it to the tokenizer: exactly one results."""
-        tokens = self.tokenize(self.render_chat(messages), add_special=False)
+        tokens = self.tokenize(self.render_chat(messages, variables), add_special=False)
         bos = llama_cpp.llama_vocab_bos(self.vocab)
         return (
             [bos, *tokens]

@@ -79,7 +79,7 @@ class Host:
             for loaded in settings.loads():
                 self._admit(loaded)
             plan = make_plan(self._topology, settings)
-            recorder = Recorder(self._topology, plan)
+            recorder = Recorder(self._topology, plan, work.run_code, control)
             setups = [Setup(work.settings, placement, work.preflight) for placement in plan.placements]
             steps: Iterable[list[tuple[Conversation, Turns]]]
             if work.kind == "single":

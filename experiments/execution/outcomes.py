@@ -1,21 +1,19 @@
 """From what a worker generated to what is stored."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import Any
 
-from experiments.decoding.records import Hypothesis
+from experiments.children.control import Control
 from experiments.execution import environment
-from experiments.execution.work import Commit, Conversation, case_of, messages_of
-from experiments.metrics.metric import METRICS, Output
-from experiments.metrics.scoring import score_output
+from experiments.execution.scoring import scored
+from experiments.execution.work import Commit, Conversation, case_of
+from experiments.metrics.metric import METRICS
 from experiments.pinning.plan import Plan
 from experiments.pinning.topology import Topology
 from experiments.plugins import source_hash
-from experiments.spec.prompts.prompt import Prompt
 from experiments.worker.messages import Generated
 from storage import environments
-from storage.records import BeamRecord, Evidence, Outcome
+from storage.records import BeamRecord, Outcome
 
 Turns = list[Generated | str]
 """For each trial of a conversation, what was generated or why it failed."""
@@ -23,34 +21,11 @@ Turns = list[Generated | str]
 AFTER_FAILURE = "an earlier turn of this conversation failed"
 
 
-def scored(outcome: Outcome, prompt: Prompt, replies: Sequence[str]) -> Outcome:
-    """The outcome with every metric. Scores of a metric that is no longer installed are kept."""
-    messages = messages_of(prompt, replies)
-    # A conversation's answer is expected at its end.
-    answers = prompt.turns is None or len(replies) == len(prompt.turns) - 1
-    scores = score_output(
-        Output(
-            text=outcome.text or "",
-            prompt=messages[-1]["content"],
-            expected=prompt.expected if answers else None,
-            check=prompt.check if answers else None,
-            columns=prompt.columns,
-            token_ids=outcome.token_ids or (),
-            logprobs=outcome.logprobs or (),
-            beams=[Hypothesis(**beam) for beam in outcome.beams or ()],
-            earlier_replies=[message["content"] for message in messages if message["role"] == "assistant"],
-            finish_reason=outcome.finish_reason,
-        )
-    )
-    evidence: Evidence = {**(outcome.evidence or {}), "score_errors": scores.errors}
-    return replace(outcome, metrics=(outcome.metrics or {}) | scores.values, evidence=evidence)
-
-
 class Recorder:
     """Adds the host's side to what its workers generate under one plan."""
 
-    def __init__(self, topology: Topology, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, topology: Topology, plan: Plan, run_code: bool, control: Control) -> None:
+        self._plan, self._run_code, self._control = plan, run_code, control
         self._environment = environment.describe() | {
             "topology": topology.model_dump(mode="json"),
             "metrics": {name: digest for name, cls in METRICS.all().items() if (digest := source_hash(cls))},
@@ -67,7 +42,7 @@ class Recorder:
             commit.environments[digest] = described
             seed = case_of(conversation.prompt, conversation.seed, replies).sampler_seed
             commit.outcomes[trial_id] = scored(
-                self._outcome(turn, digest, seed), conversation.prompt, replies
+                self._outcome(turn, digest, seed), conversation.prompt, replies, self._run_code, self._control
             )
             replies.append(turn.generation.text)
 

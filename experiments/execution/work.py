@@ -55,6 +55,7 @@ class Work:
     batch: int
     block: int
     """Neighbours of one kind with the same number are compared with each other, so they share a host."""
+    run_code: bool
 
 
 @dataclass
@@ -87,7 +88,14 @@ def work_of(
         conversations = _conversations(experiment, unit, pick_up=kind == "single")
         drift = experiment.drift and kind == "single" and key.repeat == first_timed_repeat
         yield Work(
-            kind, settings[key.config], preflight[key.config], conversations, drift, experiment.batch, block
+            kind,
+            settings[key.config],
+            preflight[key.config],
+            conversations,
+            drift,
+            experiment.batch,
+            block,
+            experiment.run_code,
         )
 
 

@@ -7,15 +7,17 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from experiments import limits
 from experiments.errors import InputError
 from experiments.history import bench_runs, ownership, store
 from experiments.history.bundle_format import FORMAT, Manifest, read_manifest, read_trials
+from experiments.spec.experiment import Experiment
+from experiments.spec.settings import with_defaults
 from storage import environments, experiments, jobs, trials, votes
 from storage.database import Database
-from storage.records import ACTIVE, ExperimentRecord, TrialRecord
+from storage.records import ACTIVE, ConfigRecord, ExperimentRecord, TrialRecord
 
 # What zipfile and json raise for damage. Only the decompressors' errors are their own.
 _DAMAGE = (
@@ -108,7 +110,7 @@ def _merge(db: Database, known: ExperimentRecord, manifest: Manifest, records: I
     if known.kind == manifest.experiment.kind == "benchmark":
         return 0
     ours = known.kind, experiments.definition(db, known.id), experiments.configurations(db, known.id)
-    if ours != (manifest.experiment.kind, manifest.definition, manifest.configs):
+    if _design(*ours) != _design(manifest.experiment.kind, manifest.definition, manifest.configs):
         raise InputError(f"it has the UUID of experiment {known.id}, and other prompts or settings")
     trials.merge(db, known.id, records)
     merged = store.find(db, known.id)
@@ -118,3 +120,14 @@ def _merge(db: Database, known: ExperimentRecord, manifest: Manifest, records: I
         elif known.status == "finished":
             jobs.add(db, known.id, "run", "interrupted", "a bundle added trials that have not run")
     return merged.ok - known.ok
+
+
+def _design(kind: str, definition: dict[str, Any], configs: list[ConfigRecord]) -> object:
+    """The same for one experiment, whichever release stored it."""
+    if kind == "benchmark":
+        return kind
+    return (
+        kind,
+        Experiment.stored(definition),
+        [replace(config, settings=with_defaults(config.settings)) for config in configs],
+    )

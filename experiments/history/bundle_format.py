@@ -24,11 +24,11 @@ from experiments.history.bench_runs import BenchRun
 from experiments.metrics.columns import RECORDED, RESERVED
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
-from experiments.spec.settings import Settings
+from experiments.spec.settings import SINCE_FIRST_RELEASE, Settings
 from storage import environments
 from storage.records import ConfigRecord, ExperimentRecord, Outcome, TrialRecord, VoteRecord
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_FIGURE = 1e75
 """Statistics take fourth powers, which must stay finite."""
 
@@ -144,7 +144,7 @@ def read_manifest(archive: zipfile.ZipFile) -> Manifest:
     if manifest.experiment.kind == "benchmark":
         _check_benchmark(manifest)
     else:
-        _check_configurations(manifest.configs)
+        _check_configurations(manifest.configs, manifest.format)
     for digest, described in manifest.environments.items():
         if digest != environments.digest(described):
             raise InputError(f"{where}: the environment {digest[:40]!r} does not match its digest")
@@ -162,7 +162,7 @@ def _check_benchmark(manifest: Manifest) -> None:
             _parse(_NUMBER, row[name], f"manifest.json: row {number}: {name!r}")
 
 
-def _check_configurations(configs: list[ConfigRecord]) -> None:
+def _check_configurations(configs: list[ConfigRecord], format: int) -> None:
     limits.CONFIGURATIONS.check(len(configs), "the experiment")
     if not configs:
         raise InputError("manifest.json: the experiment has no configuration")
@@ -180,9 +180,11 @@ def _check_configurations(configs: list[ConfigRecord]) -> None:
             and all(isinstance(stage, dict) and isinstance(stage.get("type"), str) for stage in chain)
         ):
             raise InputError(f"{where} has no sampler chain")
-        # In the form in which they are stored, and with defaults for those that are newer than the bundle.
+        # In the form in which they are stored. Those that are newer than the bundle stay out of its rows.
+        whole = Settings.parse(config.settings | {"samplers": []}, where).stored()
+        newer = SINCE_FIRST_RELEASE - config.settings.keys() if format == 1 else ()
         config.settings.update(
-            Settings.parse(config.settings | {"samplers": []}, where).stored(), samplers=chain
+            {name: value for name, value in whole.items() if name not in newer}, samplers=chain
         )
 
 
@@ -190,7 +192,7 @@ def read_trials(archive: zipfile.ZipFile, manifest: Manifest) -> Iterator[TrialR
     if manifest.experiment.kind == "benchmark":
         return
     Experiment.parse({"name": manifest.experiment.name, "prompts": ["-"]}, "manifest.json")
-    experiment = Experiment.parse(manifest.definition, "manifest.json")
+    experiment = Experiment.stored(manifest.definition, "manifest.json")
     manifest.definition.update(experiment.model_dump(mode="json"))
     prompts = experiment.prompts
     seen: set[object] = set()

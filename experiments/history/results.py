@@ -25,7 +25,7 @@ _LAST = (
     *(measure.name for measure in MEASURED), "disturbed", "worker", "round", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
     "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
-    "experiment_uuid", "trial_uuid",
+    "experiment_uuid", "trial_uuid", "answer", "reasoning", "extracted", "columns",
 )
 # fmt: on
 
@@ -84,6 +84,8 @@ def _row(
             for name in ("rope_device", "thread_cpus", "runtime_cpus", "forgotten_turns")
         },
         **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
+        "answer": outcome.reply,
+        "columns": prompt.columns,
     }
     return metrics | {stepping_aside(name, metrics): value for name, value in own.items()}
 

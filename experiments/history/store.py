@@ -62,7 +62,7 @@ def experiment_of(db: Database, record: ExperimentRecord) -> Experiment:
         raise InputError(
             f"experiment {record.id} is a benchmark, which has no trials: `workbench bench` runs it"
         )
-    return Experiment.parse(
+    return Experiment.stored(
         experiments.definition(db, record.id) | {"name": record.name}, f"experiment {record.id}"
     )
 

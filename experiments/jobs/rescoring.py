@@ -7,7 +7,7 @@ from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.errors import Cancelled, InputError, WorkbenchError
 from experiments.execution.host import Executor
-from experiments.execution.outcomes import scored
+from experiments.execution.scoring import scored
 from experiments.execution.work import messages_of
 from experiments.history import store
 from experiments.spec.prompts.prompt import Prompt
@@ -33,11 +33,15 @@ def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRec
 
 def rescore(db: Database, record: ExperimentRecord, control: Control) -> None:
     """Run every installed metric on every output."""
+    run_code = store.experiment_of(db, record).run_code
     remaining, done = _finished(db, record), 0
     while page := list(islice(remaining, _SCORED_AT_ONCE)):
         if control.cancelled():
             raise Cancelled
-        outcomes = {trial.id: scored(trial.outcome, prompt, replies) for trial, prompt, replies in page}
+        outcomes = {
+            trial.id: scored(trial.outcome, prompt, replies, run_code, control)
+            for trial, prompt, replies in page
+        }
         trials.revise(
             db, {key: {"metrics": new.metrics, "evidence": new.evidence} for key, new in outcomes.items()}
         )

@@ -112,12 +112,13 @@ RECORDED = frozenset({
     "turn", "seed", "sampler_seed", "repeat", "status", "error", "finish_reason", "prompt_token_ids",
     "token_ids", "text", "token_ms", "logprobs", "machine", "disturbed", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "worker", "round", "expected", "check", "beams", "tree",
-    "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256",
+    "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256", "answer", "reasoning",
+    "extracted", "columns",
 })
 """Columns that describe a trial and are not compared."""
 # fmt: on
 
-_NEWER: frozenset[str] = frozenset()
+_NEWER: frozenset[str] = frozenset({"answer", "reasoning", "extracted", "columns"})
 """Columns that the first release lacked. A user's metric may have such a name already, and keeps it."""
 
 RESERVED = (RECORDED | {measure.name for measure in (*MEASURED, *ACROSS_SEEDS, WIN_RATE)}) - _NEWER

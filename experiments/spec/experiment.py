@@ -74,11 +74,20 @@ class Experiment(Schema):
     drift: bool = setting(
         True, "Compare each external RoPE backend's logits with native ones, off the clock."
     )
+    primary: tuple[Name, ...] = setting(
+        (), "The metrics that the study is about. Empty: a few are chosen from its design.", max_length=8
+    )
+    run_code: bool = setting(False, "Allow the tests check, which runs each output's code in a sandbox.")
     margin: float | None = setting(
         None, "Differences within this share of the baseline count as none.", gt=0, lt=1
     )
     order_seed: Seed = setting(0, "Seeds the order in which trials are interleaved.")
     stall_timeout_s: float = setting(600, "A trial that makes no progress for this long is failed.", gt=0)
+
+    @classmethod
+    def stored(cls, definition: Mapping[str, Any], where: str = "") -> Self:
+        """As the database or a bundle has it."""
+        return cls.parse(definition, where)
 
     @model_validator(mode="before")
     @classmethod
@@ -98,7 +107,7 @@ class Experiment(Schema):
     def _numeric_name(cls, value: Any) -> Any:
         return str(value) if type(value) in (int, float) else value
 
-    @field_validator("prompts", "seeds", mode="before")
+    @field_validator("prompts", "seeds", "primary", mode="before")
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         if isinstance(value, list | tuple):

@@ -12,6 +12,9 @@ from experiments.errors import InputError, suggestion
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 
+SINCE_FIRST_RELEASE: frozenset[str] = frozenset()
+"""Settings that older stored configurations lack."""
+
 
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
     @model_validator(mode="after")

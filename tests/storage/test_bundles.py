@@ -9,6 +9,7 @@ import pytest
 from experiments import limits
 from experiments.errors import InputError
 from experiments.history import bench_runs, bundle, results, store
+from experiments.history.bundle_format import FORMAT
 from experiments.history.stored_trial import StoredTrial
 from storage import environments, experiments, trials, votes
 from storage.errors import StorageError
@@ -117,7 +118,7 @@ def test_a_merge_is_all_or_nothing_and_only_into_the_same_experiment(read, monke
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
-        (lambda data: data["manifest"].update(format=2), "newer version"),
+        (lambda data: data["manifest"].update(format=FORMAT + 1), "newer version"),
         (lambda data: data["manifest"]["experiment"].update(uuid="../../outside"), "no valid UUID"),
         (lambda data: data["trials"].append(data["trials"][0]), "line 10: the trial appears twice"),
         (lambda data: data["trials"][0].update(key=[3, 0, 1, 0, 0]), "not one of this experiment's"),

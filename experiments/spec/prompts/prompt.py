@@ -11,12 +11,8 @@ from pydantic import field_validator, model_validator
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.metrics.checks import parse_number
+from experiments.metrics.expectations import Check, check_expectation
 from experiments.schema import Schema, setting
-from experiments.spec.prompts.patterns import check_pattern
-
-Check = Literal["exact", "contains", "number", "regex", "json", "python", "chrf"]
-CHECKS_WITHOUT_ANSWER = ("json", "python")
 
 
 class Message(Schema):
@@ -111,15 +107,8 @@ class Prompt(Schema):
 
     @model_validator(mode="after")
     def _can_be_checked(self) -> Self:
-        if self.expected is None:
-            if self.check is not None and self.check not in CHECKS_WITHOUT_ANSWER:
-                raise ValueError(f"the check {self.check!r} needs an expected answer")
-            return self
-        _refuse_broken_text(self.expected, "the expected answer")
-        if self.check == "number" and parse_number(self.expected) is None:
-            raise ValueError(f"the check 'number' expects a number such as 3.5, got {self.expected[:60]!r}")
-        if self.check == "regex":
-            check_pattern(self.expected)
+        _refuse_broken_text(self.expected or "", "the expected answer")
+        check_expectation(self.check, self.expected, self.columns)
         return self
 
 

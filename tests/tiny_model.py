@@ -19,7 +19,7 @@ def byte_tokens():
 
 def write_tiny_model(
     path, arch="llama", head_size=32, heads=4, kv_heads=2, layers=2, context=4096, metadata=None,
-    tensors=None, seed=0, template=CHAT_TEMPLATE,
+    tensors=None, seed=0, template=CHAT_TEMPLATE, add_bos=False, suppressed=(),
 ):  # fmt: skip
     """Write a model with Llama's tensors. `metadata` and `tensors` add entries; None removes a tensor."""
     width, tokens = head_size * heads, [*byte_tokens(), "th", "<|start|>", "<|end|>"]
@@ -35,6 +35,7 @@ def write_tiny_model(
     }
     for key, value in (entries | (metadata or {})).items():
         add = {
+            bool: writer.add_bool,
             int: writer.add_uint32,
             float: writer.add_float32,
             str: writer.add_string,
@@ -49,7 +50,9 @@ def write_tiny_model(
     writer.add_token_merges(["t h"])
     writer.add_bos_token_id(END - 1)
     writer.add_eos_token_id(END)
-    writer.add_add_bos_token(False)
+    writer.add_add_bos_token(add_bos)
+    if suppressed:
+        writer.add_array("tokenizer.ggml.suppress_tokens", list(suppressed))
     if template:
         writer.add_chat_template(template)
 

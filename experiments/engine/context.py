@@ -1,6 +1,7 @@
 """A llama.cpp context: the KV cache and the forward pass."""
 
 import ctypes
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
@@ -16,6 +17,8 @@ from experiments.errors import InputError, TrialError
 
 Logits = NDArray[np.float32]
 
+_LIKELY_CAUSES = "check the model file and the RoPE settings, and run workbench doctor --verify"
+
 
 class Hook(Protocol):
     callback: Any
@@ -24,7 +27,10 @@ class Hook(Protocol):
 
 
 class Context:
-    """Not thread-safe. Returned logits view llama.cpp's buffer, and hold until the next forward pass."""
+    """Not thread-safe. Returned logits view llama.cpp's buffer, and hold until the next forward pass.
+
+    `length` is what one sequence may grow to, all the cells by default. It picks LongRoPE's factors.
+    """
 
     def __init__(
         self,
@@ -33,6 +39,7 @@ class Context:
         *,
         cells: int,
         sequences: int = 1,
+        length: int | None = None,
         threads: int = 1,
         hook: Hook | None = None,
     ) -> None:
@@ -46,12 +53,28 @@ class Context:
         self.model = model
         self.sequences = sequences
         self.cells: int = llama_cpp.llama_n_ctx(self.pointer)
+        self.length = length or cells
         self.batch_size: int = min(llama_cpp.llama_n_batch(self.pointer), BATCH)
         self.between_batches: Callable[[], object] | None = None
         """Called between the batches of a long prompt, so that it can be cancelled."""
         self._hook = hook
         self._memory = llama_cpp.llama_get_memory(self.pointer)
         self._make_batch()
+        if model.has_long_rope:
+            self._declare_length()
+
+    def _declare_length(self) -> None:
+        """llama.cpp picks the factors by `n_ctx_seq`, which in a unified cache counts everyone's cells.
+
+        It has no setter. Once the cache exists nothing else reads it, so it is overwritten where it lies.
+        """
+        names = ("n_ctx", "n_ctx_seq", "n_batch", "n_ubatch", "n_seq_max")
+        fields = (ctypes.c_uint32 * len(names)).from_address(self.pointer + ctypes.sizeof(ctypes.c_void_p))
+        if fields[:] == [getattr(llama_cpp, f"llama_{name}")(self.pointer) for name in names]:
+            fields[1] = self.length
+        if llama_cpp.llama_n_ctx_seq(self.pointer) != self.length:
+            self.close()
+            raise InputError("this build of llama.cpp cannot be told which LongRoPE factors to use")
 
     def _make_batch(self) -> None:
         self._tokens, self._positions, self._sequences = np.zeros((3, BATCH), np.int32)
@@ -111,19 +134,34 @@ class Context:
             return np.empty((0, self.model.n_vocab), np.float32)
         address = ctypes.addressof(llama_cpp.llama_get_logits(self.pointer).contents)
         buffer = (ctypes.c_float * (rows * self.model.n_vocab)).from_address(address)
-        return np.frombuffer(memoryview(buffer), np.float32).reshape(rows, -1)
+        logits = np.frombuffer(memoryview(buffer), np.float32).reshape(rows, -1)
+        # A maximum is NaN if any logit is. Some models rule tokens out with -inf, which is no fault.
+        for row, top in enumerate(logits.max(axis=1).tolist()):
+            if not math.isfinite(top):
+                raise TrialError(f"the model produced a logit of {top}: {_LIKELY_CAUSES}")
+            if top == 0 and not logits[row].any():
+                raise TrialError(f"the model produced 0 for every logit: {_LIKELY_CAUSES}")
+        return logits
 
     def fork(self, source: int, target: int) -> None:
-        """Make `target` share the cells of `source`, in place of its own. No data is copied."""
+        """Make `target` share the cells and state of `source`, in place of its own. No data is copied."""
         self.drop(target)
         llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
     def take_back(self, sequence: int, position: int) -> None:
-        """Forget the sequence's tokens from this position on."""
+        """Forget the sequence's tokens from this position on. It needs `Model.can_take_back`.
+
+        Under a sliding window, any later forward pass may reuse the cells that a sequence has left behind.
+        So with several sequences, take back only what the last pass added.
+        """
         if not llama_cpp.llama_memory_seq_rm(self._memory, sequence, position, -1):
             raise TrialError(
                 f"this model ({self.model.architecture}) cannot take tokens back out of its state"
             )
+        if self.model.sliding_window and position > 0:
+            oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
+            if not 0 <= oldest <= max(0, position + 1 - self.model.sliding_window):
+                raise TrialError(f"the sliding window has moved on, and cannot go back to token {position}")
 
     def drop(self, sequence: int) -> None:
         llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)

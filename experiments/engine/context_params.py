@@ -55,9 +55,7 @@ def make_params(
     # A GPU build would otherwise move large batches to the GPU even with no layers there.
     params.op_offload = params.offload_kqv = model.offloaded
     # Always explicit: llama.cpp's default is a figure that an earlier YaRN context may have rewritten.
-    params.yarn_orig_ctx = int(
-        model.metadata(f"{model.architecture}.rope.scaling.original_context_length") or model.n_ctx_train
-    )
+    params.yarn_orig_ctx = model.original_context
     if settings.rope_scaling is not None:
         params.rope_scaling_type = _SCALINGS[settings.rope_scaling]
     for name in _ROPE_NUMBERS:

@@ -1,6 +1,7 @@
 """A loaded model: its weights, its tokenizer and its chat template."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, Self
 import llama_cpp
 
 from experiments.engine import chat_template, library
+from experiments.engine.files.gguf_parts import tensor_names
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 
@@ -40,9 +42,21 @@ class Model:
         self.rope_type: int = llama_cpp.llama_model_rope_type(self.pointer)
         self.has_rope = self.rope_type != llama_cpp.LLAMA_ROPE_TYPE_NONE
         self.is_f32: bool = llama_cpp.llama_model_ftype(self.pointer) == llama_cpp.LLAMA_FTYPE_ALL_F32
-        self.can_fork = not (
-            llama_cpp.llama_model_is_recurrent(self.pointer) or llama_cpp.llama_model_is_hybrid(self.pointer)
+        self.original_context = int(
+            self.metadata(f"{self.architecture}.rope.scaling.original_context_length") or self.n_ctx_train
         )
+        """The length that it was trained on before any RoPE scaling."""
+        self.is_recurrent: bool = llama_cpp.llama_model_is_recurrent(
+            self.pointer
+        ) or llama_cpp.llama_model_is_hybrid(self.pointer)
+        """Some or all of its layers keep one state for each sequence, in place of a cell for each token."""
+        self.can_fork = True
+        self.can_take_back = not self.is_recurrent
+        self.sliding_window: int = llama_cpp.llama_model_n_swa(self.pointer)
+        count = ctypes.c_int32()
+        listed = llama_cpp.llama_vocab_get_suppress_tokens(self.vocab, ctypes.byref(count))
+        self.suppressed: tuple[int, ...] = tuple(sorted(set(listed[: count.value])))
+        """The tokens that the file says must never be generated."""
         self.end_tokens = frozenset(
             token for token in range(self.n_vocab) if llama_cpp.llama_vocab_is_eog(self.vocab, token)
         )
@@ -68,6 +82,14 @@ class Model:
         llama_cpp.llama_model_meta_val_str(self.pointer, key.encode(), buffer, size + 1)
         return buffer.value.decode(errors="replace")
 
+    @functools.cached_property
+    def has_long_rope(self) -> bool:
+        return self.has_rope and "rope_factors_long.weight" in tensor_names(self.path)
+
+    def rope_regime(self, length: int) -> bool:
+        """Whether a sequence of this length gets LongRoPE's long factors. Equal ones may share a context."""
+        return self.has_long_rope and length > self.original_context
+
     def kv_values_per_cell(self) -> int:
         """The numbers that the KV cache holds for one token."""
         heads = max(llama_cpp.llama_model_n_head(self.pointer), 1)
@@ -81,6 +103,7 @@ class Model:
         )
 
     def tokenize(self, text: str, add_special: bool = True, parse_special: bool = True) -> list[int]:
+        """`add_special` adds BOS if the model wants one, unless the text itself starts with it."""
         data = text.encode()
         room = len(data) + 8
         while True:
@@ -89,8 +112,11 @@ class Model:
                 self.vocab, data, len(data), tokens, room, add_special, parse_special
             )
             if count >= 0:
-                return tokens[:count]
+                break
             room = -count
+        found = tokens[:count]
+        added_bos = add_special and llama_cpp.llama_vocab_get_add_bos(self.vocab)
+        return found[1:] if added_bos and found[:2] == [llama_cpp.llama_vocab_bos(self.vocab)] * 2 else found
 
     def piece(self, token: int, special: bool = False) -> bytes:
         """The bytes of one token. Control tokens are empty unless `special`."""

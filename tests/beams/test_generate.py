@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from experiments.decoding.beams.generation import generate_beams
+from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
@@ -273,7 +274,7 @@ def test_a_selector_for_one_sequence_is_refused_before_the_run():
         Settings.parse({"beam_width": 2, "samplers": [{"type": "mirostat_v2"}]})
 
 
-def test_a_recurrent_model_is_refused(tmp_path):
+def test_a_recurrent_model_is_searched(tmp_path):
     ssm = {"ssm.conv_kernel": 4, "ssm.inner_size": 256, "ssm.state_size": 16, "ssm.time_step_rank": 8}
     shapes = {
         "in.weight": (512, 128),
@@ -292,8 +293,8 @@ def test_a_recurrent_model_is_refused(tmp_path):
     tensors = {f"blk.0.ssm_{name}": np.zeros(shape, np.float32) for name, shape in shapes.items()}
     tensors |= {f"blk.0.{name}.weight": None for name in unused}
     path = write_tiny_model(tmp_path / "mamba.gguf", arch="mamba", layers=1, metadata=ssm, tensors=tensors)
-    with (
-        Model(path) as mamba,
-        pytest.raises(InputError, match=r"this model \(mamba\) keeps a recurrent state"),
-    ):
-        search(mamba, "go", beam_width=2)
+    with Model(path) as mamba:
+        found = search(mamba, "go", beam_width=2, max_tokens=4)
+        with Context(mamba, cells=64) as context:
+            alone = forced_logprobs(context, mamba.tokenize("go"), found.token_ids)
+    assert found.logprobs == pytest.approx(alone, abs=1e-4)

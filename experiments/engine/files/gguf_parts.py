@@ -18,6 +18,7 @@ class _Header(NamedTuple):
     file_type: int | None
     parts: int
     bytes_by_type: Counter[str]
+    tensors: set[str]
 
 
 class _InitParams(ctypes.Structure):
@@ -55,6 +56,11 @@ def check_parts(parts: list[Path]) -> str:
     return bytes_by_type.most_common(1)[0][0]
 
 
+def tensor_names(path: Path) -> set[str]:
+    """Of the whole model that this file belongs to."""
+    return {name for part in part_names(path.name) for name in _read_header(path.with_name(part)).tensors}
+
+
 def _read_header(path: Path) -> _Header:
     # ggml's reader takes milliseconds where the gguf package's takes seconds.
     from experiments.engine import library
@@ -79,8 +85,9 @@ def _read_header(path: Path) -> _Header:
 
     try:
         bytes_by_type: Counter[str] = Counter()
-        needed_bytes = 0
+        needed_bytes, tensors = 0, set()
         for index in range(ggml.gguf_get_n_tensors(header)):
+            tensors.add(ggml.gguf_get_tensor_name(header, index).decode(errors="replace"))
             size_bytes = ggml.gguf_get_tensor_size(header, index)
             kind = ggml.ggml_type_name(ggml.gguf_get_tensor_type(header, index))
             bytes_by_type[kind.decode().lower()] += size_bytes
@@ -89,7 +96,8 @@ def _read_header(path: Path) -> _Header:
         if path.stat().st_size < needed_bytes:
             raise damaged(f"it is cut short: {path.stat().st_size:,} of {needed_bytes:,} bytes")
         file_type = number(b"general.file_type", _UINT32, ggml.gguf_get_val_u32)
-        return _Header(file_type, number(b"split.count", _UINT16, ggml.gguf_get_val_u16) or 1, bytes_by_type)
+        parts = number(b"split.count", _UINT16, ggml.gguf_get_val_u16) or 1
+        return _Header(file_type, parts, bytes_by_type, tensors)
     finally:
         ggml.gguf_free(header)
 
@@ -108,6 +116,7 @@ def _ggml() -> Any:
         "gguf_get_val_u32": (ctypes.c_uint32, header, index),
         "gguf_get_data_offset": (size, header),
         "gguf_get_n_tensors": (index, header),
+        "gguf_get_tensor_name": (ctypes.c_char_p, header, index),
         "gguf_get_tensor_offset": (size, header, index),
         "gguf_get_tensor_size": (size, header, index),
         "gguf_get_tensor_type": (ctypes.c_int, header, index),

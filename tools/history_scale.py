@@ -25,7 +25,9 @@ from playwright.sync_api import Page
 import workbench
 from experiments.benchmarks import timing
 from experiments.engine.settings import DEFAULT_MODEL
+from experiments.execution.host import Host
 from experiments.history import store
+from experiments.jobs.queue import Queue
 from storage import environments, experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, TrialRecord
@@ -46,11 +48,11 @@ COMPARED, BIGGEST = 1, 2
 SIZES = {"small": [1_000], "large": [1_000, 50_000, *[1_000] * 29, *[10] * 2_000]}
 
 # Milliseconds from the click until a new table has been painted.
-_OPEN_HISTORY = """async () => {
+_OPEN_HISTORY = """async (tab) => {
     const frame = () => new Promise(requestAnimationFrame);
     const table = () => document.querySelector("#history table");
     const before = table(), started = performance.now();
-    document.querySelector("#tabs > .tab-wrapper [role=tab][data-tab-id=history]").click();
+    tab.click();
     while (!table() || table() === before) await frame();
     await frame();
     return performance.now() - started;
@@ -95,21 +97,29 @@ def _copied(trial: TrialRecord, copy: int, units: int) -> TrialRecord:
 def time_pages(folder: Path, rounds: int) -> None:
     from workbench.ui.compare.tab import open_comparison
     from workbench.ui.history.detail import open_history
-    from workbench.ui.widgets.panel import Fields, Reply
+    from workbench.ui.kit.panel import Fields, Reply
+    from workbench.ui.shell import Shell
 
-    def timed(name: str, page: Callable[[], Reply]) -> float:
-        database(folder, name)
+    shells = {name: Shell(Queue(database(folder, name), Host())) for name in SIZES}
+
+    def timed(name: str, page: Callable[[Shell], Reply]) -> float:
         started = perf_counter()
-        reply = page()
+        reply = page(shells[name])
         elapsed_us = 1e6 * (perf_counter() - started)
         if reply.error:
             sys.exit(reply.error)
         return elapsed_us
 
     pages = {
-        "History opens": (partial(open_history, Fields()), 5 * rounds),
-        "An experiment opens in History": (partial(open_history, Fields(id=str(COMPARED))), 2 * rounds),
-        "A comparison of 1,000 trials opens": (partial(open_comparison, Fields(ids=str(COMPARED))), rounds),
+        "History opens": (partial(open_history, fields=Fields()), 5 * rounds),
+        "An experiment opens in History": (
+            partial(open_history, fields=Fields(id=str(COMPARED))),
+            2 * rounds,
+        ),
+        "A comparison of 1,000 trials opens": (
+            partial(open_comparison, fields=Fields(ids=str(COMPARED))),
+            rounds,
+        ),
     }
     for case, (page, times) in pages.items():
         _race(case, {name: partial(timed, name, page) for name in SIZES}, times)
@@ -119,7 +129,7 @@ def time_browser(folder: Path, rounds: int) -> None:
     def timed(page: Page) -> float:
         page.get_by_role("tab", name="Rate").click()
         page.wait_for_timeout(500)
-        return 1000 * page.evaluate(_OPEN_HISTORY)
+        return 1000 * page.get_by_role("tab", name="History").evaluate(_OPEN_HISTORY)
 
     with ExitStack() as stack:
         browser, pages = stack.enter_context(chromium()), {}

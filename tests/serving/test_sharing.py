@@ -106,28 +106,6 @@ def test_the_database_and_other_files_are_not_served(shared):
         assert shared.http.get(f"/{route}", headers=KEY).status_code == 404
 
 
-def test_gradio_copies_no_file_that_a_value_names(tmp_path, monkeypatch):
-    import gradio as gr
-    from gradio.processing_utils import async_move_files_to_cache
-
-    from workbench.server.access.confinement import stop_copying
-
-    def handed_back(file):
-        record = gr.FileData(path=str(file)).model_dump()
-        return asyncio.run(async_move_files_to_cache({"columns": record}, gr.HTML(), postprocess=True))
-
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "files"))
-    (tmp_path / "workbench.db").write_text("rows")
-    assert handed_back(tmp_path / "workbench.db")["columns"]["path"].startswith(str(tmp_path / "files"))
-
-    method = "async_move_resource_to_block_cache"
-    monkeypatch.setattr(gr.blocks.Block, method, getattr(gr.blocks.Block, method))
-    stop_copying(tmp_path / "files")
-    with pytest.raises(gr.exceptions.InvalidPathError):
-        handed_back(tmp_path / "workbench.db")
-    assert handed_back(tmp_path / "files/a.csv")["columns"]["path"] == str(tmp_path / "files/a.csv")
-
-
 def test_an_upload_is_no_model_even_for_the_owner(own, tiny_model):
     assert "is an upload" in refusal(own, upload(own, "tiny.gguf", tiny_model.read_bytes()))
 

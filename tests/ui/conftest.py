@@ -1,9 +1,15 @@
 """One server and one browser for all page tests, since each takes seconds to start."""
 
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from experiments.execution.host import Host
+from experiments.history import store
+from experiments.jobs.queue import Queue
 from tests.server import Server
+from workbench.ui.shell import Shell
 
 expect.set_options(timeout=60_000)
 
@@ -18,6 +24,13 @@ def server(tmp_path_factory):
 def server_home(server, monkeypatch):
     """Lets a test fill and read the server's database through the Python API."""
     monkeypatch.setenv("WORKBENCH_HOME", str(server.home))
+
+
+@pytest.fixture
+def shell():
+    """For calling actions without a server."""
+    with closing(Queue(store.database(), Host())) as queue:
+        yield Shell(queue)
 
 
 @pytest.fixture(scope="package")

@@ -16,7 +16,7 @@ def run(model, name, configs, prompts=("One day", "The sea"), **more):
 
 
 def settle(panel):
-    expect(panel.locator(".desk")).to_have_attribute("aria-busy", "false")
+    expect(panel).to_have_attribute("aria-busy", "false")
 
 
 def press(panel, name):

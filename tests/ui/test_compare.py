@@ -12,10 +12,10 @@ from storage import trials
 from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
 from workbench.exporting import Selection
 from workbench.ui.compare.tab import open_comparison
-from workbench.ui.widgets import downloads
-from workbench.ui.widgets.drift_note import drift_notes
-from workbench.ui.widgets.panel import Fields
-from workbench.ui.widgets.selection import fields_of, selection_of
+from workbench.ui.kit import downloads
+from workbench.ui.kit.drift import drift_notes
+from workbench.ui.kit.panel import Fields
+from workbench.ui.kit.selection import fields_of, selection_of
 
 HOT = {"samplers": [{"type": "temperature", "t": 2}]}
 
@@ -120,8 +120,8 @@ def db(stored_home, monkeypatch):
     return store.database()
 
 
-def test_the_answer_says_what_is_missing_and_why(db):
-    html = open_comparison(Fields(ids="1,2")).regions["all"]
+def test_the_answer_says_what_is_missing_and_why(db, shell):
+    html = open_comparison(shell, Fields(ids="1,2")).regions["all"]
     assert "Experiment 1 ran in throughput mode" in html
     assert "Experiment 2 ran in throughput mode" not in html
     assert "1 trial failed" in html
@@ -146,16 +146,21 @@ def test_rounding_is_blamed_only_for_quantised_runs_that_differ_in_rope_alone(db
         ({"prompt": "-1"}, "prompt must be a whole number"),
     ],
 )
-def test_a_bad_address_is_explained_and_the_rest_opens(db, given, cause):
-    reply = open_comparison(Fields({"ids": "1"} | given))
+def test_a_bad_address_is_explained_and_the_rest_opens(db, shell, given, cause):
+    reply = open_comparison(shell, Fields({"ids": "1"} | given))
     assert cause in reply.error
     assert "greedy is the baseline" in reply.regions["all"]
 
 
 def test_a_selection_survives_its_address_and_a_new_experiment_comes_whole(db):
     narrowed = Selection(db, [1, 2], ["#1 hot", "#2 native"], "#2 native", 0.05)
-    assert selection_of(fields_of(narrowed)) == narrowed
-    assert selection_of(Fields(ids="1,2", only="1.1")).only == ["#1 hot", "#2 native", "#2 numpy", "#2 hot"]
+    assert selection_of(db, fields_of(narrowed)) == narrowed
+    assert selection_of(db, Fields(ids="1,2", only="1.1")).only == [
+        "#1 hot",
+        "#2 native",
+        "#2 numpy",
+        "#2 hot",
+    ]
 
 
 def test_old_downloads_are_removed(db, monkeypatch):

@@ -65,7 +65,7 @@ def test_the_form_loses_nothing(source):
     assert files.to_yaml(through_the_form(experiment)) == files.to_yaml(experiment)
     form, upload = to_form(experiment)
     draft = Draft(upload)
-    draft.read(form)
+    draft.read(store.database(), form)
     assert files.from_data(documents.parse(draft.file(whole=True)), None) == experiment
 
 
@@ -87,8 +87,8 @@ def test_a_bad_form_names_its_cause(part, change, cause):
     form, draft = blank(), Draft()
     form.setup["prompts"]["typed"] = [{"text": "a"}]
     getattr(form, part).update(change)
-    draft.read(form)
-    assert cause in draft.summary()["problem"]
+    draft.read(store.database(), form)
+    assert cause in draft.problem
 
 
 def test_a_browser_reads_no_file_of_the_server(tmp_path):
@@ -98,7 +98,7 @@ def test_a_browser_reads_no_file_of_the_server(tmp_path):
     assert "upload that file too" in loaded.message
     (file := tmp_path / "own.yaml").write_text("prompts: [a]")
     with pytest.raises(InputError, match="nor a preset"):
-        loading.from_params({"preset": str(file)})
+        loading.from_params(store.database(), {"preset": str(file)})
 
 
 def upload(page, button, path):

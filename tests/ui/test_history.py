@@ -1,6 +1,5 @@
 import re
 
-import gradio as gr
 import pytest
 from playwright.sync_api import expect
 
@@ -14,9 +13,8 @@ from tests.processes import until
 from tests.ui.results import HOSTILE, address, assert_inert, export, press, settle, unfold
 from workbench.ui.history import listing
 from workbench.ui.history.detail import open_history
-from workbench.ui.shell import Shell
-from workbench.ui.widgets import jobs
-from workbench.ui.widgets.panel import Fields
+from workbench.ui.kit import jobs
+from workbench.ui.kit.panel import Fields
 
 
 def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home, tiny_model, tmp_path):
@@ -160,33 +158,35 @@ def test_a_page_in_the_background_keeps_no_connection(page, server, server_home)
     expect(page.locator(f"#history tr[data-id='{job.id}'] .chip")).to_have_text("cancelled")
 
 
-def test_a_job_that_ends_just_as_a_list_starts_to_follow_it_is_reported():
+def test_a_job_that_ends_just_as_a_list_starts_to_follow_it_is_reported(shell):
     job = Job.submit(store.database(), files.load({"prompts": ["a"]}))
-    with gr.Blocks(analytics_enabled=False):
-        updates = jobs.JobList(Shell(None), "jobs")._follow(jobs._Viewer(awaited=job.id, in_view=True))
-    assert "queued" in next(updates)[0]
+    replies = jobs.follow(shell, Fields(awaited=str(job.id), owner="history"))
+    assert "queued" in next(replies).regions["all"]
     job.abandon("cancelled")
-    assert next(updates)[1] == store.find(job.db, job.id)
+    assert next(replies).then == ("history", "ended", {"job": str(job.id)})
 
 
-def listed(**fields):
-    return [int(id) for id in re.findall(r'<tr data-id="(\d+)"', open_history(Fields(fields)).regions["all"])]
+def listed(shell, **fields):
+    return [
+        int(id)
+        for id in re.findall(r'<tr data-id="(\d+)"', open_history(shell, Fields(fields)).regions["all"])
+    ]
 
 
-def test_the_list_pages_and_filters():
-    assert "Nothing is stored yet" in open_history(Fields()).regions["all"]
+def test_the_list_pages_and_filters(shell):
+    assert "Nothing is stored yet" in open_history(shell, Fields()).regions["all"]
     db = store.database()
     for number in range(1, 31):
         kind, status = "benchmark" if number % 10 == 0 else "api", "failed" if number < 3 else "finished"
         experiments.create(db, ExperimentRecord("Call", kind, status=status), {})
-    assert listed() == listed(page="9") == listed(status="<odd>") == list(range(30, 5, -1))
-    assert listed(page="2") == [5, 4, 3, 2, 1]
-    assert listed(kind="benchmark") == [30, 20, 10]
-    assert listed(kind="api", status="failed") == [2, 1]
-    assert "No experiment matches" in open_history(Fields(search="%")).regions["all"]
-    assert open_history(Fields(id="99")).error == "There is no experiment 99."
+    assert listed(shell) == listed(shell, page="9") == listed(shell, status="<odd>") == list(range(30, 5, -1))
+    assert listed(shell, page="2") == [5, 4, 3, 2, 1]
+    assert listed(shell, kind="benchmark") == [30, 20, 10]
+    assert listed(shell, kind="api", status="failed") == [2, 1]
+    assert "No experiment matches" in open_history(shell, Fields(search="%")).regions["all"]
+    assert open_history(shell, Fields(id="99")).error == "There is no experiment 99."
 
-    assert "?tab=lab&amp;ids=10" in open_history(Fields(id="10")).regions["all"]
-    assert listing.compare_ticked(Fields(picked="20,10")).go == "?tab=lab&ids=10%2C20"
+    assert "?tab=lab&amp;ids=10" in open_history(shell, Fields(id="10")).regions["all"]
+    assert listing.compare_ticked(shell, Fields(picked="20,10")).go == "?tab=lab&ids=10%2C20"
     with pytest.raises(InputError, match="only with other benchmarks"):
-        listing.compare_ticked(Fields(picked="9,10"))
+        listing.compare_ticked(shell, Fields(picked="9,10"))

@@ -69,7 +69,7 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     expect(detail.locator(".change > :not(.quiet)")).to_have_text(["c", "logit -2"])
 
     alternative = detail.get_by_role("button", name="Continue").nth(2)
-    token = int(alternative.get_attribute("data-token"))
+    token = int(alternative.get_attribute("value"))
     alternative.click()
     expect(text).to_contain_text(f"Branch of trial {original.trial} at token 9")
     branch = workbench.load(experiments.search(store.database(), limit=1)[0].id).trials.iloc[0]

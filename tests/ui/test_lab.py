@@ -26,7 +26,7 @@ def test_run_cancel_and_export(context, server, server_home, opencl):
 
     shape.fill("2,3,4,16")
     run.click()
-    job = page.locator("#lab-jobs .running")
+    job = page.locator("#lab-jobs .job.running")
     expect(job).to_contain_text("qwen f32 B=2")
     started = races(server)
     job.get_by_role("button", name="Cancel").click()

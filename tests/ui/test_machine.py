@@ -8,7 +8,7 @@ from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from tests.pinning.machines import machine
 from workbench.ui import page as app
-from workbench.ui.widgets.machine_map import machine_map_html
+from workbench.ui.kit.machine_map import machine_map_html
 
 
 def test_a_large_machine_fits_the_page(page):

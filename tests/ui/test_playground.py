@@ -14,10 +14,10 @@ from experiments.history.stored_trial import StoredTrial
 from storage import experiments
 from tests.processes import start, until, write_experiment
 from tests.server import Server
+from workbench.ui.kit.drift import DriftNote
 from workbench.ui.playground import draft
 from workbench.ui.playground.rounding import Rounding
-from workbench.ui.widgets.drift_note import DriftNote
-from workbench.ui.widgets.settings_form import to_columns
+from workbench.ui.settings.form import to_columns
 
 MARKUP = '<img src=x onerror="window.ran=1">${window.ran=1}{{value}}`'
 

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from experiments import limits
 from workbench.server.access.admitting_queue import AdmittingQueue
-from workbench.server.access.confinement import Confinement, stop_copying
+from workbench.server.access.confinement import Confinement
 from workbench.server.access.gate import Gate
 from workbench.server.access.login import Login
 from workbench.server.endpoints import Endpoints
@@ -20,7 +20,6 @@ from workbench.ui import page
 def build(
     queue: AdmittingQueue, openai: OpenAIRoutes, transfers: Path, logins: Sequence[str], port: int
 ) -> ASGIApp:
-    stop_copying(transfers)
     blocks = page.build(queue)
     Endpoints(queue).add_to(blocks)
     routes = FastAPI(openapi_url=None)
@@ -40,8 +39,5 @@ def build(
         pwa=False,
         **page.appearance(),
     )
-    # A browser opens six connections to a server, and with a heartbeat each tab would keep one for good.
-    # A tab that closes still stops its handlers, since their own stream breaks.
-    blocks.config["connect_heartbeat"] = False
     app: ASGIApp = Confinement(routes, transfers)
     return Gate(Login(app, logins, port) if logins else app, loopback_only=not logins)

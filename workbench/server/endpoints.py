@@ -15,7 +15,7 @@ from experiments.spec import documents, files
 from storage.database import Database
 from workbench.exporting import Selection
 from workbench.server.access.admitting_queue import AdmittingQueue
-from workbench.ui.widgets import downloads
+from workbench.ui.kit import downloads
 
 NAMES = ("run", "status", "results", "export")
 

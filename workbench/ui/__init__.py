@@ -1,1 +1,1 @@
-"""The browser interface: one module for each tab, and shared widgets."""
+"""The browser interface: a folder for each tab, kit for what they share, settings for the forms."""

@@ -1,26 +1,107 @@
-// Follows links to other tabs without a reload, which would lose what is typed in this one,
-// and keeps the address bar such that a reload comes back to the same tab, and Back to the last.
-function remember(address) {
-  const params = new URLSearchParams(address);
-  const theme = new URLSearchParams(location.search).get("__theme");
-  if (theme) params.set("__theme", theme);
-  history.pushState(null, "", `?${params}`);
+// Turns clicks, keys and edits into the actions that data attributes name.
+import { follow, Tab } from "./kit/address.js";
+import { host } from "./kit/host.js";
+import { Panel, panelOf } from "./kit/panel.js";
+import { notice } from "./kit/regions.js";
+
+const TYPING_PAUSE_MS = 200;
+/** The call that waits for typing to pause. @type {{control: Element, timer: number} | undefined} */
+let typing;
+
+customElements.define("work-panel", Panel);
+customElements.define("work-tab", Tab);
+
+/** @template {keyof DocumentEventMap} T
+ * @param {T} type @param {string} selector @param {(target: any, event: DocumentEventMap[T]) => unknown} handle */
+function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const target = event.target instanceof Element && event.target.closest(selector);
+    if (target) handle(target, event);
+  });
 }
 
-document.addEventListener("click", (event) => {
-  const tab = event.target.closest?.("#tabs > .tab-wrapper [data-tab-id]")?.dataset.tabId;
-  if (tab && tab !== new URLSearchParams(location.search).get("tab")) remember({ tab });
+/** @param {Element} control */
+async function changed(control) {
+  const holder = control.closest("[data-change], work-panel");
+  const action = holder?.getAttribute("data-change");
+  if (action && control.isConnected) await panelOf(control).call(action, control);
+}
 
-  const address = event.target.closest?.('a[href^="?tab="]')?.getAttribute("href");
-  if (!address || event.ctrlKey || event.metaKey || event.shiftKey) return;
-  event.preventDefault();
-  remember(address);
-  trigger("click", { address });
-}, true);
+async function finishTyping() {
+  const typed = typing;
+  typing = undefined;
+  clearTimeout(typed?.timer);
+  if (typed) await changed(typed.control);
+}
 
+/** A button that is waiting ignores a second press, which would queue a second job or cast a second vote.
+ * @param {HTMLButtonElement} button @param {HTMLElement} source */
+async function press(button, source) {
+  const [held, panel] = [button.closest("[data-one-press]") ?? button, panelOf(source)];
+  if (held.ariaDisabled === "true") return;
+  held.ariaDisabled = "true";
+  if (typing) await finishTyping();
+  const own = button.name ? { [button.name]: button.value } : {};
+  await panel.call(source.dataset.action ?? "", source.isConnected ? source : panel, { ...panel.fields(), ...own });
+  held.ariaDisabled = null;
+}
 
-window.addEventListener("popstate", () => {
-  const tab = new URLSearchParams(location.search).get("tab") ?? "playground";
-  // Loading a preset or a clone once more would overwrite what has been typed since.
-  trigger("click", { address: ["playground", "experiment"].includes(tab) ? `?tab=${tab}` : location.search });
+on("click", "button[data-action]", (button, { detail }) => {
+  if (detail < 2 || !button.hasAttribute("data-no-double-click")) press(button, button);
 });
+on("click", "[data-presses]", (button) => document.getElementById(button.dataset.presses)?.click());
+on("click", "[data-folds]", (button) => button.closest("details").removeAttribute("open"));
+on("click", "body", (_, event) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    menu.toggleAttribute("open", event.composedPath().includes(menu));
+  }
+});
+on("click", 'a[href^="?tab="]', (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  follow(link.getAttribute("href"));
+});
+on("submit", "work-panel form", (form, event) => {
+  event.preventDefault();
+  if (form.dataset.action && event.submitter instanceof HTMLButtonElement) press(event.submitter, form);
+});
+on("change", "work-panel [name]:not(work-panel, [type=search])", (control, { target }) => {
+  if (target === control) changed(control);
+});
+// A script that sets a hidden field announces it with this event.
+on("input", "work-panel input:is([type=search], [type=hidden])", (control) => {
+  if (typing?.control === control) clearTimeout(typing?.timer);
+  else finishTyping();
+  typing = { control, timer: setTimeout(finishTyping, TYPING_PAUSE_MS) };
+});
+on("change", "input[data-upload]", async (input) => {
+  const [panel, file] = [panelOf(input), input.files[0]];
+  input.value = "";
+  const uploaded = await host.upload(file).catch(() => undefined);
+  if (uploaded) return panel.call(input.dataset.upload, panel, { ...panel.fields(), upload: uploaded.path });
+  const message = notice(`${file.name} could not be uploaded. Is it too large, or has the server stopped?`, "error");
+  message.classList.add("passing");
+  panel.prepend(message);
+});
+
+// Captured, since the tab bar has its own use for the arrow keys.
+document.addEventListener(
+  "keydown",
+  (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+    if (document.activeElement?.matches("input:not([type=checkbox]), select, textarea")) return;
+    const button = document.querySelector(`button[data-keys~="${CSS.escape(event.key)}" i]`);
+    if (!(button instanceof HTMLElement && button.offsetParent)) return;
+    event.preventDefault();
+    event.stopPropagation();
+    button.click();
+  },
+  true,
+);
+
+// A panel that follows stops or starts here. Whoever comes back from a terminal may have started a job there.
+for (const type of ["visibilitychange", "tabchange", "focus"]) {
+  (type === "focus" ? window : document).addEventListener(type, () => {
+    for (const panel of document.querySelectorAll("work-panel[follows]")) panelOf(panel).call("open");
+  });
+}

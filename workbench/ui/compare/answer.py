@@ -14,8 +14,8 @@ from workbench.charts.report import METHOD, MOST_CAUSES
 from workbench.charts.theme import LIGHT, looks
 from workbench.charts.view import View
 from workbench.exporting import Selection
-from workbench.ui.widgets.drift_note import drift_notes
-from workbench.ui.widgets.panel import macros
+from workbench.ui.kit.drift import drift_notes
+from workbench.ui.kit.panel import macros
 
 
 class Line(NamedTuple):
@@ -39,7 +39,7 @@ def answer(selection: Selection, comparison: Comparison, records: Sequence[Exper
     # One that is unfinished may have its latency pass still to come.
     lacking = set(samples.ok["experiment"]) - timed - {record.id for record in unfinished}
     untimed = [record for record in records if record.id in lacking]
-    return macros("compare").answer(
+    return macros("compare/tab").answer(
         comparison,
         looks(study),
         unfinished,
@@ -77,4 +77,4 @@ def statistics(selection: Selection, comparison: Comparison) -> str:
     headline = {measure: own for measure, own in lines.items() if own and measure.name in first}
     rest = {measure: own for measure, own in lines.items() if own and measure.name not in first}
     workers = tables.worker_table(comparison)
-    return macros("compare").statistics(headline, rest, looks(selection.study), METHOD, workers)
+    return macros("compare/tab").statistics(headline, rest, looks(selection.study), METHOD, workers)

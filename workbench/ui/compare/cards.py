@@ -3,14 +3,14 @@
 from experiments.analysis.samples import samples_of
 from workbench.charts import outputs
 from workbench.charts.text import shorten
-from workbench.ui.shell import link
-from workbench.ui.widgets.panel import Fields, Reply, macros
-from workbench.ui.widgets.selection import on_screen
+from workbench.ui.kit.panel import Fields, Reply, macros
+from workbench.ui.kit.selection import on_screen
+from workbench.ui.shell import Shell, link
 
 
-def side_by_side(fields: Fields) -> Reply:
+def side_by_side(shell: Shell, fields: Fields) -> Reply:
     """`prompt` counts the prompts and turns from 1. One that is not there gives way to the first."""
-    study = on_screen(fields).study
+    study = on_screen(shell.db, fields).study
     trials = samples_of(study).trials.sort_values(["experiment", "prompt_index", "turn"])
     if trials.empty:
         return Reply({"outputs": ""})
@@ -37,6 +37,6 @@ def side_by_side(fields: Fields) -> Reply:
         for position, (text, turn, _) in cases.items()
     }
     return Reply(
-        {"outputs": macros("compare").outputs(labels, case, seeds, seed, prompt, cards)},
+        {"outputs": macros("compare/tab").outputs(labels, case, seeds, seed, prompt, cards)},
         address={"prompt": str(case) if case > 1 else "", "seed": str(seed) if len(seeds) > 1 else ""},
     )

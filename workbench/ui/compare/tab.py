@@ -2,68 +2,55 @@
 
 import secrets
 from dataclasses import replace
-from functools import partial
 
 from experiments.errors import InputError, one_line
-from experiments.history import results, store
-from experiments.jobs.queue import Queue
+from experiments.history import results
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
 from workbench.ui.compare import answer, cards
+from workbench.ui.kit import chart, downloads, picker
+from workbench.ui.kit.panel import Actions, Fields, Reply, macros
+from workbench.ui.kit.selection import config_names, fields_of, on_screen
 from workbench.ui.shell import Shell
-from workbench.ui.widgets import chart_panel, downloads, drift_note, picker
-from workbench.ui.widgets.panel import Action, Fields, Reply, macros, tab_panel
-from workbench.ui.widgets.selection import config_names, fields_of, on_screen
 
 
-def build(shell: Shell) -> None:
-    actions: dict[str, Action] = {
-        "open": open_comparison,
-        "find": picker.find,
-        "chart": chart_panel.draw,
-        "download_chart": chart_panel.download,
-        "export": downloads.export,
-        "outputs": cards.side_by_side,
-        "drift": partial(_drift, shell.queue),
-    }
-    tab_panel(shell, "compare", actions)
-
-
-def open_comparison(fields: Fields) -> Reply:
-    records, problem = picker.chosen(fields)
+def open_comparison(shell: Shell, fields: Fields) -> Reply:
+    records, problem = picker.chosen(shell, fields)
     from_controls = bool(fields["loaded"])
     fields = fields.but(ids=",".join(str(record.id) for record in records), loaded=secrets.token_hex(8))
     if not records:
         return Reply(
-            {"all": macros("compare").start(picker.picker(fields))}, error=problem, address={"tab": "compare"}
+            {"all": macros("compare/tab").start(picker.picker(shell, fields))},
+            error=problem,
+            address={"tab": "compare"},
         )
     try:
-        selection = on_screen(fields)
-        chart, outputs = chart_panel.draw(fields), cards.side_by_side(fields)
+        selection = on_screen(shell.db, fields)
+        drawn, outputs = chart.draw(shell, fields), cards.side_by_side(shell, fields)
     except InputError as error:
         # The controls stay as they were typed. An address has none yet, so it falls back on its experiments.
         plain = Fields(ids=fields["ids"], dark=fields["dark"], screen_width=fields["screen_width"])
         if fields.keys() <= {*plain, "loaded"} or from_controls:
             raise
-        return replace(open_comparison(plain), error=one_line(error))
+        return replace(open_comparison(shell, plain), error=one_line(error))
     state, comparison = fields_of(selection), selection.comparison()
-    html = macros("compare").whole(
-        _choices(selection, fields.but(**state)),
+    html = macros("compare/tab").whole(
+        _choices(shell, selection, fields.but(**state)),
         answer.answer(selection, comparison, records),
-        chart_panel.framed(chart, fields),
+        chart.framed(drawn, fields),
         outputs.regions["outputs"],
         answer.statistics(selection, comparison),
     )
-    address = {"tab": "compare", **state, **(chart.address or {}), **(outputs.address or {})}
+    address = {"tab": "compare", **state, **(drawn.address or {}), **(outputs.address or {})}
     return Reply({"all": html}, error=problem, address=address)
 
 
-def _choices(selection: Selection, fields: Fields) -> str:
+def _choices(shell: Shell, selection: Selection, fields: Fields) -> str:
     names = config_names(selection.db, selection.ids)
     shown = {config.name for config in selection.study.configs}
-    own_margin = results.margin_of(store.database(), selection.ids)
-    return macros("compare").choices(
-        picker.picker(fields),
+    own_margin = results.margin_of(shell.db, selection.ids)
+    return macros("compare/tab").choices(
+        picker.picker(shell, fields),
         fields,
         names,
         shown,
@@ -73,5 +60,13 @@ def _choices(selection: Selection, fields: Fields) -> str:
     )
 
 
-def _drift(queue: Queue, fields: Fields) -> Reply:
-    return Reply(notice=drift_note.at_f32(queue, fields.whole("drift_trial") or 0))
+PANELS: dict[str, Actions] = {
+    "compare": {
+        "open": open_comparison,
+        "find": picker.find,
+        "chart": chart.draw,
+        "download_chart": chart.download,
+        "export": downloads.export,
+        "outputs": cards.side_by_side,
+    }
+}

@@ -1,4 +1,4 @@
-"""What the tab's scripts ask the server for."""
+"""What the tab's menus and editors offer."""
 
 from typing import Any, get_args
 
@@ -8,29 +8,27 @@ from experiments.presets import catalog
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Check
 from experiments.spec.prompts.readers import PROMPT_FILE_TYPES
-from storage import experiments
+from storage.database import Database
 from workbench.charts.text import shorten
 from workbench.ui.experiment import prompts
 from workbench.ui.experiment.form import NESTED, OWN_CONTROLS, is_seed
-from workbench.ui.widgets.settings_catalog import fields_of
+from workbench.ui.settings.catalog import fields_of
 
 LISTED = 100
 
 
-def starts(_: object = None) -> dict[str, Any]:
+def starts(db: Database) -> dict[str, dict[Any, str]]:
     try:
-        records = experiments.search(
-            store.database(), kinds=("experiment", "playground", "api", "replay"), limit=LISTED
-        )
+        records = store.search(db, kinds=("experiment", "playground", "api", "replay"), limit=LISTED)
     except EXPECTED:
         records = []  # The list of jobs, beside this one, shows the cause.
     return {
-        "presets": catalog.presets(),
-        "stored": [[record.id, f"#{record.id} {shorten(record.name, 60)}"] for record in records],
+        "preset": {name: f"{name}: {about}" for name, about in catalog.presets().items()},
+        "clone": {record.id: f"#{record.id} {shorten(record.name, 60)}" for record in records},
     }
 
 
-def prompt_choices(_: object = None) -> dict[str, Any]:
+def prompt_choices() -> dict[str, Any]:
     return {
         "sets": {name: prompts.preview(name, own) for name, own in prompts.bundled().items()},
         "checks": get_args(Check),

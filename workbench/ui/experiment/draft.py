@@ -5,25 +5,21 @@ import secrets
 from collections.abc import Iterator
 from concurrent.futures import wait
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
 
 from experiments.decoding.records import Cancelled
 from experiments.engine.settings import ModelSettings
-from experiments.errors import EXPECTED, one_line
+from experiments.errors import EXPECTED, InputError, one_line
 from experiments.execution.host import Executor
 from experiments.execution.listener import Control, Listener
-from experiments.history import store
 from experiments.jobs import preflight
 from experiments.jobs.queue import Queue
 from experiments.spec import documents, files
 from experiments.spec.expansion import Configuration, expand, trials_per_configuration
 from experiments.spec.experiment import Experiment
-from workbench.progress import duration
+from storage.database import Database
 from workbench.ui.experiment.form import Form, from_form
 from workbench.ui.experiment.prompts import MOST_TYPED, Upload
-
-NAMED = 60
-"""The most configurations whose names are listed."""
 
 
 @dataclass
@@ -56,14 +52,14 @@ class Draft:
     _prompts: dict[str, str] | None = None
     _seed: int | None = None
 
-    def read(self, form: Form) -> None:
+    def read(self, db: Database, form: Form) -> None:
         """Validate every combination, as far as that needs no model. A change drops the last check."""
         self._seed = self._seed or 1 + secrets.randbelow(2**31)
         experiment, configs, problem = None, [], ""
         try:
             experiment = from_form(form, self.upload, self._seed)
             configs = expand(experiment)
-            self.paces = preflight.recent_paces(store.database()) | self.paces
+            self.paces = preflight.recent_paces(db) | self.paces
         except EXPECTED as error:
             problem = one_line(error)
         if experiment != self.experiment:
@@ -131,26 +127,27 @@ class Draft:
             if self.check is check and check.state == "running":
                 self.check = None
 
+    @property
+    def is_checking(self) -> bool:
+        return self.check is not None and self.check.state == "running"
+
     def stop_check(self) -> None:
-        if self.check and self.check.state == "running":
+        if self.is_checking:
             self.check = None
 
-    def summary(self) -> dict[str, Any]:
-        experiment, configs = self.experiment, self.configs
-        if experiment is None or self.problem:
-            return {"problem": self.problem}
-        seconds = self.seconds()
-        return {
-            "trials": len(configs) * trials_per_configuration(experiment),
-            "configurations": len(configs),
-            "prompts": len(experiment.prompts),
-            "turns": sum(len(prompt.turns or "1") for prompt in experiment.prompts),
-            "seeds": len(experiment.seeds),
-            "repeats": experiment.repeats,
-            "batched": experiment.mode == "throughput",
-            "timed": experiment.latency_sample,
-            "time": None if seconds is None else duration(seconds),
-            "names": [config.name for config in configs[:NAMED]],
-            "started": self.started,
-            "check": self.check and vars(self.check).copy(),
-        }
+    def valid(self) -> Experiment:
+        if self.experiment is None or self.problem:
+            raise InputError(self.problem)
+        return self.experiment
+
+    def trials(self) -> int:
+        return len(self.configs) * trials_per_configuration(self.valid())
+
+    def turns(self) -> int:
+        return sum(len(prompt.turns or "1") for prompt in self.valid().prompts)
+
+
+@lru_cache(maxsize=64)
+def draft_of(key: str) -> Draft:
+    """Of the page whose field `key` this is. Its form says all the rest, so only an upload can be lost."""
+    return Draft()

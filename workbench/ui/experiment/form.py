@@ -12,8 +12,8 @@ from experiments.spec import documents
 from experiments.spec.experiment import Arrivals, Experiment
 from workbench.ui.experiment import prompts
 from workbench.ui.experiment.prompts import Upload
-from workbench.ui.widgets.seeds import parse_seeds, seeds_text
-from workbench.ui.widgets.settings_form import from_columns, to_columns
+from workbench.ui.settings.form import from_columns, to_columns
+from workbench.ui.settings.seeds import parse_seeds, seeds_text
 
 OWN_CONTROLS = ("name", "prompts", "seeds", "repeats", "base", "configs", "sweep")
 NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings}

@@ -8,6 +8,7 @@ from experiments.history import store
 from experiments.presets import catalog
 from experiments.spec import documents, files
 from experiments.spec.experiment import Experiment
+from storage.database import Database
 from workbench.exporting import Selection, export
 from workbench.ui.experiment import prompts
 from workbench.ui.experiment.form import Form, to_form
@@ -20,16 +21,15 @@ class Loaded(NamedTuple):
     message: str
 
 
-def from_params(params: Mapping[str, str]) -> Loaded | None:
-    if "preset" in params:
+def from_params(db: Database, params: Mapping[str, str]) -> Loaded | None:
+    if params.get("preset"):
         name = params["preset"]
         return _loaded(files.load(catalog.preset_file(name)), f"Preset {name}: {catalog.presets()[name]}")
-    if "clone" in params:
-        db = store.database()
+    if params.get("clone"):
         number = store.find(db, params["clone"]).id
         export(Selection(db, [number]), file := io.BytesIO(), "yaml")
         return from_text(file.getvalue().decode(), f"a copy of experiment {number}", None)
-    if "draft" in params:
+    if params.get("draft"):
         return from_text(params["draft"], "the Playground's columns", None)
     return None
 

@@ -1,4 +1,9 @@
 // The sweep's axes, and the experiment's remaining keys.
+import { copyOf, fill, h, iconButton } from "../kit/dom.js";
+import { chainEditor } from "../settings/chain.js";
+import { defineEditor } from "../settings/element.js";
+import { fieldRow, sameValue } from "../settings/fields.js";
+
 function sweepEditor(catalog, axes, changed) {
   const root = h("section.card.sweep");
 
@@ -89,13 +94,13 @@ function sweepEditor(catalog, axes, changed) {
   return root;
 }
 
-function keysEditor(keys, changed) {
+function keysEditor(fields, keys, changed) {
   const summary = h("summary");
   const mark = () => {
     fill(summary, "Mode, arrivals, judge and more", h("span.changes", {}, Object.keys(keys).join(", ")));
     rows.forEach((row) => row.classList.toggle("changed", row.dataset.name in keys));
   };
-  const rows = Object.entries(copyOf(props.keys)).map(([name, field]) => {
+  const rows = Object.entries(fields).map(([name, field]) => {
     const row = fieldRow(name, field, keys[name], field.default, (value) => {
       if (value === undefined) delete keys[name];
       else keys[name] = value;
@@ -109,4 +114,4 @@ function keysEditor(keys, changed) {
   return h("details.card.keys", {}, summary, h("div.fields", {}, rows));
 }
 
-drawForm((catalog, { axes, keys }, changed) => [sweepEditor(catalog, axes, changed), keysEditor(keys, changed)]);
+defineEditor("plan", (catalog, { axes, keys }, changed, fields) => [sweepEditor(catalog, axes, changed), keysEditor(fields, keys, changed)]);

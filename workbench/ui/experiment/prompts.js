@@ -1,8 +1,10 @@
 // The prompts: an editor for typed ones, and a preview of a bundled set or an uploaded file.
+import { copyOf, fill, h, iconButton } from "../kit/dom.js";
+
 const SOURCES = { typed: "Typed", set: "Bundled set", file: "From a file" };
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-function promptsEditor(offered, prompts, changed) {
+export function promptsEditor(offered, prompts, changed) {
   const root = h("div.prompts");
   const unfolded = new Set();
 

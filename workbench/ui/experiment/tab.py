@@ -1,209 +1,149 @@
 """The Experiment tab: a whole experiment file as a form, what it will cost, and the queue."""
 
 import secrets
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from dataclasses import replace
 from time import sleep
-from typing import Any
 
-import gradio as gr
+from markupsafe import escape
 
 from experiments import limits
-from experiments.errors import EXPECTED, one_line
+from experiments.errors import EXPECTED, InputError, one_line
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec.prompts.readers import read_prompts
 from experiments.spec.text_files import read_text
-from storage import experiments
 from storage.records import ACTIVE
-from workbench.ui import markup
 from workbench.ui.experiment import choices, loading, prompts
-from workbench.ui.experiment.draft import Draft
+from workbench.ui.experiment.draft import Draft, draft_of
 from workbench.ui.experiment.form import Form, blank
 from workbench.ui.experiment.loading import Loaded
-from workbench.ui.shell import Params, Shell
-from workbench.ui.widgets import settings_catalog
-from workbench.ui.widgets.jobs import JobList
-from workbench.ui.widgets.scripted import scripted
-from workbench.ui.widgets.settings_form import columns_form
-
-Updates = dict[Any, Any]
+from workbench.ui.kit import downloads, jobs
+from workbench.ui.kit.panel import Actions, Fields, Replies, Reply, macros
+from workbench.ui.settings.form import columns_editor
+from workbench.ui.shell import Shell
 
 TYPING_PAUSE_S = 1.0
 
-_HERE = Path(__file__).parent
-_EDITOR = [_HERE.parent / "widgets" / f"settings_{part}.js" for part in ("fields", "chain", "editor")]
-_CATALOG = (settings_catalog.catalog, settings_catalog.opencl)
-_QUIET = {"show_progress": "hidden"}
+
+def _read(shell: Shell, fields: Fields) -> Draft:
+    draft = draft_of(fields["key"])
+    draft.read(shell.db, Form(*map(fields.nested, Form._fields)))
+    return draft
 
 
-def build(shell: Shell) -> None:
-    _Tab(shell).listen()
-
-
-def _part(name: str, value: Any, scripts: list[Path], server: tuple[Any, ...] = (), **props: Any) -> gr.HTML:
-    return scripted(
-        value,
-        [*scripts, _HERE / f"{name}.js"],
-        server,
-        elem_id=f"experiment-{name}",
-        elem_classes=["settings-form", "study"],
-        **props,
+def _summary(draft: Draft, problem: str = "") -> Reply:
+    view, problem = macros("experiment/tab"), problem or draft.problem
+    facts = view.facts(draft, problem)
+    return Reply(
+        {"facts": facts, "check": view.check(draft), "outcome": "" if problem else view.outcome(draft)}
     )
 
 
-def _heading(title: str, about: str) -> None:
-    gr.HTML(f'<h3>{title} <span class="quiet">{about}</span></h3>', elem_classes="study")
+def _whole(shell: Shell, key: str, form: Form, message: str = "") -> Reply:
+    editor = columns_editor(form.columns, "experiment-configs", most=limits.CONFIGURATIONS.most)
+    return Reply({"all": macros("experiment/tab").whole(key, form, editor, choices, _starts(shell), message)})
 
 
-class _Tab:
-    def __init__(self, shell: Shell) -> None:
-        self.shell, self.draft, first = shell, gr.State(Draft()), blank()
-        with gr.Row(elem_id="experiment"):
-            with gr.Column(scale=1, min_width=560):
-                self.origin = _part("origin", None, [], (choices.starts,))
-                self.notice = gr.HTML(elem_id="experiment-notice")
-                self.setup = _part(
-                    "setup",
-                    first.setup,
-                    [*_EDITOR, _HERE / "prompts.js"],
-                    (*_CATALOG, choices.prompt_choices),
-                )
-                _heading(
-                    "Configurations", "Each starts from the base settings, and is compared with the first."
-                )
-                self.columns = columns_form(
-                    first.columns, most=limits.CONFIGURATIONS.most, elem_id="experiment-configs"
-                )
-                self.plan = _part("plan", first.plan, _EDITOR, _CATALOG, keys=choices.other_keys())
-                self.file = _part("file", {"text": ""}, [])
-                # The scripts' own buttons press these, so that Gradio vouches for the uploaded path.
-                self.prompt_upload = gr.UploadButton(elem_id="upload-prompts", elem_classes="stand-in")
-                self.file_upload = gr.UploadButton(elem_id="upload-experiment", elem_classes="stand-in")
-            with gr.Column(scale=0, min_width=350, elem_id="experiment-side"):
-                self.summary = _part("summary", {}, [])
-                _heading("Jobs", "They go on if you close this page.")
-                self.jobs = JobList(
-                    shell,
-                    "experiment-jobs",
-                    5,
-                    ("experiment", "replay"),
-                    "Nothing is queued. Start an experiment.",
-                )
+def _starts(shell: Shell) -> str:
+    return macros("experiment/tab").starts(choices.starts(shell.db))
 
-    def listen(self) -> None:
-        forms = [self.setup, self.columns, self.plan]
-        inputs, reviewed = [self.draft, *forms], [self.summary, self.file]
-        filled = [*forms, *reviewed, self.notice]
-        changes = [
-            gr.on(
-                [form.input for form in forms],
-                self.review,
-                inputs,
-                reviewed,
-                trigger_mode="always_last",
-                **_QUIET,
-            ),
-            self.shell.on_open("experiment", self.open, [self.draft], filled),
-            self.origin.select(self.pick, self.draft, filled, trigger_mode="always_last", **_QUIET),
-            self.file.submit(self.paste, self.draft, filled, **_QUIET),
-            self.file_upload.upload(self.upload_file, [self.draft, self.file_upload], filled, **_QUIET),
-            self.prompt_upload.upload(self.upload_prompts, [self.prompt_upload, *inputs], filled, **_QUIET),
-        ]
-        for change in changes:
-            change.then(self.find_pace, self.draft, self.summary, trigger_mode="multiple", **_QUIET)
-        self.summary.check(self.check, inputs, self.summary, trigger_mode="multiple", **_QUIET)
-        self.summary.stop(self.stop_check, self.draft, self.summary, **_QUIET)
-        self.jobs.refresh_after(self.summary.submit(self.start, inputs, self.summary, **_QUIET).then)
-        self.file.download(self.download, inputs, self.file, **_QUIET)
 
-    def review(self, draft: Draft, *form: Any) -> Updates:
-        draft.read(Form(*form))
-        return {self.summary: draft.summary(), self.file: {"text": draft.file(whole=False)}}
+def _open(shell: Shell, fields: Fields) -> Replies:
+    if fields["key"]:
+        yield Reply({"starts": _starts(shell)})
+    else:
+        fields = fields.but(key=secrets.token_hex(16))
+        yield _whole(shell, fields["key"], blank())
+    if loaded := loading.from_params(shell.db, fields):
+        yield from _load(shell, fields, loaded)
 
-    def _load(self, draft: Draft, read: Callable[[], Loaded | None], where: str = "") -> Updates:
-        try:
-            loaded = read()
-        except EXPECTED as error:
-            return {self.notice: markup.notice(where + one_line(error), "error")}
-        if loaded is None:
-            return {self.notice: gr.skip()}
-        draft.upload = loaded.upload
-        filled = dict(zip((self.setup, self.columns, self.plan), loaded.form, strict=True))
-        updates: Updates = (
-            filled | self.review(draft, *loaded.form) | {self.notice: markup.notice(loaded.message)}
-        )
-        updates[self.file]["loaded"] = secrets.token_hex(4)
-        return updates
 
-    def open(self, params: Params, draft: Draft) -> Updates:
-        return self._load(draft, lambda: loading.from_params(params))
+def _load(shell: Shell, fields: Fields, loaded: Loaded) -> Replies:
+    draft = draft_of(fields["key"])
+    draft.upload = loaded.upload
+    draft.read(shell.db, loaded.form)
+    yield _whole(shell, fields["key"], loaded.form, loaded.message)
+    yield from _review(shell, draft)
 
-    def pick(self, draft: Draft, event: gr.EventData) -> Updates:
-        return self.open({str(event.kind): str(event.value)}, draft)
 
-    def paste(self, draft: Draft, event: gr.EventData) -> Updates:
-        try:
-            loaded = loading.from_text(str(event.text), "the text", draft.upload)
-        except EXPECTED as error:
-            problem = {"problem": one_line(error), "at": secrets.token_hex(4)}
-            return {self.file: {"text": draft.file(whole=False)} | problem}
-        return self._load(draft, lambda: loaded)
+def _paste(shell: Shell, fields: Fields) -> Replies:
+    return _load(shell, fields, loading.from_text(fields["file"], "the text", draft_of(fields["key"]).upload))
 
-    def upload_file(self, draft: Draft, uploaded: str) -> Updates:
-        path = Path(uploaded)
-        return self._load(
-            draft,
-            lambda: loading.from_text(read_text(path), path.name, draft.upload, path.stem),
-            f"{path.name}: ",
-        )
 
-    def upload_prompts(self, uploaded: str, draft: Draft, setup: dict[str, Any], *rest: Any) -> Updates:
-        path = Path(uploaded)
-        try:
-            draft.upload = prompts.Upload(path.name, read_prompts(path))
-        except EXPECTED as error:
-            return {self.notice: markup.notice(one_line(error), "error")}
-        setup["prompts"] |= {"source": "file", "file": prompts.preview(*draft.upload)}
-        return {self.setup: setup, self.notice: ""} | self.review(draft, setup, *rest)
+def _upload_file(shell: Shell, fields: Fields) -> Replies:
+    path = fields.upload()
+    try:
+        loaded = loading.from_text(read_text(path), path.name, draft_of(fields["key"]).upload, path.stem)
+    except EXPECTED as error:
+        raise InputError(f"{path.name}: {one_line(error)}") from None
+    return _load(shell, fields, loaded)
 
-    def check(self, draft: Draft, *form: Any) -> Iterator[Any]:
-        draft.read(Form(*form))
-        yield from self._measure(draft)
 
-    def find_pace(self, draft: Draft) -> Iterator[Any]:
-        """Measure unasked where no pace is known, once typing has paused, and if no job would be held up."""
-        if draft.wants_a_pace():
-            experiment = draft.experiment
-            sleep(TYPING_PAUSE_S)
-            idle = not experiments.search(store.database(), statuses=ACTIVE)
-            if idle and draft.experiment is experiment and draft.wants_a_pace():
-                yield from self._measure(draft)
-        yield gr.skip()
+def _upload_prompts(shell: Shell, fields: Fields) -> Replies:
+    path, draft, form = fields.upload(), draft_of(fields["key"]), Form(*map(fields.nested, Form._fields))
+    draft.upload = prompts.Upload(path.name, read_prompts(path))
+    form.setup["prompts"] |= {"source": "file", "file": prompts.preview(*draft.upload)}
+    draft.read(shell.db, form)
+    yield Reply({"setup": macros("experiment/tab").setup(form, choices), "status": ""})
+    yield from _review(shell, draft)
 
-    def _measure(self, draft: Draft) -> Iterator[dict[str, Any]]:
-        for _ in draft.measure(self.shell.queue):
-            yield draft.summary()
-        yield draft.summary()
 
-    def stop_check(self, draft: Draft) -> dict[str, Any]:
-        draft.stop_check()
-        return draft.summary()
+def _review(shell: Shell, draft: Draft) -> Replies:
+    """Measures unasked where no pace is known, once typing has paused, and if no job would be held up."""
+    experiment = draft.experiment
+    yield Reply(_summary(draft).regions | {"file": escape(draft.file(whole=False))})
+    # An edit that changed nothing leaves a check running, and takes over the reporting of it.
+    while draft.is_checking and draft.experiment is experiment:
+        sleep(TYPING_PAUSE_S)
+        yield _summary(draft)
+    if draft.wants_a_pace():
+        sleep(TYPING_PAUSE_S)
+        if (
+            draft.experiment is experiment
+            and draft.wants_a_pace()
+            and not store.search(shell.db, statuses=ACTIVE)
+        ):
+            yield from _check(shell, draft)
 
-    def start(self, draft: Draft, *form: Any) -> dict[str, Any]:
-        draft.read(Form(*form))
-        draft.stop_check()
-        if draft.experiment is None or draft.problem:
-            return draft.summary() | {"refused": secrets.token_hex(4)}
-        try:
-            draft.started = self.shell.queue.add(Job.submit(store.database(), draft.experiment))
-        except EXPECTED as error:
-            return {"problem": one_line(error), "refused": secrets.token_hex(4)}
-        return draft.summary()
 
-    def download(self, draft: Draft, *form: Any) -> dict[str, Any]:
-        draft.read(Form(*form))
-        shown = {"text": draft.file(whole=False), "at": secrets.token_hex(4)}
-        if draft.experiment is None:
-            return shown | {"problem": draft.problem}
-        return shown | {"download": {"name": draft.file_name(), "text": draft.file(whole=True)}}
+def _check(shell: Shell, draft: Draft) -> Replies:
+    for _ in draft.measure(shell.queue):
+        yield _summary(draft)
+    yield _summary(draft)
+
+
+def _stop_check(shell: Shell, fields: Fields) -> Reply:
+    (draft := draft_of(fields["key"])).stop_check()
+    return _summary(draft)
+
+
+def _start(shell: Shell, fields: Fields) -> Reply:
+    (draft := _read(shell, fields)).stop_check()
+    try:
+        draft.started = shell.queue.add(Job.submit(shell.db, draft.valid()))
+    except EXPECTED as error:
+        return _summary(draft, f"Not started: {one_line(error)}")
+    return replace(_summary(draft), then=jobs.awaiting("experiment-jobs", draft.started))
+
+
+def _download(shell: Shell, fields: Fields) -> Reply:
+    if (draft := _read(shell, fields)).experiment is None:
+        raise InputError(draft.problem)
+    (path := downloads.new_path(draft.file_name())).write_text(draft.file(whole=True), encoding="utf-8")
+    return downloads.offer(path)
+
+
+PANELS: dict[str, Actions] = {
+    "experiment": {
+        "open": _open,
+        "ended": lambda shell, _: Reply({"starts": _starts(shell)}),
+        "paste": _paste,
+        "upload_file": _upload_file,
+        "upload_prompts": _upload_prompts,
+        "review": lambda shell, fields: _review(shell, _read(shell, fields)),
+        "check": lambda shell, fields: _check(shell, _read(shell, fields)),
+        "stop_check": _stop_check,
+        "start": _start,
+        "download": _download,
+    }
+}

@@ -1,60 +1,68 @@
 """The list of experiments, a page at a time."""
 
+from collections.abc import Sequence
 from typing import get_args
 
 from experiments.errors import InputError
 from experiments.history import store
 from storage import experiments
-from storage.records import ACTIVE, JobStatus, Kind
-from workbench.ui.shell import link
-from workbench.ui.widgets.panel import Fields, Reply, macros
+from storage.records import ACTIVE, ExperimentRecord, JobStatus, Kind
+from workbench.ui.kit import jobs
+from workbench.ui.kit.panel import Call, Fields, Reply, macros
+from workbench.ui.shell import Shell, link
 
 PAGE = 25
 FILTERS = ("search", "status", "kind", "tag")
 
 
-def whole(fields: Fields) -> Reply:
+def whole(shell: Shell, fields: Fields) -> Reply:
     offered = {
         "status": get_args(JobStatus),
         "kind": get_args(Kind),
-        "tag": experiments.all_tags(store.database()),
+        "tag": experiments.all_tags(shell.db),
     }
     # A filter that no control can show would hide rows without saying why.
     fields = fields.but(**{name: "" for name, values in offered.items() if fields[name] not in values})
-    found = rows(fields)
+    found = rows(shell, fields)
     filters = {name: {value: value for value in values} for name, values in offered.items()}
-    html = macros("history_list").listing(fields, filters, found.regions["rows"])
-    return Reply({"all": html}, address=found.address, active=found.active)
+    html = macros("history/listing").listing(fields, filters, found.regions["rows"])
+    return Reply({"all": html}, address=found.address, then=found.then)
 
 
-def rows(fields: Fields) -> Reply:
+def rows(shell: Shell, fields: Fields) -> Reply:
     page = fields.whole("page") or 1
-    records = experiments.search(
-        store.database(),
+    records = store.search(
+        shell.db,
         fields["search"],
-        fields.many("status"),
-        fields.many("kind"),
-        fields["tag"],
+        statuses=fields.many("status"),
+        kinds=fields.many("kind"),
+        tag=fields["tag"],
         limit=PAGE + 1,
         offset=(page - 1) * PAGE,
     )
     if page > 1 and not records:
-        return rows(fields.but(page=1))
+        return rows(shell, fields.but(page=1))
     filtered = any(fields[name] for name in FILTERS)
-    html = macros("history_list").rows(
+    html = macros("history/listing").rows(
         records[:PAGE], fields.many("picked"), page, len(records) > PAGE, filtered
     )
     return Reply(
         {"rows": html},
         address={"tab": "history", "page": str(page) if page > 1 else ""}
         | {name: fields[name] for name in FILTERS},
-        active=any(record.status in ACTIVE for record in records),
+        then=awaiting(records),
     )
 
 
-def compare_ticked(fields: Fields) -> Reply:
+def awaiting(records: Sequence[ExperimentRecord]) -> Call | None:
+    """The view is drawn again when a job that it shows has ended."""
+    active = [record.id for record in records if record.status in ACTIVE]
+    return jobs.awaiting("history-jobs", min(active)) if active else None
+
+
+def compare_ticked(shell: Shell, fields: Fields) -> Reply:
     """The oldest comes first, which makes it the baseline."""
-    db = store.database()
+    db = shell.db
     records = sorted((store.find(db, each) for each in fields.many("picked")), key=lambda record: record.id)
     if not records:
         raise InputError("Tick one or more experiments first.")

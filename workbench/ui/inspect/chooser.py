@@ -10,8 +10,8 @@ from storage.database import Database
 from storage.records import ExperimentRecord, TrialRecord
 from workbench.charts.text import shorten
 from workbench.charts.theme import HUES
-from workbench.ui.shell import link
-from workbench.ui.widgets.panel import Action, Fields, Reply, macros
+from workbench.ui.kit.panel import Actions, Fields, Reply, macros
+from workbench.ui.shell import Shell, link
 
 PAGE = 7
 MOST_EXPERIMENTS = 200
@@ -39,15 +39,11 @@ def _entries(db: Database, record: ExperimentRecord) -> Iterator[Entry]:
 
 
 def _with_trials(db: Database) -> list[ExperimentRecord]:
-    return [
-        each
-        for each in experiments.search(db, limit=MOST_EXPERIMENTS)
-        if each.ok and each.kind != "benchmark"
-    ]
+    return [each for each in store.search(db, limit=MOST_EXPERIMENTS) if each.ok and each.kind != "benchmark"]
 
 
-def _list(fields: Fields, page: int) -> str:
-    db, words = store.database(), fields["find"].casefold().split()
+def _list(shell: Shell, fields: Fields, page: int) -> str:
+    db, words = shell.db, fields["find"].casefold().split()
     records = [store.find(db, fields["experiment"])] if fields["experiment"] else _with_trials(db)
     matching = (
         entry
@@ -61,18 +57,20 @@ def _list(fields: Fields, page: int) -> str:
         {"page": str(page)} if page > 1 else {}
     )
     linked = [(entry, link("inspect", trial=entry.trial.id, **kept)) for entry in found[:PAGE]]
-    return macros("inspect").trial_list(linked, fields["trial"], page, len(found) > PAGE, bool(words))
+    return macros("inspect/tab").trial_list(linked, fields["trial"], page, len(found) > PAGE, bool(words))
 
 
-def _open(fields: Fields) -> Reply:
-    names = {each.id: f"#{each.id} {shorten(each.name, 50)}" for each in _with_trials(store.database())}
+def _open(shell: Shell, fields: Fields) -> Reply:
+    names = {each.id: f"#{each.id} {shorten(each.name, 50)}" for each in _with_trials(shell.db)}
     if fields["experiment"] not in map(str, names):
         fields = fields.but(experiment="")
-    return Reply({"all": macros("inspect").chooser(fields, names, _list(fields, fields.whole("page") or 1))})
+    return Reply(
+        {"all": macros("inspect/tab").chooser(fields, names, _list(shell, fields, fields.whole("page") or 1))}
+    )
 
 
-ACTIONS: dict[str, Action] = {
+ACTIONS: Actions = {
     "open": _open,
-    "filter": lambda fields: Reply({"list": _list(fields, 1)}),
-    "turn": lambda fields: Reply({"list": _list(fields, fields.whole("page") or 1)}),
+    "filter": lambda shell, fields: Reply({"list": _list(shell, fields, 1)}),
+    "turn": lambda shell, fields: Reply({"list": _list(shell, fields, fields.whole("page") or 1)}),
 }

@@ -9,10 +9,11 @@ from experiments.decoding.inspection import TokenDetail
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from storage.database import Database
-from storage.records import ExperimentRecord
+from workbench.exporting import Selection
 from workbench.ui.inspect.glyphs import runs, visible
-from workbench.ui.widgets.best_beams import best_beams
-from workbench.ui.widgets.panel import macros
+from workbench.ui.kit.beams import best_beams
+from workbench.ui.kit.chart import chart_panel
+from workbench.ui.kit.panel import macros
 
 LEGEND = (1, 0.5, 0.2, 0.05, 0.01, 0.001)
 
@@ -43,7 +44,7 @@ def trial_html(db: Database, trial: StoredTrial, pieces: Sequence[bytes] | None)
         for position, logprob in enumerate(outcome.logprobs or ())
     ]
     return str(
-        macros("inspect").text(
+        macros("inspect/tab").text(
             trial,
             record,
             prompt.turns[key.turn] if prompt.turns else prompt.label,
@@ -53,14 +54,16 @@ def trial_html(db: Database, trial: StoredTrial, pieces: Sequence[bytes] | None)
     )
 
 
-def beams_html(trial: StoredTrial) -> str:
-    beams = trial.outcome.beams
-    return str(macros("inspect").beams(len(beams), best_beams(beams))) if beams else ""
-
-
-def branch_html(record: ExperimentRecord, text: str) -> str:
-    return str(macros("inspect").branching(record, text))
+def search_regions(db: Database, trial: StoredTrial) -> dict[str, str]:
+    """The best beams and the tree, for a trial that has them."""
+    regions = {}
+    if beams := trial.outcome.beams:
+        regions["beams"] = macros("inspect/tab").beams(len(beams), best_beams(beams))
+    if trial.outcome.tree:
+        selection = Selection(db, [trial.record.experiment_id])
+        regions["tree"] = chart_panel("inspect-tree", selection, "beam_tree", trial=trial.record.id)
+    return regions
 
 
 def detail_html(trial: StoredTrial, detail: TokenDetail) -> str:
-    return str(macros("inspect").token(trial, detail, percent, visible))
+    return str(macros("inspect/tab").token(trial, detail, percent, visible))

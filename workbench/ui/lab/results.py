@@ -1,36 +1,27 @@
 """The Lab's stored runs: their list, and the tables and charts of those that are ticked."""
 
-import secrets
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from experiments.analysis.wording import number
 from experiments.errors import InputError, one_line
 from experiments.history import bench_runs, store
-from storage import experiments
 from workbench.charts.tables import Table, bench_table
-from workbench.ui.widgets import chart_panel, downloads
-from workbench.ui.widgets.panel import Action, Fields, Reply, macros
-from workbench.ui.widgets.selection import selection_of
+from workbench.ui.kit import downloads
+from workbench.ui.kit.chart import chart_panel
+from workbench.ui.kit.panel import Actions, Fields, Reply, controls, macros
+from workbench.ui.kit.selection import selection_of
+from workbench.ui.shell import Shell
 
 LISTED = 50
 
 Rows = Sequence[Mapping[str, Any]]
 
 
-def actions() -> dict[str, Action]:
-    return {
-        "open": _open,
-        "show": _show,
-        "export": downloads.export,
-        "chart": lambda fields: Reply(chart_panel.draw(fields).regions),
-        "download_chart": chart_panel.download,
-    }
-
-
-def _open(fields: Fields) -> Reply:
-    db = store.database()
-    records = experiments.search(db, statuses=["finished"], kinds=["benchmark"], limit=LISTED)
+def _open(shell: Shell, fields: Fields) -> Reply:
+    db = shell.db
+    records = store.search(db, statuses=["finished"], kinds=["benchmark"], limit=LISTED)
     chosen, problem = records[:1], ""
     try:
         wanted = [store.find(db, each) for each in fields.many("ids")]
@@ -47,26 +38,39 @@ def _open(fields: Fields) -> Reply:
     ]
     ids = [record.id for record in chosen]
     if listed:
-        result = _result(fields.but(ids=",".join(map(str, ids))))
+        result = _result(shell, fields.but(ids=",".join(map(str, ids))))
     else:
-        result = macros("controls").empty(
+        result = controls.empty(
             "Results appear here once a benchmark has finished. A quick one takes under a minute."
         )
-    return Reply({"all": macros("lab").runs(listed, ids, result)}, error=problem)
+    return Reply({"all": macros("lab/tab").runs(listed, ids, result)}, error=problem)
 
 
-def _show(fields: Fields) -> Reply:
-    return Reply({"result": _result(fields)}, address={"tab": "lab", "ids": fields["ids"]})
+def _show(shell: Shell, fields: Fields) -> Reply:
+    return Reply({"result": _result(shell, fields)}, address={"tab": "lab", "ids": fields["ids"]})
 
 
-def _result(fields: Fields) -> str:
+def _ended(shell: Shell, fields: Fields) -> Reply:
+    record = store.find(shell.db, fields["job"])
+    if record.kind != "benchmark":
+        return Reply()
+    if record.status == "finished":
+        return _open(shell, fields.but(ids=record.id))
+    if record.error:
+        return replace(_open(shell, Fields()), error=f"Benchmark {record.id} did not finish: {record.error}")
+    return replace(_open(shell, Fields()), notice=f"Benchmark {record.id} was cancelled.")
+
+
+def _result(shell: Shell, fields: Fields) -> str:
     if not fields["ids"]:
-        return macros("controls").empty("Tick a run to see its results.")
-    fields = fields.but(loaded=secrets.token_hex(4))
-    runs = selection_of(fields).bench_runs()
+        return controls.empty("Tick a run to see its results.")
+    selection = selection_of(shell.db, fields)
+    runs = selection.bench_runs()
     on_cpu = [name for name in _devices([row for rows in runs.values() for row in rows]) if "(CPU" in name]
-    chart = chart_panel.framed(chart_panel.draw(fields), fields)
-    return macros("lab").result(fields, len(runs) == 1, on_cpu, kernel_table(runs), bench_table(runs), chart)
+    chart = chart_panel("lab-chart", selection)
+    return macros("lab/tab").result(
+        fields, len(runs) == 1, on_cpu, kernel_table(runs), bench_table(runs), chart
+    )
 
 
 def _devices(rows: Rows) -> list[str]:
@@ -95,3 +99,6 @@ def kernel_table(runs: Mapping[str, Rows]) -> Table:
 
 def _time(row: Mapping[str, Any]) -> str:
     return f"{number(row['median_us'])} [{number(row['low_us'])}, {number(row['high_us'])}]"
+
+
+ACTIONS: Actions = {"open": _open, "show": _show, "ended": _ended, "export": downloads.export}

@@ -8,35 +8,18 @@ from experiments.pinning.topology import read_topology
 from storage import experiments
 from workbench import checkup
 from workbench.charts.text import shorten
-from workbench.ui.machine.seen import sightings
+from workbench.ui.kit.machine_map import machine_map_html
+from workbench.ui.kit.panel import Actions, Fields, Reply, macros
+from workbench.ui.machine.observed import observations
 from workbench.ui.shell import Shell
-from workbench.ui.widgets.machine_map import machine_map_html
-from workbench.ui.widgets.panel import Fields, Reply, macros, opening, panel, tab_panel
 
 LISTED = 200
 
 
-def build(shell: Shell) -> None:
-    tab_panel(
-        shell,
-        "machine",
-        {
-            "open": _open,
-            "plan": lambda fields: Reply({"plan": _planned(fields)}),
-            "observe": lambda fields: Reply({"observed": _observed(fields)}),
-        },
-    )
-    # A panel of its own, so that the maps do not wait for the probes.
-    findings = panel(
-        "findings", {"open": lambda _: Reply({"all": macros("machine").findings(checkup.findings())})}
-    )
-    findings.value = opening({})
-
-
-def _open(fields: Fields) -> Reply:
+def _open(shell: Shell, fields: Fields) -> Reply:
     helps = {name: field.description for name, field in PinningSettings.model_fields.items()}
     policies = {policy: policy for policy in POLICIES}
-    page = macros("machine").page(fields, helps, policies, _planned(fields), _observed(fields))
+    page = macros("machine/tab").page(fields, helps, policies, _planned(fields), _observed(shell, fields))
     return Reply({"all": page})
 
 
@@ -48,21 +31,32 @@ def _planned(fields: Fields) -> str:
     except InputError as error:
         problem = one_line(error)
     thread_cpus = [placement.thread_cpus for placement in plan.placements] if plan else []
-    return macros("machine").plan(machine_map_html(topology, thread_cpus), plan, problem)
+    return macros("machine/tab").plan(machine_map_html(topology, thread_cpus), plan, problem)
 
 
-def _observed(fields: Fields) -> str:
-    db, configs, seen, problem = store.database(), {}, [], ""
-    records = [record for record in experiments.search(db, limit=LISTED) if record.ok]
+def _observed(shell: Shell, fields: Fields) -> str:
+    db, configs, seen, problem = shell.db, {}, [], ""
+    records = [record for record in store.search(db, limit=LISTED) if record.ok]
     try:
         if wanted := fields["experiment"] or (records and records[0].id):
             records.append(record := store.find(db, wanted))
             stored = experiments.configurations(db, record.id)
             configs = {f"{record.id}.{at}": shorten(config.name, 70) for at, config in enumerate(stored)}
             position = int(fields["config"].partition(".")[2]) if fields["config"] in configs else 0
-            seen = sightings(db, record.id, position) if configs else []
+            seen = observations(db, record.id, position) if configs else []
             fields = fields.but(experiment=record.id)
     except InputError as error:
         problem = one_line(error)
     names = {record.id: f"#{record.id} {shorten(record.name, 60)}" for record in records}
-    return macros("machine").observed(fields, names, configs, seen, problem)
+    return macros("machine/tab").observed(fields, names, configs, seen, problem)
+
+
+PANELS: dict[str, Actions] = {
+    "machine": {
+        "open": _open,
+        "plan": lambda _, fields: Reply({"plan": _planned(fields)}),
+        "observe": lambda shell, fields: Reply({"observed": _observed(shell, fields)}),
+    },
+    # A panel of its own, so that the maps do not wait for the probes.
+    "findings": {"open": lambda *_: Reply({"all": macros("machine/tab").findings(checkup.findings())})},
+}

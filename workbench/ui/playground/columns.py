@@ -13,11 +13,11 @@ from storage.records import ACTIVE, ExperimentRecord, TrialRecord
 from workbench.charts.outputs import mark
 from workbench.charts.theme import HUES
 from workbench.exporting import Selection
+from workbench.ui.kit.beams import best_beams
+from workbench.ui.kit.drift import drift_notes
+from workbench.ui.kit.panel import macros
 from workbench.ui.playground.evidence import evidence
 from workbench.ui.playground.rounding import Rounding
-from workbench.ui.widgets.best_beams import best_beams
-from workbench.ui.widgets.drift_note import drift_notes
-from workbench.ui.widgets.panel import macros
 
 _SHOWN = ("ms_per_token", "ttft_ms", "total_ms", "rep_4", "perplexity", "tokens_per_s")
 _ENDINGS = {
@@ -97,7 +97,7 @@ class Columns:
 
     def html(self) -> str:
         views = [(column, self._view(column)) for column in self.each]
-        return str(macros("playground").columns(views, self._running, self._notes))
+        return str(macros("playground/tab").columns(views, self._running, self._notes))
 
     def _view(self, column: Column) -> Mapping[str, Any] | None:
         if not column.trials:

@@ -8,8 +8,8 @@ from experiments.spec import files
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Experiment
 from workbench.charts.text import shorten
-from workbench.ui.widgets.seeds import parse_seeds
-from workbench.ui.widgets.settings_form import from_columns, to_columns
+from workbench.ui.settings.form import from_columns, to_columns
+from workbench.ui.settings.seeds import parse_seeds
 
 EXAMPLE_PROMPT = "The old lighthouse keeper looked out at the sea and"
 """The default model's greedy continuation of it loops from its third sentence."""

@@ -8,9 +8,8 @@ from experiments.pinning.plan import Plan, make_plan
 from experiments.pinning.topology import read_topology
 from experiments.spec.settings import Settings, with_overrides
 from workbench.charts.theme import HUES
-from workbench.ui import markup
-from workbench.ui.widgets.machine_map import machine_map_html
-from workbench.ui.widgets.panel import macros
+from workbench.ui.kit.machine_map import machine_map_html
+from workbench.ui.kit.panel import controls, macros
 
 
 def planned_html(columns: Mapping[str, Any]) -> str:
@@ -21,8 +20,8 @@ def planned_html(columns: Mapping[str, Any]) -> str:
         try:
             plan = make_plan(topology, Settings.parse(with_overrides(columns["base"], config["settings"])))
         except EXPECTED as error:
-            cards.append((config["name"], hue, None, markup.notice(one_line(error), "error")))
+            cards.append((config["name"], hue, None, controls.notice(one_line(error), "error")))
         else:
             threads = [placement.thread_cpus for placement in plan.placements]
             cards.append((config["name"], hue, plan, machine_map_html(topology, threads)))
-    return str(macros("playground").placement(cards))
+    return str(macros("playground/tab").placement(cards))

@@ -1,0 +1,85 @@
+// The editor of one mapping of overrides, which it changes in place.
+import { fill, h, iconButton } from "../kit/dom.js";
+import { chainEditor } from "./chain.js";
+import { openclLoaded } from "./element.js";
+import { fieldRow, sameValue } from "./fields.js";
+
+// `first` are in view and the rest folded away. `inherited` holds what applies where nothing is overridden.
+export function settingsEditor(catalog, settings, { first, without, inherited = {} }, changed) {
+  const base = (name) => (name in inherited ? inherited[name] : catalog.fields[name].default);
+  const effective = (name) => (name in settings ? settings[name] : base(name));
+  const dependants = (knob) => Object.keys(catalog.revealedBy).filter((name) => catalog.revealedBy[name][0] === knob);
+  const applies = (name) => catalog.revealedBy[name][1].includes(effective(catalog.revealedBy[name][0]));
+  const leading = first.flatMap((name) => [name, ...dependants(name)]);
+  const isFolded = (name) => !leading.includes(name) && !without.includes(name) && name in catalog.fields;
+  const rows = {};
+  const knobs = h("div.fields.knobs");
+  const summary = h("summary");
+  const folded = h("div.folded");
+  const others = h("div.others");
+  let opencl = null;
+
+  function set(name, value) {
+    if (value === undefined) delete settings[name];
+    else settings[name] = value;
+    for (const dependant of dependants(name).filter((each) => !applies(each))) {
+      if (base(dependant) == null) delete settings[dependant];
+      else settings[dependant] = null;
+      redraw(dependant);
+    }
+    mark();
+    changed();
+  }
+
+  function described(name) {
+    const field = catalog.fields[name];
+    if (name === "rope_device" && opencl?.devices.length) {
+      return { ...field, kind: "choice", choices: [null, ...opencl.devices] };
+    }
+    if (name !== "rope" || !opencl || opencl.devices.length) return field;
+    return { ...field, describe: (each) => (opencl.backends.includes(each) ? `${each} (unavailable)` : each) };
+  }
+
+  function row(name) {
+    const sameChain = (chain) => sameValue(chain, base(name));
+    return (rows[name] = name === "samplers"
+      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain))
+      : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value)));
+  }
+
+  function redraw(name) {
+    rows[name]?.replaceWith(row(name));
+  }
+
+  function mark() {
+    for (const [name, each] of Object.entries(rows)) {
+      each.classList.toggle("changed", name in settings);
+      if (name in catalog.revealedBy && leading.includes(name)) each.hidden = !applies(name) && settings[name] == null;
+    }
+    const changes = Object.keys(settings).filter(isFolded);
+    fill(summary, "More settings", changes.length > 0 && h("span.changes", {}, changes.join(", ")));
+    const unlisted = Object.keys(settings).filter((name) => !(name in catalog.fields) || without.includes(name));
+    fill(others,
+      first.includes("rope") && opencl?.devices.length === 0 && h("p.quiet", {}, opencl.hint),
+      unlisted.map((name) => h("span.chip", {}, `${name} = ${JSON.stringify(settings[name])}`,
+        iconButton("×", `Remove ${name}`, () => set(name, undefined)))));
+  }
+
+  function unfold() {
+    if (folded.children.length) return;
+    fill(folded, Object.entries(catalog.groups).map(([title, names]) =>
+      names.some(isFolded) && [h("h4", {}, title), h("div.fields", {}, names.filter(isFolded).map(row))]));
+    mark();
+  }
+
+  fill(knobs, leading.map(row));
+  mark();
+  openclLoaded.then((found) => {
+    opencl = found;
+    if (!found.devices.length) redraw("rope");
+    redraw("rope_device");
+    mark();
+  });
+  return h("div.settings", {}, knobs, others,
+    Object.keys(catalog.fields).some(isFolded) && h("details", { ontoggle: unfold }, summary, folded));
+}

@@ -1,0 +1,80 @@
+// One control for one field of the schema. What cannot be parsed is passed on as typed, for the server to explain.
+import { h } from "../kit/dom.js";
+
+const HOW_TO_TYPE = {
+  array: 'Separate items with commas, and quote text: "a", "\\n".',
+  object: 'Pairs, such as "word": -5.',
+  json: "As JSON.",
+};
+
+export const sameValue = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
+
+function asText(field, value) {
+  if (value == null) return "";
+  if (Array.isArray(value)) return value.map((item) => JSON.stringify(item)).join(", ");
+  if (typeof value !== "object") return String(value);
+  return field.kind === "object" ? JSON.stringify(value).slice(1, -1) : JSON.stringify(value);
+}
+
+function fromText(field, text) {
+  if (field.kind === "string" || field.kind === "text") return text;
+  if (field.kind === "integer" || field.kind === "number") {
+    return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
+  }
+  const [open, close] = { array: "[]", object: "{}" }[field.kind] ?? ["", ""];
+  try {
+    return JSON.parse(text.trim().startsWith(open) ? text : open + text + close);
+  } catch {
+    return text;
+  }
+}
+
+function isInRange(field, value) {
+  if (value == null || (field.kind !== "integer" && field.kind !== "number")) return true;
+  const { minimum, maximum, exclusiveMinimum, exclusiveMaximum } = field.bounds;
+  const isNumber = field.kind === "integer" ? Number.isInteger(value) : typeof value === "number";
+  return isNumber && !(value < minimum || value > maximum || value <= exclusiveMinimum || value >= exclusiveMaximum);
+}
+
+function choiceControl(field, shown, set) {
+  const choices = field.choices.some((choice) => sameValue(choice, shown)) ? field.choices : [...field.choices, shown];
+  const name = (choice) => field.describe?.(choice) ?? String(choice ?? "automatic");
+  return h("select", { onchange: (event) => set(choices[event.target.selectedIndex]) },
+    choices.map((choice) => h("option", { value: String(choice ?? ""), selected: sameValue(choice, shown) }, name(choice))));
+}
+
+function textControl(field, value, inherited, set) {
+  const control = h(field.kind === "text" ? "textarea" : "input", {
+    type: field.kind !== "text" && "text",
+    rows: field.kind === "text" && 2,
+    spellcheck: "false",
+    placeholder: inherited == null && field.kind !== "text" ? "automatic" : asText(field, inherited),
+    "aria-invalid": String(!isInRange(field, value)),
+    oninput() {
+      const emptied = field.canBeEmptied ? fromText(field, "") : undefined;
+      const typed = control.value === "" ? emptied : fromText(field, control.value);
+      control.setAttribute("aria-invalid", String(!isInRange(field, typed)));
+      set(typed);
+    },
+  });
+  control.value = asText(field, value);
+  if (field.canBeEmptied) control.placeholder = "none";
+  return control;
+}
+
+// `value` is undefined where `inherited` applies, and `set` gets undefined to go back to it.
+export function fieldRow(name, field, value, inherited, set) {
+  const shown = value === undefined ? inherited : value;
+  const choose = (choice) => set(sameValue(choice, inherited) ? undefined : choice);
+  let control;
+  if (field.kind === "choice") control = choiceControl(field, shown, choose);
+  else if (field.kind === "boolean") {
+    control = h("input", { type: "checkbox", checked: !!shown, onchange: () => choose(control.checked) });
+  } else control = textControl(field, value, inherited, set);
+  const range = field.range && `Range: ${field.range}.`;
+  const help = [field.help, range, HOW_TO_TYPE[field.kind]].filter(Boolean).join(" ");
+  control.setAttribute("aria-label", name);
+  control.setAttribute("aria-description", help);
+  return h(`label.field.is-${field.kind}`, { "data-name": name },
+    h("span.name", {}, name), control, help !== "" && h("span.help", { "aria-hidden": "true" }, help));
+}

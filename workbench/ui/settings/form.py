@@ -1,0 +1,39 @@
+"""The form for settings, drawn from the schema. Its value holds overrides as an experiment file has them.
+
+What a user typed comes back unchecked: `Settings.parse` or `Experiment.parse` explains what is wrong with it.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from experiments.errors import InputError
+from workbench.charts.theme import HUES
+from workbench.ui.kit.panel import controls
+
+KNOBS = ("samplers", "beam_width", "pinning", "rope")
+SHARED = ("model", "quant", "template", "max_tokens")
+_COMMAND_LINE_ONLY = ("rope_kernel",)
+"""The server takes no kernel from a page. One that a cloned experiment has is kept, and can be removed."""
+
+
+def columns_editor(value: dict[str, Any], elem_id: str, most: int, least: int = 1) -> str:
+    """The field `columns`: an experiment's `base` above a card for each of its `configs`."""
+    shown = {"shared": SHARED, "knobs": KNOBS, "without": _COMMAND_LINE_ONLY, "hues": HUES}
+    return controls.editor("columns", value, shown | {"least": least, "most": most}, elem_id)
+
+
+def to_columns(base: Mapping[str, Any], configs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    # A list, because JavaScript would put names that are numbers first.
+    listed = [{"name": name, "settings": dict(settings)} for name, settings in configs.items()]
+    return {"base": dict(base), "configs": listed or [{"name": "default", "settings": {}}]}
+
+
+def from_columns(value: Mapping[str, Any]) -> dict[str, Any]:
+    """The `base` and `configs` keys of an experiment."""
+    configs: dict[str, Any] = {}
+    for position, config in enumerate(value["configs"], 1):
+        name = config["name"].strip() or f"column {position}"
+        if name in configs:
+            raise InputError(f"two configurations are named {name!r}: rename one")
+        configs[name] = config["settings"]
+    return {"base": value["base"], "configs": configs}

@@ -82,6 +82,8 @@ class Evidence(TypedDict, total=False):
     runtime_cpus: list[list[int]] | None
     rope_device: str | None
     forgotten_turns: int
+    healed: list[int]
+    """The token that was taken back from the prompt. Empty if it had none that could be."""
     notes: list[str]
     score_errors: dict[str, str]
     judge: dict[str, str]

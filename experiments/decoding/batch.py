@@ -85,8 +85,8 @@ class _Batch:
         for slot in range(self._spare):
             while self._waiting and slot not in self._running:
                 request = self._waiting.popleft()
-                logits = self._prefill(request.prompt, slot)
                 sequence = SequenceState(self._context.model, self._settings, *request)
+                logits = self._prefill(tuple(sequence.guide.tokens), slot)
                 self._running[slot] = request, sequence
                 self._advance(slot, logits)
                 watcher.step()

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from experiments.decoding.guide import Guide
 from experiments.decoding.logprobs import log_sum_exp
-from experiments.decoding.mask import masked
+from experiments.decoding.loop import begin
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.strategy import strategy_of
 from experiments.errors import InputError
 from experiments.sampling.candidates import Logits
-from experiments.sampling.chain import Chain
 from experiments.sampling.trace import Alternative, StageTrace, likeliest, piece_text, softmax
 
 if TYPE_CHECKING:
@@ -52,29 +52,33 @@ def inspect_tokens(
         raise InputError(f"there is no token at position {position}: the output has {len(token_ids)} tokens")
     if not all(0 <= token < model.n_vocab for token in (*prompt_tokens, *token_ids)):
         raise InputError(f"the stored tokens do not fit this model's vocabulary of {model.n_vocab:,}")
-    is_search = strategy_of(settings).is_search
+    is_search, guide = strategy_of(settings).is_search, Guide(model, settings, prompt_tokens)
 
     def chain_input(logits: Logits, step: int) -> Logits:
-        scores = logits - np.float32(log_sum_exp(logits)) if is_search else logits
-        return masked(model, settings, scores, step)
+        return guide.masked(logits - np.float32(log_sum_exp(logits)) if is_search else logits, step)
+
+    def chosen(pick: int) -> int:
+        return pick if (forced := guide.forced(transcript)) is None else forced
 
     picked: list[int] = []
-    context.clear()
-    with closing(Chain(settings.samplers, model, prompt_tokens, seed, capacity)) as chain:
+    transcript = guide.start
+    with closing(guide.chain(seed, capacity)) as chain:
+        logits = begin(context, guide.tokens, settings.depth)()
         # One token a pass, as in the run: a larger batch would round differently.
-        logits = context.prefill(prompt_tokens)
         for step, token in enumerate(token_ids[:position]):
             if is_search:
                 chain.filter(chain_input(logits, step))
             else:
-                picked.append(chain.pick(chain_input(logits, step)))
-            chain.accept(token)
-            logits = context.decode([token], len(prompt_tokens) + step, 0)[0]
+                picked.append(chosen(chain.pick(chain_input(logits, step))))
+            transcript = guide.extend(transcript, token)
+            guide.accept(chain, token, transcript)
+            logits = context.decode([token], len(guide.tokens) + step, 0)[0]
+        scores = chain_input(logits, position)
         if is_search:
-            stages = chain.trace_filters(chain_input(logits, position))
+            stages = chain.trace_filters(scores)
         else:
-            last, stages = chain.trace(chain_input(logits, position))
-            picked.append(last)
+            last, stages = chain.trace(scores)
+            picked.append(chosen(last))
 
     token, probs = token_ids[position], softmax(logits)
     return TokenDetail(

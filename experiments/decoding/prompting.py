@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.thoughts import template_inputs
 from experiments.errors import InputError
 
 if TYPE_CHECKING:
@@ -21,9 +22,12 @@ def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages
     if uses_chat(model, settings):
         if settings.system is not None and messages[0]["role"] != "system":
             messages = [{"role": "system", "content": settings.system}, *messages]
-        tokens = model.tokenize_chat(messages)
-    elif settings.system is not None:
-        raise InputError("system needs a chat template, and this model has none")
+        if settings.heal:
+            raise InputError("heal acts on the end of a raw prompt: set template: raw, or heal: false")
+        variables, ending = template_inputs(model, settings)
+        tokens = model.tokenize_chat(messages, variables) + model.tokenize(ending, add_special=False)
+    elif settings.chat_only:
+        raise InputError(f"{settings.chat_only[0]} needs a chat template, and this model has none")
     else:
         tokens = model.tokenize("\n".join(message["content"] for message in messages))
     if not tokens:
@@ -39,6 +43,7 @@ def fit(
     A scripted conversation forgets its oldest exchanges, whole, until a full reply has room. Its system
     message and its newest turn always stay. Any other prompt is never cut.
     """
+    limit -= settings.depth
     kept = [message for message in messages[:1] if message["role"] == "system"]
     rest = messages[len(kept) :]
     tokens = prompt_tokens(model, settings, messages)
@@ -47,8 +52,9 @@ def fit(
         dropped += 1
         tokens = prompt_tokens(model, settings, [*kept, *rest[2 * dropped :]])
     if len(tokens) >= limit:
+        after = f" after a depth of {settings.depth:,}" if settings.depth else ""
         raise InputError(
-            f"the prompt has {len(tokens):,} tokens and the context holds {limit:,}: "
+            f"the prompt has {len(tokens):,} tokens and the context holds {max(limit, 0):,}{after}: "
             "shorten the prompt or raise context"
         )
     return tokens, dropped

@@ -1,7 +1,7 @@
 """What a generation returns, and how it is watched while it runs."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from experiments.errors import Cancelled as Cancelled
 
@@ -22,6 +22,14 @@ class Watcher:
         """The whole text so far; with beams, that of the leading one."""
 
 
+class Thought(NamedTuple):
+    """An output that holds thoughts, split."""
+
+    reasoning: str
+    answer: str | None
+    """None if the thought never ended."""
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     """One of the n best results of a beam search."""
@@ -31,6 +39,7 @@ class Hypothesis:
     score: float
     logprob: float
     finish_reason: FinishReason
+    thought: Thought | None = None
 
 
 @dataclass(frozen=True)
@@ -65,3 +74,15 @@ class Generation:
     timing: Timing | None
     beams: list[Hypothesis] = field(default_factory=list)
     tree: list[TreeNode] = field(default_factory=list)
+    thought: Thought | None = None
+    measures: dict[str, float | None] = field(default_factory=dict)
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """These two are what the way of decoding adds to the trial's own."""
+
+    @property
+    def reasoning(self) -> str | None:
+        return self.thought.reasoning if self.thought else None
+
+    @property
+    def reply(self) -> str | None:
+        return self.thought.answer if self.thought else self.text

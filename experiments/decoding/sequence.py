@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from experiments.decoding.guide import Guide
 from experiments.decoding.logprobs import log_sum_exp
-from experiments.decoding.mask import masked
 from experiments.decoding.records import FinishReason, Generation, Timing
 from experiments.decoding.settings import DecodingSettings
-from experiments.decoding.text import Text
-from experiments.sampling.chain import Chain
 
 if TYPE_CHECKING:
     from experiments.engine.model import Model
@@ -23,45 +21,56 @@ class SequenceState:
     def __init__(
         self, model: "Model", settings: DecodingSettings, prompt: Sequence[int], seed: int, capacity: int
     ) -> None:
+        self.guide = Guide(model, settings, prompt)
         self.tokens: list[int] = []
-        self.text = Text(settings.stop)
+        self.transcript = self.guide.start
         self.finish_reason: FinishReason | None = None
-        self._model, self._settings = model, settings
-        self._prompt_length, self._capacity = len(prompt), capacity
+        self._model, self._max_tokens, self._capacity = model, settings.max_tokens, capacity
         self._logprobs: list[float] = []
-        self._chain = Chain(settings.samplers, model, prompt, seed, capacity)
+        self._chain = self.guide.chain(seed, capacity)
 
     @property
     def position(self) -> int:
         """Of the newest token."""
-        return self._prompt_length + len(self.tokens) - 1
+        return len(self.guide.tokens) + len(self.tokens) - 1
 
-    def choose(self, logits: NDArray[np.float32]) -> None:
-        token = self._chain.pick(masked(self._model, self._settings, logits, len(self.tokens)))
+    @property
+    def room(self) -> int:
+        """The most tokens that may still come."""
+        return min(self._max_tokens - len(self.tokens), self._capacity - self.position - 1)
+
+    def choose(self, logits: NDArray[np.float32]) -> int:
+        guide = self.guide
+        token = self._chain.pick(guide.masked(logits, len(self.tokens)))
         # The chain draws even for a forced token, so that later draws are those of the unforced run.
-        if len(self.tokens) < len(self._settings.forced_tokens):
-            token = self._settings.forced_tokens[len(self.tokens)]
-        piece = self._model.piece(token)
+        if (forced := guide.forced(self.transcript)) is not None:
+            token = forced
         self.tokens.append(token)
         if token in self._model.end_tokens:
             self.finish_reason = "eos"
-            return
-        self._chain.accept(token)
-        self.text = self.text.extend(piece)
-        if self.text.stopped:
+            return token
+        self.transcript = guide.extend(self.transcript, token)
+        guide.accept(self._chain, token, self.transcript)
+        if self.transcript.text.stopped:
             self.finish_reason = "stop"
-        elif len(self.tokens) >= self._settings.max_tokens:
-            self.finish_reason = "length"
-        elif self.position + 1 >= self._capacity:
-            self.finish_reason = "context"
+        elif self.room <= 0:
+            self.finish_reason = "length" if len(self.tokens) >= self._max_tokens else "context"
+        return token
 
-    def score(self, logits: NDArray[np.float32]) -> None:
-        """Record the log-probability of the token just chosen from these logits."""
-        self._logprobs.append(float(logits[self.tokens[-1]]) - log_sum_exp(logits))
+    def score(self, logits: NDArray[np.float32], normaliser: float | None = None) -> None:
+        """Record the log-probability of the first token that has none yet, which was chosen from these."""
+        token = self.tokens[len(self._logprobs)]
+        self._logprobs.append(
+            float(logits[token]) - (log_sum_exp(logits) if normaliser is None else normaliser)
+        )
 
     def result(self, timing: Timing | None) -> Generation:
         assert self.finish_reason is not None
-        return Generation(self.tokens, self.text.final(), self.finish_reason, self._logprobs, timing)
+        text = self.transcript.text.final()
+        return Generation(
+            self.tokens, text, self.finish_reason, self._logprobs, timing,
+            thought=self.guide.thought(text), measures=self.guide.measures(self.transcript),
+        )  # fmt: skip
 
     def close(self) -> None:
         self._chain.close()

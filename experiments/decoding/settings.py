@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeInt, StringConstraints, field_validator, model_validator
+from pydantic import JsonValue, NonNegativeInt, StringConstraints, field_validator, model_validator
 
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import setting
@@ -14,6 +14,27 @@ class DecodingSettings(SamplingSettings):
         "chat wraps the prompt in the chat template and raw does not; auto uses one if it exists.",
     )
     system: str | None = setting(None, "A system message, for the chat template.", max_length=1_000_000)
+    thinking: Literal["auto", "on", "off"] = setting(
+        "auto", "Whether a reasoning model thinks before it answers. auto leaves that to its chat template."
+    )
+    thinking_budget: int | None = setting(
+        None,
+        "A thought is closed after this many tokens, and the model answers. Empty: no limit.",
+        ge=0,
+        le=1 << 20,
+    )
+    template_args: dict[str, JsonValue] = setting(
+        {}, "Variables for the chat template, such as reasoning_effort.", max_length=64
+    )
+    heal: bool = setting(
+        False, "Token healing: take back a raw prompt's last token, and allow only tokens that begin with it."
+    )
+    depth: int = setting(
+        0,
+        "Filler tokens that are in the cache before the prompt, and before the clock starts.",
+        ge=0,
+        le=1 << 24,
+    )
     max_tokens: int = setting(128, "The most tokens to generate.", ge=1, le=1 << 20)
     min_tokens: int = setting(0, "End tokens are ruled out until this many are generated.", ge=0, le=1 << 20)
     stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=1000)], ...] = setting(
@@ -42,10 +63,29 @@ class DecodingSettings(SamplingSettings):
     def _quoted_early_stopping(cls, value: Any) -> Any:
         return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
+    @field_validator("thinking", mode="before")
+    @classmethod
+    def _unquoted_switch(cls, value: Any) -> Any:
+        return ("on" if value else "off") if isinstance(value, bool) else value
+
+    @property
+    def chat_only(self) -> list[str]:
+        """The settings in use that act through a chat template."""
+        given = {
+            "system": self.system is not None,
+            "thinking": self.thinking != "auto",
+            "template_args": self.template_args,
+        }
+        return [name for name, value in given.items() if value]
+
     @model_validator(mode="after")
     def _decoding_is_coherent(self) -> Self:
         if self.min_tokens > self.max_tokens:
             raise ValueError(f"min_tokens ({self.min_tokens}) is above max_tokens ({self.max_tokens})")
-        if self.system is not None and self.template == "raw":
-            raise ValueError("system needs a chat template, and template is raw")
+        if self.chat_only and self.template == "raw":
+            raise ValueError(f"{self.chat_only[0]} needs a chat template, and template is raw")
+        if self.heal and self.constraints:
+            raise ValueError(
+                f"heal cannot work with {self.constraints[0]}, which would take the end of the prompt for output"
+            )
         return self

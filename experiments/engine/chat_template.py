@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import jinja2
 import jinja2.ext
+import jinja2.meta
 import jinja2.nodes
 import jinja2.parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -36,14 +37,33 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
-@functools.lru_cache(maxsize=4)
-def _compile(source: str) -> jinja2.Template:
+@functools.cache
+def _sandbox() -> jinja2.Environment:
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
     )
     sandbox.filters["tojson"] = _to_json
     sandbox.globals |= {"raise_exception": _refuse, "strftime_now": TEMPLATE_DATE.strftime}
-    return sandbox.from_string(source)
+    return sandbox
+
+
+@functools.lru_cache(maxsize=4)
+def _compile(source: str) -> jinja2.Template:
+    return _sandbox().from_string(source)
+
+
+@functools.lru_cache(maxsize=4)
+def variables_of(source: str) -> frozenset[str]:
+    """Those that the template reads and that a user may set."""
+    try:
+        names = jinja2.meta.find_undeclared_variables(_sandbox().parse(source))
+    except jinja2.TemplateError as error:
+        raise _failure(error) from None
+    return frozenset(names - {"messages", "add_generation_prompt", "bos_token", "eos_token"})
+
+
+def _failure(error: Exception) -> InputError:
+    return InputError(f"the model's chat template failed: {error}; template: raw avoids it")
 
 
 def render(
@@ -58,4 +78,4 @@ def render(
             variables or {}, messages=messages, add_generation_prompt=True, bos_token=bos, eos_token=eos
         )
     except Exception as error:  # A template is a program, and can raise anything.
-        raise InputError(f"the model's chat template failed: {error}; template: raw avoids it") from None
+        raise _failure(error) from None

@@ -111,7 +111,7 @@ class Host:
             if control.listener.streams:
                 show(turn.generation.text)
             yield [(replace(rest, trials=rest.trials[:1]), [turn])]
-            rest = replace(rest, trials=rest.trials[1:], replies=[*rest.replies, turn.generation.text])
+            rest = replace(rest, trials=rest.trials[1:], replies=[*rest.replies, turn.generation])
 
     def _whole(self, settings: Settings, setups: list[Setup], work: Work, control: Control) -> list[Turns]:
         try:
@@ -130,7 +130,7 @@ class Host:
                 case_of(
                     talk.prompt,
                     talk.seed,
-                    [turn.generation.text for turn in turns if isinstance(turn, Generated)],
+                    [turn.generation for turn in turns if isinstance(turn, Generated)],
                 )
                 for talk, turns in going
             ]

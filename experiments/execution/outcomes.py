@@ -1,9 +1,10 @@
 """From what a worker generated to what is stored."""
 
 from dataclasses import astuple
-from typing import Any
+from typing import Any, cast
 
 from experiments.children.control import Control
+from experiments.decoding.records import Hypothesis
 from experiments.execution import environment
 from experiments.execution.scoring import scored
 from experiments.execution.work import Commit, Conversation, case_of
@@ -13,7 +14,7 @@ from experiments.pinning.topology import Topology
 from experiments.plugins import source_hash
 from experiments.worker.messages import Generated
 from storage import environments
-from storage.records import BeamRecord, Outcome
+from storage.records import BeamRecord, Evidence, Outcome
 
 Turns = list[Generated | str]
 """For each trial of a conversation, what was generated or why it failed."""
@@ -42,13 +43,18 @@ class Recorder:
             commit.environments[digest] = described
             seed = case_of(conversation.prompt, conversation.seed, replies).sampler_seed
             commit.outcomes[trial_id] = scored(
-                self._outcome(turn, digest, seed), conversation.prompt, replies, self._run_code, self._control
+                self._outcome(turn, digest, seed),
+                conversation.prompt,
+                [each.reply or "" for each in replies],
+                self._run_code,
+                self._control,
             )
-            replies.append(turn.generation.text)
+            replies.append(turn.generation)
 
     def _outcome(self, turn: Generated, digest: str, sampler_seed: int) -> Outcome:
         generation, plan = turn.generation, self._plan
         resolved = turn.evidence["resolved"] | {"threads": plan.threads, "pinning": plan.policy}
+        notes = [*plan.notes, *plan.warnings]
         counts: dict[str, Any] = {"n_tokens": len(generation.token_ids), "logprob": sum(generation.logprobs)}
         return Outcome(
             status="ok",
@@ -56,12 +62,31 @@ class Recorder:
             sampler_seed=sampler_seed,
             finish_reason=generation.finish_reason,
             text=generation.text,
-            measures=turn.measures | counts,
-            evidence={**turn.evidence, "resolved": resolved, "notes": [*plan.notes, *plan.warnings]},
-            prompt_token_ids=turn.prompt_tokens,
+            measures=turn.measures | generation.measures | counts,
+            evidence=cast(
+                Evidence, {**turn.evidence, **generation.evidence, "resolved": resolved, "notes": notes}
+            ),
+            prompt_token_ids=turn.prompt_tokens[
+                : len(turn.prompt_tokens) - len(turn.evidence.get("healed", ()))
+            ],
             token_ids=generation.token_ids,
             logprobs=generation.logprobs,
             token_ms=[round(ms, 4) for ms in generation.timing.step_ms[1:]] if generation.timing else None,
-            beams=[BeamRecord(**vars(beam)) for beam in generation.beams] or None,  # type: ignore[typeddict-item]
+            beams=list(map(_beam_record, generation.beams)) or None,
             tree=[astuple(node) for node in generation.tree] or None,
+            reasoning=generation.reasoning,
+            answer=generation.thought.answer if generation.thought else None,
         )
+
+
+def _beam_record(beam: Hypothesis) -> BeamRecord:
+    record = BeamRecord(
+        token_ids=beam.token_ids,
+        text=beam.text,
+        score=beam.score,
+        logprob=beam.logprob,
+        finish_reason=beam.finish_reason,
+    )
+    if beam.thought:
+        record["answer"] = beam.thought.answer
+    return record

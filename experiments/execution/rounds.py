@@ -11,7 +11,7 @@ from experiments.children.control import Control
 from experiments.children.process import POLL_S, Child
 from experiments.errors import Cancelled, WorkbenchError
 from experiments.execution.outcomes import AFTER_FAILURE, Turns
-from experiments.execution.work import Conversation, case_of
+from experiments.execution.work import Conversation, Reply, case_of
 from experiments.worker.load import OutsideLoad
 from experiments.worker.messages import Generate, Generated, Setup, WarmUp
 
@@ -95,7 +95,7 @@ class _Round:
 
     def _converse(self, index: int, conversation: Conversation, arrived: float) -> Turns:
         turns: Turns = []
-        replies: list[str] = []
+        replies: list[Reply] = []
         for _ in conversation.trials:
             request = Generate(self._setups[index], case_of(conversation.prompt, conversation.seed, replies))
             try:
@@ -108,6 +108,6 @@ class _Round:
                 arrival_ttft_ms=(turn.first_token_at - arrived) * 1e3,
             )
             turns.append(turn)
-            replies.append(turn.generation.text)
+            replies.append(turn.generation)
             arrived = monotonic()
         return turns

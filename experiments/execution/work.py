@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any, Literal
 
 from experiments.decoding.prompting import Messages
+from experiments.decoding.records import Generation
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
@@ -14,6 +15,8 @@ from experiments.worker.messages import Case, Preflight
 from storage.records import Outcome, TrialKey, TrialRecord
 
 Kind = Literal["single", "round", "batch"]
+Reply = Generation | Outcome
+"""An earlier turn, just generated or stored."""
 
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
@@ -27,9 +30,14 @@ def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
     return [*messages, {"role": "user", "content": turns[len(replies)]}]
 
 
-def case_of(prompt: Prompt, seed: int, replies: Sequence[str] = ()) -> Case:
+def case_of(prompt: Prompt, seed: int, replies: Sequence[Reply] = ()) -> Case:
     seed = planning.sampler_seed(seed, prompt, len(replies))
-    return Case(messages_of(prompt, replies), seed, scripted=prompt.turns is not None)
+    messages = [dict(message) for message in messages_of(prompt, [each.reply or "" for each in replies])]
+    # Where templates look for it. Most leave out the thoughts of earlier turns, and some keep them.
+    for message, earlier in zip(messages[::-1][1::2], replies[::-1], strict=False):
+        if earlier.reasoning:
+            message["reasoning_content"] = earlier.reasoning
+    return Case(messages, seed, prompt.turns is not None, prompt.columns)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class Conversation:
     seed: int
     trials: list[tuple[int, TrialKey]]
     """Those to run, with their ids."""
-    replies: list[str]
+    replies: list[Reply]
     """Of the turns before them."""
     arrival_s: float | None = None
 
@@ -108,7 +116,7 @@ def _conversations(experiment: Experiment, unit: list[TrialRecord], pick_up: boo
         done = sum(trial.outcome.status == "ok" for trial in script) if pick_up else 0
         key = script[0].key
         todo = [(trial.id, trial.key) for trial in script[done:]]
-        replies = [trial.outcome.text or "" for trial in script[:done]]
+        replies: list[Reply] = [trial.outcome for trial in script[:done]]
         conversations.append(
             Conversation(experiment.prompts[key.prompt_index], key.seed, todo, replies, arrival_s)
         )

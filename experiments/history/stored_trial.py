@@ -72,9 +72,8 @@ class StoredTrial:
         settings = Settings.parse(self._settings() | dict(changes or {}))
         models = {} if changes else environments.models_in(self.environment)
         hashes = {role: model["sha256"] for role, model in models.items()}
-        recorded = Recorded(
-            settings.stored(), hashes, self.outcome.prompt_token_ids or [], self.outcome.token_ids or []
-        )
+        prompt = [*(self.outcome.prompt_token_ids or ()), *(self.outcome.evidence or {}).get("healed", ())]
+        recorded = Recorded(settings.stored(), hashes, prompt, self.outcome.token_ids or [])
         with executor.reserved(control):
             return executor.ask(settings, kind(recorded, *more), control)
 
@@ -99,7 +98,7 @@ class StoredTrial:
                 "repeat": key.repeat,
             }
             replies = [
-                each.outcome.text or ""
+                each.outcome.reply or ""
                 for each in trials.stream(self._db, experiment_id, trials.BULKY, **same)
             ]
             forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)

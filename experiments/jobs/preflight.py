@@ -17,6 +17,7 @@ from experiments.spec.experiment import Experiment
 from experiments.worker.messages import Check, Preflight, Setup, WarmUp
 from storage import experiments, trials
 from storage.database import Database
+from storage.records import Outcome
 
 _PACE_SETTINGS = ("model", "quant", "gpu_layers", "rope", "threads", "workers")
 
@@ -30,7 +31,7 @@ def check_all(
 ) -> dict[int, Preflight]:
     """Load each model and fit each prompt. Raises InputError for the first configuration that fails."""
     cases = [
-        case_of(prompt, 0, [""] * turn)
+        case_of(prompt, 0, [Outcome("ok", text="")] * turn)
         for prompt in experiment.prompts
         for turn in range(len(prompt.turns or "1"))
     ]

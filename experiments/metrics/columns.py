@@ -69,6 +69,19 @@ MEASURED = (
            "Tokens from all workers in a round, over the round's length.", "higher"),
     Measure("n_tokens", "Output length", "tokens", "Tokens generated, with the end token.", "neither",
             "diagnostic", (0, None)),
+    Measure("reasoning_tokens", "Thought length", "tokens", "Tokens of a thought, with its closing marker.",
+            "neither", "diagnostic", (0, None)),
+    Measure("accept_rate", "Drafts accepted", "share", "Drafted tokens that the trial's own chain then chose.",
+            "higher", "latency", (0, 1)),
+    _timed("tokens_per_step", "Tokens a step", "tokens",
+           "Tokens after the first, over the main model's forward passes after the prefill.", "higher"),
+    _cost("draft_ms", "Drafting time", "ms", "Proposing tokens, over all steps of a trial."),
+    _cost("verify_ms", "Verifying time", "ms", "The main model's passes over drafted tokens, in all steps."),
+    Measure("kl", "KL divergence", "nats",
+            "Mean KL divergence from the baseline's distribution at each token of the text.", "lower",
+            bounds=(0, None)),
+    Measure("top1_agreement", "Same likeliest token", "share",
+            "Tokens of the text at which the likeliest token is the baseline's.", "higher", bounds=(0, 1)),
     Measure("logprob", "Log-probability", "nats",
             "The sum over the output's tokens, under the untouched distribution. Short outputs raise it.",
             "neither", "diagnostic", (None, 0)),
@@ -103,7 +116,7 @@ WIN_RATE = Measure("win_rate", "Win rate", "share",
 ON_REQUEST = frozenset({
     "prefill_ms", "decode_ms", "tokenize_ms", "load_ms", "peak_rss_mb", "token_p50_ms", "token_p99_ms",
     "rope_kernel_ms_per_token", "rope_transfer_ms_per_token", "rope_hook_ms_per_token", "context_switches",
-    "migrations",
+    "migrations", "draft_ms", "verify_ms",
 })
 """Compared only when named: each further test makes the correction stricter for all the others."""
 
@@ -118,7 +131,21 @@ RECORDED = frozenset({
 """Columns that describe a trial and are not compared."""
 # fmt: on
 
-_NEWER: frozenset[str] = frozenset({"answer", "reasoning", "extracted", "columns"})
+_NEWER: frozenset[str] = frozenset(
+    {
+        "answer",
+        "reasoning",
+        "extracted",
+        "columns",
+        "reasoning_tokens",
+        "accept_rate",
+        "tokens_per_step",
+        "draft_ms",
+        "verify_ms",
+        "kl",
+        "top1_agreement",
+    }
+)
 """Columns that the first release lacked. A user's metric may have such a name already, and keeps it."""
 
 RESERVED = (RECORDED | {measure.name for measure in (*MEASURED, *ACROSS_SEEDS, WIN_RATE)}) - _NEWER

@@ -38,14 +38,14 @@ class Chain:
         self,
         samplers: Sequence[Sampler],
         model: "Model",
-        prompt_tokens: Sequence[int],
+        prompt: Sequence[int] | History,
         seed: int,
         context_size: int,
     ) -> None:
         self._samplers = tuple(samplers)
         self._model = model
         self._ids = all_ids(model.n_vocab)
-        self._history = History(prompt_tokens)
+        self._history = prompt if isinstance(prompt, History) else History(prompt)
         self.is_plain = len(samplers) == 1
         """There is a selector and no filter."""
         self._is_argmax = self.is_plain and type(samplers[0]) is Greedy
@@ -95,13 +95,13 @@ class Chain:
         """What each stage of `filter` does."""
         return self._trace(scores, len(self._stages) - 1)[1]
 
-    def accept(self, token: int) -> None:
-        """Add a token to the sequence."""
+    def accept(self, token: int, in_thought: bool = False) -> None:
+        """Add a token to the sequence. `in_thought`: the next one will be part of a thought."""
         if not 0 <= token < len(self._ids):
             raise TrialError(f"token {token} is outside the model's vocabulary of {len(self._ids):,}")
         for index in self._listeners:
             self._stages[index].accept(int(token))
-        self._history.append(token)
+        self._history.append(token, in_thought)
 
     def fork(self) -> "Chain":
         """An independent chain with the same history, whose filters have the same random state."""

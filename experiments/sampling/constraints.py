@@ -1,8 +1,9 @@
 """Stages by which the user says which tokens are wanted."""
 
+import copy
 import re
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -51,6 +52,42 @@ class LogitBias(Sampler):
         return _BiasStage(total, setup)
 
 
+class Constraint:
+    """Mixed into a sampler that holds the answer to a form."""
+
+
+class AfterThought(Stage):
+    """A constraint that lets a thought pass, and then starts on the answer."""
+
+    def __init__(self, constraint: Stage) -> None:
+        self._constraint, self._accepted = constraint, 0
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        if history.answer_start is None:
+            return candidates
+        answer = history.tokens()[history.answer_start :]
+        for token in answer[self._accepted :].tolist():
+            self._constraint.accept(token)
+        self._accepted = len(answer)
+        if history.opener is None:
+            return self._constraint.apply(candidates, history)
+        place = candidates.find([history.opener])
+        logit = candidates.logits[place]
+        result = self._constraint.apply(candidates, history)
+        result.logits[place] = logit
+        return result
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._constraint = self._constraint.fork()
+        return twin
+
+
+def on_the_answer(constraint: Stage, setup: Setup) -> Stage:
+    may_think = setup.history.answer_start is None or setup.history.opener is not None
+    return AfterThought(constraint) if may_think else constraint
+
+
 class _GrammarStage(Stateful, RescoringStage):
     def __init__(self, grammar: str, setup: Setup) -> None:
         super().__init__(native_samplers.create_grammar(setup.model, grammar), setup)
@@ -73,7 +110,7 @@ class _GrammarStage(Stateful, RescoringStage):
         self._last_bytes = text[-3:]
 
 
-class Grammar(Sampler):
+class Grammar(Sampler, Constraint):
     """Allow only text that fits a GBNF grammar. Put it first, before any stage that drops tokens."""
 
     type = "grammar"
@@ -93,4 +130,4 @@ class Grammar(Sampler):
         return grammar
 
     def start(self, setup: Setup) -> Stage:
-        return _GrammarStage(self.grammar, setup)
+        return on_the_answer(_GrammarStage(self.grammar, setup), setup)

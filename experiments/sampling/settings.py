@@ -10,6 +10,7 @@ from experiments.errors import InputError, suggestion
 from experiments.plugins import source_hash
 from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
 from experiments.sampling.chains import NAMED_CHAINS
+from experiments.sampling.constraints import Constraint
 from experiments.sampling.selectors import Greedy, Sample
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema, setting
@@ -61,6 +62,11 @@ class SamplingSettings(Schema):
     @property
     def selector(self) -> Sampler:
         return self.samplers[-1]
+
+    @property
+    def constraints(self) -> list[str]:
+        """The stages that hold the output to a form."""
+        return [stage.type for stage in self.samplers if isinstance(stage, Constraint)]
 
     @property
     def deterministic(self) -> bool:

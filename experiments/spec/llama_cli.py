@@ -28,6 +28,11 @@ _LOST = {
     "rope": "llama.cpp computes RoPE itself",
     "min_tokens": "llama.cpp has no minimum length",
     "forced_tokens": "llama.cpp cannot force the start of an output",
+    "thinking": "give the template's own switch to --chat-template-kwargs",
+    "thinking_budget": "use --reasoning-budget, which counts in its own way",
+    "template_args": "give them to --chat-template-kwargs",
+    "heal": "llama.cpp has no token healing",
+    "depth": "only llama-bench fills the cache first",
     "workers": "llama-cli is one process",
     "waiting": "set OMP_WAIT_POLICY instead",
 }

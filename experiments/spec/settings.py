@@ -12,7 +12,9 @@ from experiments.errors import InputError, suggestion
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 
-SINCE_FIRST_RELEASE: frozenset[str] = frozenset()
+SINCE_FIRST_RELEASE: frozenset[str] = frozenset(
+    {"thinking", "thinking_budget", "template_args", "heal", "depth"}
+)
 """Settings that older stored configurations lack."""
 
 

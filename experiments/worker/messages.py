@@ -16,6 +16,7 @@ class Case(NamedTuple):
     sampler_seed: int
     scripted: bool
     """A turn of a scripted conversation, which may forget its oldest exchanges."""
+    columns: dict[str, Any]
 
 
 class Preflight(NamedTuple):

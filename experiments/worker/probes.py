@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Sequence
 
 from experiments.decoding.forced import forced_logprobs
+from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_tokens
+from experiments.decoding.loop import begin
 from experiments.decoding.prompting import fit
 from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.context import Context
@@ -23,9 +25,9 @@ from experiments.worker.resources import Resources
 
 def _context(resources: Resources, settings: Settings, tokens: int) -> tuple[Context, int]:
     """An unpinned context for one sequence, and its thread count."""
-    context = resources.contexts(settings, Size(sizing.whole_batches(max(tokens, settings.context or 0))))[
-        MAIN
-    ]
+    context = resources.contexts(
+        settings, Size(sizing.whole_batches(max(settings.depth + tokens, settings.context or 0)))
+    )[MAIN]
     plan = make_plan(read_topology(), PinningSettings(pinning="none", waiting=settings.waiting))
     resources.place(settings, plan.placements[0])
     return context, plan.threads
@@ -58,8 +60,8 @@ def top_logprobs(resources: Resources, request: TopLogprobs) -> list[list[trace.
     settings = _reopen(resources, request.recorded)
     prompt, tokens = request.recorded.prompt_tokens, request.recorded.tokens
     context, _ = _context(resources, settings, len(prompt) + len(tokens))
-    context.clear()
-    found = [trace.likeliest(context.model, context.prefill(prompt))]
+    prompt = Guide(context.model, settings, prompt).tokens
+    found = [trace.likeliest(context.model, begin(context, prompt, settings.depth)())]
     # One token a pass, as in the run: a larger batch would round differently.
     for position, token in enumerate(tokens[:-1], len(prompt)):
         found.append(trace.likeliest(context.model, context.decode([token], position, 0)[0]))
@@ -79,7 +81,7 @@ def drift_from_native(
 ) -> Drift:
     with Context(hooked.model, settings, cells=hooked.cells, threads=threads) as native:
         native.between_batches = hooked.between_batches
-        return measure_drift(hooked, native, prompt, tokens)
+        return measure_drift(hooked, native, Guide(hooked.model, settings, prompt).tokens, tokens)
 
 
 def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:

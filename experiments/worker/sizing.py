@@ -22,16 +22,17 @@ def length_limit(model: Model, settings: Settings) -> int:
 
 
 def capacity(model: Model, settings: Settings, prompt_length: int) -> int:
-    return settings.context or min(model.n_ctx_train, prompt_length + settings.max_tokens)
+    return settings.context or min(model.n_ctx_train, settings.depth + prompt_length + settings.max_tokens)
 
 
 def context_size(model: Model, settings: Settings, longest_prompt: int, width: int | None = None) -> Size:
     """For one trial at a time, or for a batch of `width`."""
     new_tokens, strategy = min(settings.max_tokens, length_limit(model, settings)), settings.strategy
+    deepest = settings.depth + longest_prompt
     if width is not None and strategy.shares_batch:
-        size = Size(batch.cells_needed(longest_prompt, new_tokens, width), batch.sequences_needed(width))
+        size = Size(batch.cells_needed(deepest, new_tokens, width), batch.sequences_needed(width))
     else:
-        size = strategy.size(longest_prompt, new_tokens, capacity(model, settings, longest_prompt))
+        size = strategy.size(deepest, new_tokens, capacity(model, settings, longest_prompt))
     return Size(whole_batches(max(size.cells, settings.context or 0)), size.sequences)
 
 

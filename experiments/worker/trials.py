@@ -7,6 +7,7 @@ from time import monotonic, perf_counter
 from typing import Any, NamedTuple
 
 from experiments.decoding import batch
+from experiments.decoding.guide import Guide
 from experiments.decoding.prompting import fit, uses_chat
 from experiments.decoding.records import Generation
 from experiments.decoding.strategy import MAIN, Contexts
@@ -14,7 +15,6 @@ from experiments.engine import library
 from experiments.engine.context_params import kv_type, uses_flash_attention
 from experiments.engine.model import Model
 from experiments.errors import InputError, WorkbenchError
-from experiments.sampling.chain import Chain
 from experiments.spec.settings import Settings
 from experiments.worker import sizing, timing
 from experiments.worker.messages import (
@@ -64,7 +64,7 @@ def check(resources: Resources, request: Check) -> Preflight:
     settings.strategy.check({role: held.model for role, held in loaded.items()})
     for token in settings.forced_tokens:
         model.piece(token)
-    with closing(Chain(settings.samplers, model, longest, 0, sizing.capacity(model, settings, len(longest)))):
+    with closing(Guide(model, settings, longest).chain(0, sizing.capacity(model, settings, len(longest)))):
         pass
     resources.reread_kernel(settings)
     size = sizing.context_size(model, settings, len(longest), request.batch)
@@ -94,7 +94,9 @@ def _warm(
     resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, fitted: _Fitted
 ) -> Generation:
     """A few steps, so that a trial pays for no page fault, kernel build or first call."""
-    brief = settings.model_copy(update={"max_tokens": min(WARM_UP_STEPS, settings.max_tokens), "stop": ()})
+    brief = settings.model_copy(
+        update={"max_tokens": min(WARM_UP_STEPS, settings.max_tokens), "stop": (), "depth": 0}
+    )
     generation = brief.strategy.generate(
         contexts, fitted.tokens[-WARM_UP_PROMPT:], 0, Heartbeat(resources.channel), fitted.capacity
     )
@@ -200,7 +202,8 @@ def _evidence(
     resources: Resources, model: Model, settings: Settings, fitted: _Fitted, observed: Observed
 ) -> Evidence:
     link = resources.rope(settings)
-    return {
+    healed = fitted.tokens[len(Guide(model, settings, fitted.tokens).prompt) :] if settings.heal else []
+    evidence: Evidence = {
         "resolved": {
             "revision": resources.loaded[MAIN].file.revision,
             "quant": resources.loaded[MAIN].file.quant,
@@ -214,6 +217,9 @@ def _evidence(
         "rope_device": link.device if link else None,
         "forgotten_turns": fitted.forgotten_turns,
     }
+    if settings.heal:
+        evidence["healed"] = healed
+    return evidence
 
 
 def _environment(resources: Resources, settings: Settings) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Beam search on a model: one batched forward pass a step, over a KV cache that the beams share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from experiments.decoding.beams.ranking import Offer, best, drawn
 from experiments.decoding.beams.search import BeamSearch, Candidate, Finished, Rules
 from experiments.decoding.clock import Clock
+from experiments.decoding.guide import Guide, Transcript
 from experiments.decoding.logprobs import log_sum_exp
-from experiments.decoding.mask import masked
+from experiments.decoding.loop import begin
 from experiments.decoding.records import FinishReason, Generation, Hypothesis, Timing, TreeNode, Watcher
 from experiments.decoding.settings import DecodingSettings
-from experiments.decoding.text import Text
 from experiments.errors import InputError, TrialError
 from experiments.sampling.candidates import NoCandidates
 from experiments.sampling.chain import Chain
@@ -49,12 +49,27 @@ def generate_beams(
     refuse_unless_forkable(context.model)
     if context.sequences < settings.beam_width:
         raise TrialError(f"{settings.beam_width} beams do not fit a context of {context.sequences} sequences")
-    context.clear()
+    guide = Guide(context.model, settings, prompt_tokens)
+    return search_from(
+        begin(context, guide.tokens, settings.depth), context, settings, guide, seed, watcher, capacity
+    )
+
+
+def search_from(
+    prefill: Callable[[], NDArray[np.float32]],
+    context: "Context",
+    settings: DecodingSettings,
+    guide: Guide,
+    seed: int,
+    watcher: Watcher,
+    capacity: int,
+) -> Generation:
+    """`prefill` leaves the prompt in sequence 0. Sequences from the beam width up are not touched."""
     clock = Clock()
-    beams = _Beams(context, settings, prompt_tokens, seed, capacity)
+    beams = _Beams(context, settings, guide, seed, capacity)
     while not beams.search.done:
         clock.start()
-        logits = beams.decode()
+        logits = beams.decode() if beams.search.length else prefill()[np.newaxis]
         clock.decoded()
         beams.advance(logits)
         clock.stop()
@@ -72,43 +87,41 @@ class _Beam:
 
     sequence: int
     chain: Chain
-    text: Text
+    transcript: Transcript
 
 
 class _Beams:
     """Keeps the KV cache, the sampler chains and the texts in step with a search."""
 
     def __init__(
-        self, context: "Context", settings: DecodingSettings, prompt: Sequence[int], seed: int, capacity: int
+        self, context: "Context", settings: DecodingSettings, guide: Guide, seed: int, capacity: int
     ) -> None:
-        self._context, self._model, self._settings, self._prompt = context, context.model, settings, prompt
-        room = capacity - len(prompt)
+        self._context, self._model, self._settings, self._guide = context, context.model, settings, guide
+        room = capacity - len(guide.tokens)
         self._limit_reason: FinishReason = "length" if settings.max_tokens <= room else "context"
         max_length = min(settings.max_tokens, room)
         rules = Rules(settings.beam_width, max_length, settings.length_penalty, settings.early_stopping)
         self.search = BeamSearch(rules)
         self._rng = np.random.default_rng(seed) if settings.selector.type == "sample" else None
         self._logprobs: dict[int, float] = {}
-        self._endings: dict[int, tuple[str, FinishReason]] = {}
+        self._endings: dict[int, tuple[Transcript, FinishReason]] = {}
         self._dead_end = "every token is ruled out"
         self._free_sequences = list(range(1, settings.beam_width))
-        chain = Chain(settings.samplers, self._model, prompt, seed, capacity)
+        chain = guide.chain(seed, capacity)
         self._is_plain = chain.is_plain
-        self._beams = [_Beam(0, chain, Text(settings.stop))]
+        self._beams = [_Beam(0, chain, guide.start)]
 
     def decode(self) -> NDArray[np.float32]:
         """A row of logits for each running beam."""
-        if self.search.length == 0:
-            return self._context.prefill(self._prompt)[np.newaxis]
         tokens = [self.search.nodes[node].token for node in self.search.running]
-        position = len(self._prompt) + self.search.length - 1
+        position = len(self._guide.tokens) + self.search.length - 1
         return self._context.decode(tokens, position, [beam.sequence for beam in self._beams])
 
     def advance(self, logits: NDArray[np.float32]) -> None:
         search = self.search
         normalisers = [log_sum_exp(row) for row in logits]
-        logits = masked(self._model, self._settings, logits, search.length)
-        offers = list(map(self._offer, self._beams, search.scores, logits, normalisers))
+        allowed = self._guide.masked(logits, search.length)
+        offers = list(map(self._offer, self._beams, search.scores, allowed, normalisers))
         if self._rng is None:
             ranked = best(offers, search.rules.candidates(len(self._model.end_tokens)))
         else:
@@ -125,6 +138,8 @@ class _Beams:
             raise TrialError(f"no beam could go on at token {search.length + 1}: {self._dead_end}")
 
     def _offer(self, beam: _Beam, score: float, logits: NDArray[np.float32], normaliser: float) -> Offer:
+        if (forced := self._guide.forced(beam.transcript)) is not None:
+            return Offer(score - normaliser, logits[[forced]], np.array([forced], np.int32))
         if self._is_plain:
             return Offer(score - normaliser, logits)
         try:
@@ -134,19 +149,19 @@ class _Beams:
             return Offer(score, np.empty(0, np.float32))
         return Offer(score, kept.logits, kept.ids)
 
-    def _text(self, candidate: Candidate) -> Text:
-        return self._beams[candidate.beam].text.extend(self._model.piece(candidate.token))
+    def _transcript(self, candidate: Candidate) -> Transcript:
+        return self._guide.extend(self._beams[candidate.beam].transcript, candidate.token)
 
     def _ends(self, candidate: Candidate) -> bool:
         if candidate.token in self._model.end_tokens:
             return True
-        return bool(self._settings.stop) and self._text(candidate).stopped
+        return bool(self._settings.stop) and self._transcript(candidate).text.stopped
 
-    def _ending(self, candidate: Candidate) -> tuple[str, FinishReason]:
+    def _ending(self, candidate: Candidate) -> tuple[Transcript, FinishReason]:
         if candidate.token in self._model.end_tokens:
-            return self._beams[candidate.beam].text.final(), "eos"
-        text = self._text(candidate)
-        return text.final(), "stop" if text.stopped else self._limit_reason
+            return self._beams[candidate.beam].transcript, "eos"
+        last = self._transcript(candidate)
+        return last, "stop" if last.text.stopped else self._limit_reason
 
     def _branch(self, survivors: list[Candidate]) -> None:
         """A beam's first child inherits its sequence and chain. Its other children fork them."""
@@ -157,7 +172,7 @@ class _Beams:
         beams, inherited = [], set()
         for candidate in survivors:
             parent = self._beams[candidate.beam]
-            child = _Beam(parent.sequence, parent.chain, self._text(candidate))
+            child = _Beam(parent.sequence, parent.chain, self._transcript(candidate))
             if candidate.beam in inherited:
                 child.sequence = self._free_sequences.pop()
                 self._context.fork(parent.sequence, child.sequence)
@@ -168,12 +183,12 @@ class _Beams:
         if not self._is_plain:
             # Only now, since a fork must copy its parent's history without a sibling's token.
             for beam, candidate in zip(beams, survivors, strict=True):
-                beam.chain.accept(candidate.token)
+                self._guide.accept(beam.chain, candidate.token, beam.transcript)
 
     def leading_text(self) -> str:
         if self.search.done:
-            return self._endings[self.search.finished[0].node][0]
-        return self._beams[0].text.visible()
+            return self._endings[self.search.finished[0].node][0].text.final()
+        return self._beams[0].transcript.text.visible()
 
     def result(self, timing: Timing) -> Generation:
         hypotheses = [self._hypothesis(result) for result in self.search.finished[: self._settings.n_best]]
@@ -181,15 +196,29 @@ class _Beams:
         logprobs = [self._logprobs[node] for node in self.search.path(winning_node)]
         tree = self._tree(winning_node)
         return Generation(
-            winner.token_ids, winner.text, winner.finish_reason, logprobs, timing, hypotheses, tree
+            winner.token_ids,
+            winner.text,
+            winner.finish_reason,
+            logprobs,
+            timing,
+            hypotheses,
+            tree,
+            winner.thought,
+            self._guide.measures(self._endings[winning_node][0]),
         )
 
     def _hypothesis(self, result: Finished) -> Hypothesis:
         path = self.search.path(result.node)
-        text, reason = self._endings[result.node]
+        last, reason = self._endings[result.node]
+        text = last.text.final()
         logprob = sum(self._logprobs[node] for node in path)
         return Hypothesis(
-            [self.search.nodes[node].token for node in path], text, result.score, logprob, reason
+            [self.search.nodes[node].token for node in path],
+            text,
+            result.score,
+            logprob,
+            reason,
+            self._guide.thought(text),
         )
 
     def _tree(self, winner: int) -> list[TreeNode]:

@@ -1,0 +1,165 @@
+"""All that steers a sequence besides its chain: what is evaluated first, ruled out, forced and shown."""
+
+import bisect
+import enum
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from experiments.decoding.records import Thought
+from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.text import Text
+from experiments.decoding.thoughts import THINK_TAGS, declared_markers
+from experiments.sampling.candidates import Logits
+from experiments.sampling.chain import Chain
+from experiments.sampling.history import History
+
+if TYPE_CHECKING:
+    from experiments.engine.model import Model
+
+_FILLER = (
+    "The river runs past the mill and under the old stone bridge. In spring it carries melted snow from the "
+    "hills, and by late summer children can wade across it. The town grew up along its banks.\n\n"
+)
+_MARKER_TOKENS, _MARKER_CHARACTERS = 64, 120
+"""No marker is longer, so only this much of a prompt's or a text's end is searched for one."""
+
+
+class Phase(enum.Enum):
+    UNDECIDED = enum.auto()
+    THINKING = enum.auto()
+    ANSWERING = enum.auto()
+
+
+class Transcript(NamedTuple):
+    """A sequence's output so far. Immutable, so that beams share it without copying."""
+
+    text: Text
+    phase: Phase
+    length: int = 0
+    thought_tokens: int = 0
+    forced: tuple[int, ...] = ()
+    """What must come next: the rest of a marker."""
+
+
+class Guide:
+    """For one prompt. It holds no state, so that every beam can use the same one."""
+
+    def __init__(self, model: "Model", settings: DecodingSettings, prompt: Sequence[int]) -> None:
+        self._model, self._settings = model, settings
+        # A control token has no text to heal, and a lone token would leave nothing to evaluate.
+        self._healed = model.piece(prompt[-1]) if settings.heal and len(prompt) > 1 else b""
+        self._healing = _beginning_with(model, self._healed) if self._healed else []
+        self.prompt = list(prompt[:-1] if self._healed else prompt)
+        filler = itertools.cycle(model.tokenize(_FILLER)) if settings.depth else ()
+        self.tokens = [*itertools.islice(filler, settings.depth), *self.prompt]
+        """What the model evaluates before the first choice."""
+
+        declared = declared_markers(model)
+        self._markers = markers = declared or THINK_TAGS
+        spelled = (
+            model.tokenize(text, add_special=False)
+            for text in (*settings.stop, markers.opening, markers.closing)
+        )
+        self._spelled_out = frozenset(itertools.chain(*spelled))
+        """Control tokens have no text, unless a stop string or a marker is made of them."""
+        phase = self._first_phase(prompt)
+        self._opened = phase is Phase.THINKING
+        self._opening: tuple[int, ...] = ()
+        if (
+            phase is Phase.UNDECIDED
+            and settings.constraints
+            and (declared or settings.thinking == "on")
+            and settings.thinking != "off"
+        ):
+            self._opening = tuple(model.tokenize(markers.opening, add_special=False))
+        self.start = self._within_budget(Transcript(Text(settings.stop), phase))
+
+    def _first_phase(self, prompt: Sequence[int]) -> Phase:
+        settings, markers = self._settings, self._markers
+        # A grammar may describe the thought too, so it gives way only to one that was asked for.
+        if (
+            "grammar" in settings.constraints
+            and settings.thinking != "on"
+            and settings.thinking_budget is None
+        ):
+            return Phase.ANSWERING
+        pieces = (self._model.piece(token, special=True) for token in prompt[-_MARKER_TOKENS:])
+        ending = b"".join(pieces).decode(errors="replace").rstrip()
+        if ending.endswith(markers.opening):
+            return Phase.THINKING
+        return Phase.ANSWERING if ending.endswith(markers.skipping or markers.closing) else Phase.UNDECIDED
+
+    def chain(self, seed: int, capacity: int) -> Chain:
+        history = History(self.prompt, self._opened, self._opening[0] if self._opening else None)
+        return Chain(self._settings.samplers, self._model, history, seed, capacity)
+
+    def accept(self, chain: Chain, token: int, after: Transcript) -> None:
+        chain.accept(token, after.phase is Phase.THINKING or bool(after.forced))
+
+    def masked(self, logits: Logits, generated: int) -> Logits:
+        """One row or several. They are left as they are, since log-probabilities are of the untouched ones."""
+        if self._healed and not generated:
+            allowed = self._healing
+            logits, untouched = np.full_like(logits, -np.inf), logits
+            logits[..., allowed] = untouched[..., allowed]
+        ruled_out = list(self._model.suppressed)
+        if self._settings.ignore_eos or generated < self._settings.min_tokens:
+            ruled_out += self._model.end_tokens
+        if ruled_out:
+            logits = logits.copy()
+            logits[..., ruled_out] = -np.inf
+        return logits
+
+    def forced(self, before: Transcript) -> int | None:
+        if before.length < len(self._settings.forced_tokens):
+            return self._settings.forced_tokens[before.length]
+        return before.forced[0] if before.forced else None
+
+    def extend(self, before: Transcript, token: int) -> Transcript:
+        piece = self._model.piece(token, token in self._spelled_out)
+        text = before.text.extend(piece if before.length else piece.removeprefix(self._healed))
+        if before.phase is Phase.ANSWERING:
+            return Transcript(text, before.phase, before.length + 1, before.thought_tokens)
+        opens = not before.length and self._opening[:1] == (token,)
+        forced = self._opening[1:] if opens else before.forced[1:]
+        spent = before.thought_tokens + (before.phase is Phase.THINKING)
+        phase = self._next_phase(before.phase, text.decoded)
+        return self._within_budget(Transcript(text, phase, before.length + 1, spent, forced))
+
+    def _next_phase(self, phase: Phase, text: str) -> Phase:
+        if phase is Phase.THINKING:
+            return Phase.ANSWERING if self._markers.closed.search(text[-_MARKER_CHARACTERS:]) else phase
+        if text.lstrip().startswith(self._markers.opening):
+            return Phase.THINKING
+        return phase if self._markers.opening.startswith(text.lstrip()) else Phase.ANSWERING
+
+    def _within_budget(self, now: Transcript) -> Transcript:
+        budget, closing = self._settings.thinking_budget, self._markers.closing
+        if now.phase is not Phase.THINKING or now.forced or budget is None or now.thought_tokens < budget:
+            return now
+        begun = max(size for size in range(len(closing)) if now.text.decoded.endswith(closing[:size]))
+        return now._replace(forced=tuple(self._model.tokenize(closing[begun:], add_special=False)))
+
+    def thought(self, text: str) -> Thought | None:
+        return self._markers.split(text, self._opened)
+
+    def measures(self, last: Transcript) -> dict[str, float | None]:
+        """A model that could have thought, and did not, spent nothing on it."""
+        could = last.thought_tokens or self._settings.thinking != "auto" or declared_markers(self._model)
+        return {"reasoning_tokens": last.thought_tokens} if could else {}
+
+
+def _beginning_with(model: "Model", start: bytes) -> list[int]:
+    pieces, tokens = _sorted_vocabulary(model)
+    first = bisect.bisect_left(pieces, start)
+    return tokens[first : bisect.bisect_right(pieces, start, first, key=lambda piece: piece[: len(start)])]
+
+
+@functools.lru_cache(maxsize=1)
+def _sorted_vocabulary(model: "Model") -> tuple[list[bytes], list[int]]:
+    tokens = sorted(range(model.n_vocab), key=model.piece)
+    return [model.piece(token) for token in tokens], tokens

@@ -73,6 +73,29 @@ class PlannedTrial(NamedTuple):
     timed: bool
 
 
+class Shared(TypedDict):
+    """A trial's work in a shared group. What several trials share is counted for the first of them."""
+
+    prompt_tokens: int
+    prompt_tokens_evaluated: int
+    steps: int
+    steps_evaluated: int
+
+
+class Speculation(TypedDict):
+    """Each list has an entry for every step after the first token."""
+
+    asked: list[int]
+    """The most tokens that the step asked the drafter for. A replay asks for the same."""
+    drafted: list[list[int]]
+    accepted: list[int]
+    """How many of them the step gave before its last token, which is the model's own."""
+    draft_ms: list[float]
+    verify_ms: list[float]
+    batch_costs: list[float]
+    """Not by step: a forward pass over 1, 2, 3... tokens, in passes over one."""
+
+
 class Evidence(TypedDict, total=False):
     """What took effect in a trial."""
 
@@ -84,6 +107,10 @@ class Evidence(TypedDict, total=False):
     forgotten_turns: int
     healed: list[int]
     """The token that was taken back from the prompt. Empty if it had none that could be."""
+    rope_layers: dict[str, list[int]]
+    """The layers that each RoPE override reached."""
+    shared: Shared
+    speculation: Speculation
     notes: list[str]
     score_errors: dict[str, str]
     judge: dict[str, str]
@@ -97,6 +124,8 @@ class BeamRecord(TypedDict):
     finish_reason: Literal["eos", "stop", "length", "context"]
     answer: NotRequired[str | None]
     """Present if the text holds thoughts."""
+    correct: NotRequired[float | None]
+    extracted: NotRequired[str | None]
 
 
 @dataclass(frozen=True)

@@ -143,10 +143,14 @@ class Context:
                 raise TrialError(f"the model produced 0 for every logit: {_LIKELY_CAUSES}")
         return logits
 
-    def fork(self, source: int, target: int) -> None:
-        """Make `target` share the cells and state of `source`, in place of its own. No data is copied."""
-        self.drop(target)
-        llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
+    def fork(self, source: int, target: int, common: int = 0) -> None:
+        """Make `target` share the cells and state of `source`, in place of its own. No data is copied.
+
+        `common`: they share this many first tokens already, whose cells then need no work.
+        """
+        start = common if common and self.model.can_take_back and not self.model.sliding_window else -1
+        llama_cpp.llama_memory_seq_rm(self._memory, target, start, -1)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, start, -1)
 
     def take_back(self, sequence: int, position: int) -> None:
         """Forget the sequence's tokens from this position on. It needs `Model.can_take_back`.

@@ -39,7 +39,7 @@ def _machine() -> Iterator[Finding]:
     except EXPECTED as error:
         yield Finding("llama.cpp", "failed", f"{one_line(error)}; reinstall it as docs/install.md describes")
     else:
-        yield Finding("llama.cpp", "ok", build["features"])
+        yield Finding("llama.cpp", "ok", f"{build['origin']}, {build['sha256']:.12}; {build['features']}")
         if build["gpu_offload"]:
             yield Finding("GPU offload", "ok", "gpu_layers can be above 0")
         else:

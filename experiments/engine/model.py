@@ -19,7 +19,7 @@ class Model:
     def __init__(self, path: Path | str, settings: ModelSettings | None = None) -> None:
         settings = settings or ModelSettings()
         library.start()
-        if settings.gpu_layers and not llama_cpp.llama_supports_gpu_offload():
+        if settings.gpu_layers and not library.has_gpu():
             raise InputError(
                 f"gpu_layers is {settings.gpu_layers}, but llama.cpp finds no GPU: see docs/install.md"
             )
@@ -50,6 +50,7 @@ class Model:
             self.pointer
         ) or llama_cpp.llama_model_is_hybrid(self.pointer)
         """Some or all of its layers keep one state for each sequence, in place of a cell for each token."""
+        self.has_attention: bool = not llama_cpp.llama_model_is_recurrent(self.pointer)
         self.can_fork = True
         self.n_parameters: int = llama_cpp.llama_model_n_params(self.pointer)
         self.can_take_back = not self.is_recurrent

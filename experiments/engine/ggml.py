@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_void_p
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
 
 FLAG_COMPUTE = 16
-MODE_ADJACENT, MODE_NEOX = 0, 2
+MODE_ADJACENT, MODE_NEOX, MODE_SECTIONS, MODE_INTERLEAVED = 0, 2, 8, 40
+MODES = (MODE_ADJACENT, MODE_NEOX, MODE_SECTIONS, MODE_INTERLEAVED)
 TYPES: dict[int, np.dtype] = {0: np.dtype(np.float32), 1: np.dtype(np.float16), 26: np.dtype(np.int32)}
 
 
@@ -36,7 +38,7 @@ class RopeFields(ctypes.Structure):
 
 
 class Tensor(ctypes.Structure):
-    """`struct ggml_tensor`, as far as its data pointer."""
+    """`struct ggml_tensor`, as far as its name."""
 
     _fields_ = (
         ("type", c_int),
@@ -50,6 +52,7 @@ class Tensor(ctypes.Structure):
         ("view_src", c_void_p),
         ("view_offs", c_size_t),
         ("data", c_void_p),
+        ("name", ctypes.c_char * 64),
     )
 
     def array(self, memory: int) -> np.ndarray:
@@ -121,16 +124,38 @@ def op_number(name: str) -> int:
     return next(number for number in range(256) if lib.ggml_op_name(number) == name.encode())
 
 
+def rope_ops() -> set[int]:
+    return {op_number("ROPE"), op_number("ROPE_BACK")}
+
+
+def _stands_still(fields: RopeFields) -> list[bool]:
+    """For each pair, whether it follows the fourth of a token's positions.
+
+    Under multi-position RoPE each pair follows one of four. For text, llama.cpp makes the first three the
+    token's position, and the fourth 0.
+    """
+    sections = fields.sections[:]
+    places = [pair % sum(sections) for pair in range(fields.n_dims // 2)]
+    if fields.mode == MODE_INTERLEAVED:
+        return [place // 3 >= sections[place % 3] for place in places]
+    return [place >= sum(sections[:3]) for place in places]
+
+
 def read_op(node: Tensor) -> RopeOp:
-    """The parameters of a ROPE or ROPE_BACK node."""
+    """The parameters of a ROPE or ROPE_BACK node. Multi-position RoPE is read as what it does to text."""
     fields = node.op_params
-    if fields.mode not in (MODE_ADJACENT, MODE_NEOX):
-        raise InputError(f"this model uses multi-position RoPE (mode {fields.mode}): use rope: native")
+    multi_position = fields.mode & MODE_SECTIONS
+    if fields.mode not in MODES or (multi_position and not any(fields.sections)):
+        raise InputError(f"this multi-position RoPE (mode {fields.mode}) is not for text: use rope: native")
     factors = None
     if node.src[2]:
         values = np.empty(fields.n_dims // 2, np.float32)
         lib.ggml_backend_tensor_get(node.src[2], values.ctypes.data, 0, values.nbytes)
         factors = tuple(values.tolist())
+    if multi_position and any(still := _stands_still(fields)):
+        # An angle is divided by its pair's factor.
+        given = factors or (1.0,) * len(still)
+        factors = tuple(math.inf if stands else factor for stands, factor in zip(still, given, strict=True))
     return RopeOp(
         rotary=fields.n_dims,
         adjacent=fields.mode == MODE_ADJACENT,

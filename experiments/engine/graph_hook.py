@@ -93,7 +93,7 @@ class GraphHook:
         int_at, bytes_at = ctypes.c_int32.from_address, (ctypes.c_char * _IDENTITY.size).from_address
         identity, place, plans = _IDENTITY.unpack_from, _PLACE.unpack_from, self._plans
         op_at, flags_at, compute = Tensor.op.offset, Tensor.flags.offset, ggml.FLAG_COMPUTE
-        rope_ops = {ggml.op_number("ROPE"), ggml.op_number("ROPE_BACK")}
+        rope_ops = ggml.rope_ops()
         last_ns = 0
 
         def callback(node: int, ask: bool, _: int) -> bool:
@@ -147,7 +147,7 @@ class GraphHook:
             plan = _nothing_to_rotate
         elif on_host and not self._staged:
             rotate = self._prepare(
-                op, x.array(x.data), node.array(node.data), positions.array(positions.data).ravel()
+                op, x.array(x.data), node.array(node.data), _first_axis(positions, positions.data, x)
             )
             plan = lambda _: rotate()  # noqa: E731
         else:
@@ -170,7 +170,7 @@ class GraphHook:
             op,
             x.array(ctypes.addressof(x_stage)),
             node.array(ctypes.addressof(y_stage)),
-            positions.array(ctypes.addressof(positions_stage)).ravel(),
+            _first_axis(positions, ctypes.addressof(positions_stage), x),
         )
 
         def plan(address: int) -> int:
@@ -182,6 +182,11 @@ class GraphHook:
             return kernel_ns
 
         return plan
+
+
+def _first_axis(positions: Tensor, memory: int, x: Tensor) -> np.ndarray:
+    """One position for each token. Multi-position RoPE has three more rows, which `read_op` accounts for."""
+    return positions.array(memory).ravel()[: x.ne[2]]
 
 
 def _nothing_to_rotate(_: int) -> int:

@@ -14,8 +14,6 @@ from experiments.rope.devices import INSTALL_HINT
 from experiments.rope.settings import RopeSettings
 from experiments.rope.source import read_source
 
-_NO_ROPE = -1
-
 
 @dataclass(frozen=True)
 class OpenBackend:
@@ -61,10 +59,10 @@ def open_rope(settings: RopeSettings, model: Model) -> RopeLink | None:
 
 def refusal(model: Model) -> str | None:
     """Why no backend but `native` can serve this model, if that is so."""
-    if model.rope_type == _NO_ROPE:
+    if not model.has_rope:
         return f"a {model.architecture} model has no RoPE to replace: use rope: native"
-    if model.rope_type not in (ggml.MODE_ADJACENT, ggml.MODE_NEOX):
-        return f"a {model.architecture} model uses multi-position RoPE, which only rope: native covers"
+    if model.rope_type not in ggml.MODES:
+        return f"a {model.architecture} model uses multi-position RoPE for images: use rope: native"
     return None
 
 

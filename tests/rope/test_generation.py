@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+import llama_cpp
 import numpy as np
 import pytest
 
@@ -76,6 +77,22 @@ MODELS = {
             }
         },
         {"ext_factor": 1, "original_context": 1024},
+    ),
+    "multi-position": (
+        {"arch": "qwen2vl", "metadata": {"rope.dimension_sections": [4, 6, 6, 0]}},
+        {"adjacent": False, "factors": None},
+    ),
+    "multi-position, with pairs that stand still": (
+        {"arch": "qwen2vl", "metadata": {"rope.dimension_sections": [2, 2, 2, 2]}},
+        {"factors": ((1,) * 6 + (np.inf,) * 2) * 2},
+    ),
+    "interleaved, with pairs that stand still": (
+        {
+            "arch": "qwen3vl",
+            "metadata": {"rope.dimension_sections": [12, 3, 1, 0]},
+            "tensors": in_layers(dict.fromkeys(("attn_q_norm", "attn_k_norm"), np.ones(32, np.float32))),
+        },
+        {"factors": tuple(np.inf if pair in (5, 8, 10, 11, 13, 14) else 1 for pair in range(16))},
     ),
 }
 
@@ -211,11 +228,10 @@ def test_a_model_without_rope_is_refused(tmp_path):
         open_rope(RopeSettings(rope="numpy"), model)
 
 
-def test_a_multi_position_model_is_refused(tmp_path):
-    path = write_tiny_model(
-        tmp_path / "vl.gguf", "qwen2vl", metadata={"rope.dimension_sections": [4, 6, 6, 0]}
-    )
-    with Model(path) as model, pytest.raises(InputError, match="multi-position"):
+def test_a_multi_position_model_that_is_not_for_text_is_refused(models, monkeypatch):
+    model = models["multi-position"]
+    monkeypatch.setattr(model, "rope_type", llama_cpp.LLAMA_ROPE_TYPE_VISION)
+    with pytest.raises(InputError, match="multi-position"):
         open_rope(RopeSettings(rope="numpy"), model)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import llama_cpp
 
 from experiments.engine import memory
+from experiments.engine.dry_run import StateSize, state_size
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
@@ -14,7 +15,7 @@ BATCH = 512
 
 # ggml's number for each cache type, and the bytes that it takes for one value.
 _KV_TYPES = {"f32": (0, 4.0), "f16": (1, 2.0), "bf16": (30, 2.0), "q8_0": (8, 34 / 32), "q4_0": (2, 18 / 32)}
-_SCALINGS = {"none": 0, "linear": 1, "yarn": 2}
+SCALINGS = {"none": 0, "linear": 1, "yarn": 2}
 _ROPE_NUMBERS = (
     "rope_freq_base",
     "rope_freq_scale",
@@ -24,21 +25,22 @@ _ROPE_NUMBERS = (
     "yarn_beta_slow",
     "yarn_orig_ctx",
 )
+ROPE_SETTINGS = ("rope_scaling", *_ROPE_NUMBERS)
 
 
 def kv_type(model: Model, settings: ContextSettings) -> str:
-    return settings.kv_type or ("f32" if model.is_f32 and not settings.flash_attention else "f16")
+    return settings.cache_type(model.is_f32 or not model.has_attention)
 
 
 def uses_flash_attention(model: Model, settings: ContextSettings) -> bool:
-    """It rounds keys and values to f16, which would defeat an f32 cache."""
-    return kv_type(model, settings) != "f32" if settings.flash_attention is None else settings.flash_attention
+    return settings.attends_by_flash(model.is_f32 or not model.has_attention)
 
 
 def make_params(
     model: Model, settings: ContextSettings, cells: int, sequences: int, threads: int
 ) -> llama_cpp.llama_context_params:
     type_number, _ = _KV_TYPES[kv_type(model, settings)]
+    _refuse_ignored_cache(model, settings)
     _refuse_ignored_rope(model, settings)
     refuse_beyond_memory([(model, settings)], cells, sequences)
 
@@ -57,15 +59,23 @@ def make_params(
     # Always explicit: llama.cpp's default is a figure that an earlier YaRN context may have rewritten.
     params.yarn_orig_ctx = model.original_context
     if settings.rope_scaling is not None:
-        params.rope_scaling_type = _SCALINGS[settings.rope_scaling]
+        params.rope_scaling_type = SCALINGS[settings.rope_scaling]
     for name in _ROPE_NUMBERS:
         if (value := getattr(settings, name)) is not None:
             setattr(params, name, value)
     return params
 
 
+def _refuse_ignored_cache(model: Model, settings: ContextSettings) -> None:
+    if not model.has_attention and (settings.flash_attention or settings.kv_type not in (None, "f32")):
+        raise InputError(
+            f"{'flash_attention' if settings.flash_attention else 'kv_type'} cannot act: this model "
+            f"({model.architecture}) has no attention, and its state is always f32"
+        )
+
+
 def _refuse_ignored_rope(model: Model, settings: ContextSettings) -> None:
-    given = [name for name in ("rope_scaling", *_ROPE_NUMBERS) if getattr(settings, name) is not None]
+    given = [name for name in ROPE_SETTINGS if getattr(settings, name) is not None]
     if given and not model.has_rope:
         raise InputError(f"{given[0]} cannot act: this model ({model.architecture}) has no RoPE")
     scaling = settings.rope_scaling or model.metadata(f"{model.architecture}.rope.scaling.type") or "linear"
@@ -80,10 +90,13 @@ def _refuse_ignored_rope(model: Model, settings: ContextSettings) -> None:
 
 
 def context_bytes(model: Model, settings: ContextSettings, cells: int, sequences: int) -> int:
-    """The KV cache, the buffers of a forward pass over a whole batch and a full cache, and the logits."""
-    cache = cells * model.kv_values_per_cell() * _KV_TYPES[kv_type(model, settings)][1]
+    """The cache and states, the buffers of a pass over a whole batch and a full cache, and the logits."""
+    state = state_size(model) if model.is_recurrent else StateSize(0, model.kv_values_per_cell())
+    cache = cells * state.values_per_cell * _KV_TYPES[kv_type(model, settings)][1]
+    # A pass gathers one layer's states and writes their successors, beside those that are kept.
+    cache += sequences * state.bytes_per_sequence * (1 + 3 / llama_cpp.llama_model_n_layer(model.pointer))
     width = llama_cpp.llama_model_n_embd(model.pointer)
-    hidden = int(model.metadata(f"{model.architecture}.feed_forward_length") or 4 * width)
+    hidden = int(model.metadata(f"{model.architecture}.feed_forward_length") or 0) or 4 * width
     # Each token has a mask over the cells and, without flash attention, each head's scores over them.
     scores = 0 if uses_flash_attention(model, settings) else llama_cpp.llama_model_n_head(model.pointer)
     activations = BATCH * (cells * (1 + scores) + 4 * width + 3 * hidden)

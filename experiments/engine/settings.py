@@ -74,3 +74,11 @@ class ContextSettings(Schema):
     yarn_beta_fast: float | None = _override("YaRN's upper correction bound, in rotations.", gt=0, le=1e6)
     yarn_beta_slow: float | None = _override("YaRN's lower correction bound, in rotations.", gt=0, le=1e6)
     yarn_orig_ctx: int | None = _override("The context length that YaRN scales from.", ge=1, le=1 << 24)
+
+    def cache_type(self, is_f32: bool) -> str:
+        """What `kv_type` comes to, for a model whose weights are F32 or not."""
+        return self.kv_type or ("f32" if is_f32 and not self.flash_attention else "f16")
+
+    def attends_by_flash(self, is_f32: bool) -> bool:
+        """Flash attention rounds keys and values to f16, which would defeat an f32 cache."""
+        return self.cache_type(is_f32) != "f32" if self.flash_attention is None else self.flash_attention

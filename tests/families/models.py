@@ -193,5 +193,6 @@ FAMILIES = {
 }
 
 
-def write_family(path, family, **changes):
-    return write_tiny_model(path, **FAMILIES[family](Random(), **changes))
+def write_family(path, family, metadata=None, **changes):
+    options = FAMILIES[family](Random(), **changes)
+    return write_tiny_model(path, **options | {"metadata": options.get("metadata", {}) | (metadata or {})})

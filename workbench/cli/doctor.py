@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 def doctor(
     verify: Annotated[
-        bool, typer.Option("--verify", help="Check every RoPE backend against native.")
+        bool,
+        typer.Option(
+            "--verify",
+            help="Check a real trial against a plain decode, and every RoPE backend against native.",
+        ),
     ] = False,
     model: Annotated[
         str | None, typer.Option(help="The model to verify with. Default: the default model.")
@@ -41,12 +45,16 @@ def _verified(settings: dict[str, object]) -> Iterator["Finding"]:
     from experiments.children.control import Control
     from experiments.engine.settings import ModelSettings
     from experiments.execution import locks
+    from experiments.execution.self_check import verify_decoding
     from experiments.worker.verify import verify_backends
     from workbench.checkup import Finding
     from workbench.progress import progress_on_stderr
 
+    model = ModelSettings.parse(settings)
     with progress_on_stderr() as listener, locks.machine(Control(listener)):
-        rows = verify_backends(ModelSettings.parse(settings), listener.progress)
+        decoding = verify_decoding(model, Control(listener))
+        rows = verify_backends(model, listener.progress)
+    yield Finding("Decoding", "ok" if decoding.passed else "failed", decoding.note)
     for row in rows:
         parts = [row.device, row.note]
         if row.op_error is not None:

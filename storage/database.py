@@ -21,8 +21,13 @@ BUSY_TIMEOUT_S = 60
 CHECKED_BYTES = 256 << 20
 """A database up to this size is read whole before the first write. A larger one would delay every job."""
 
-# Write-ahead logging needs shared memory, which these file systems cannot give.
-_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "9p", "fuse.sshfs")
+# Write-ahead logging needs shared memory, which a file system shared between hosts cannot give. There are too
+# many of those to list, and a rollback journal is safe on any, so the local ones are listed.
+_LOCAL_FILE_SYSTEMS = frozenset({
+    "apfs", "aufs", "bcachefs", "btrfs", "ecryptfs", "exfat", "ext2", "ext3", "ext4", "f2fs", "fat32", "ffs",
+    "fuse.fuse-overlayfs", "fuseblk", "hfs", "jfs", "nilfs2", "ntfs", "ntfs3", "overlay", "ramfs", "refs",
+    "reiserfs", "rootfs", "tmpfs", "ufs", "vfat", "xfs", "zfs",
+})  # fmt: skip
 
 _UNWRITABLE = "cannot be written: make its folder writable, or set WORKBENCH_HOME to another"
 _CAUSES = {
@@ -46,7 +51,7 @@ class Database:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with self._explained():
-                versions.bring_up_to_date(path, "DELETE" if _on_network(path) else "WAL", BUSY_TIMEOUT_S)
+                versions.bring_up_to_date(path, "WAL" if _is_local(path) else "DELETE", BUSY_TIMEOUT_S)
         except OSError as error:
             raise StorageError(f"the database {path} {_UNWRITABLE} ({error.strerror})") from None
         self._engine = create_engine(
@@ -132,10 +137,14 @@ class Database:
         self._engine.dispose()
 
 
-def _on_network(path: Path) -> bool:
-    folder = os.path.realpath(path.parent)
-    mounts = [
-        mount for mount in psutil.disk_partitions(all=True) if Path(folder).is_relative_to(mount.mountpoint)
-    ]
-    deepest = max(mounts, key=lambda mount: len(mount.mountpoint), default=None)
-    return deepest is not None and deepest.fstype.startswith(_NETWORK_FILE_SYSTEMS)
+def _is_local(path: Path) -> bool:
+    real = Path(os.path.realpath(path))
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    # Of two mounts on one folder, as an automounter leaves them, the later hides the earlier.
+    deepest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    # Windows reports a network drive as NTFS, with the option "remote".
+    return (
+        deepest is not None
+        and deepest.fstype.lower() in _LOCAL_FILE_SYSTEMS
+        and "remote" not in deepest.opts.split(",")
+    )

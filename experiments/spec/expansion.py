@@ -67,16 +67,13 @@ def expand(experiment: Experiment) -> list[Configuration]:
     limits.TRIALS.check(count * trials_per_configuration(experiment), "the experiment")
 
     result: list[Configuration] = []
-    first = next(iter(families))
     for family, settings in families.items():
         for point in _points(experiment, settings, axes[family]):
-            name = _name(family if experiment.configs or not point else "", point)
-            candidates = [config for config in result if config.family == first]
-            baseline = _baseline(candidates, {} if family == first else point)
+            name = point_name(family if experiment.configs or not point else "", point)
             parsed = Settings.parse(with_overrides(settings, point), name)
             if parsed.workers > 1 and experiment.mode == "throughput":
                 raise InputError(f"{name}: workers above 1 need mode: latency")
-            result.append(Configuration(name, family, point, parsed, baseline))
+            result.append(Configuration(name, family, point, parsed, baseline_among(result, family, point)))
     if len({config.name for config in result}) < len(result):
         raise InputError("two configurations have the same name once the sweep is expanded")
     return result
@@ -105,7 +102,7 @@ def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dic
     for axis, values in experiment.sweep.items():
         if "." not in axis and axis not in Settings.model_fields:
             raise InputError(f"sweep: unknown setting {axis!r}: {suggestion(axis, Settings.model_fields)}")
-        if len({json.dumps(value, sort_keys=True) for value in values}) < len(values):
+        if len(set(map(_spelled_alike, values))) < len(values):
             raise InputError(f"sweep: {axis} lists a value twice")
         reached = [
             name
@@ -117,6 +114,16 @@ def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dic
         for name in reached:
             axes[name].append(axis)
     return axes
+
+
+def _spelled_alike(value: Any) -> str:
+    """1 and 1.0 are one value."""
+    plain = json.loads(json.dumps(value), parse_float=lambda text: _whole_if_it_is(float(text)))
+    return json.dumps(plain, sort_keys=True)
+
+
+def _whole_if_it_is(number: float) -> float:
+    return int(number) if number.is_integer() else number
 
 
 def _chains(experiment: Experiment, settings: dict[str, Any]) -> list[dict[str, Any]]:
@@ -137,14 +144,15 @@ def _points(experiment: Experiment, settings: dict[str, Any], axes: list[str]) -
     return list(points.values())
 
 
-def _baseline(candidates: list[Configuration], point: Mapping[str, Any]) -> str | None:
-    """The first of the baseline's configurations that agrees with `point` on the axes that they share."""
-    for config in candidates:
-        if all(config.point.get(axis, value) == value for axis, value in point.items()):
+def baseline_among(earlier: Sequence[Configuration], family: str, point: Mapping[str, Any]) -> str | None:
+    """The first of the first family that agrees with `point` on the axes that they share."""
+    for config in earlier:
+        agrees = all(config.point.get(axis, value) == value for axis, value in point.items())
+        if config.family == earlier[0].family and (agrees or config.family == family):
             return config.name
     return None
 
 
-def _name(family: str, point: Mapping[str, Any]) -> str:
+def point_name(family: str, point: Mapping[str, Any]) -> str:
     values = ", ".join(f"{axis}={v if isinstance(v, str) else json.dumps(v)}" for axis, v in point.items())
     return f"{family} [{values}]" if family and point else family or values

@@ -1,0 +1,1 @@
+"""The search over settings. It only submits jobs."""

@@ -2,23 +2,21 @@
 
 import logging
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic, sleep
 from typing import Any, TypeVar
 
 from experiments.children.control import Listener
 from experiments.errors import EXPECTED
+from experiments.execution import locks
 from experiments.execution.host import Executor
-from experiments.history import ownership, store
+from experiments.history import ownership, store, users
 from experiments.jobs.job import Job
-from storage import experiments
 from storage.database import Database
 from storage.errors import StorageError
-from storage.records import ACTIVE, JobStatus, TrialKey
+from storage.records import ACTIVE, TrialKey
 
 T = TypeVar("T")
 
@@ -32,6 +30,11 @@ UPDATE_EVERY_S = 1.0
 
 PAGE_READY_S = 1.0
 """The longest that a streaming job waits for its watcher, whose page is clearing the last results."""
+
+HEAD_START_S = 0.25
+"""The longest that a job waits for the one before it to join the machine's line."""
+
+STOP_S = 5.0
 
 _log = logging.getLogger(__name__)
 
@@ -52,12 +55,13 @@ class _Feed(Listener):
         self.streams = streams
         self.live, self.ended = Live(), False
         self.pages = 0
-        self.watched = threading.Event()
+        self.watched, self.under_way = threading.Event(), threading.Event()
         self.changed = threading.Condition()
-        self._told_at = 0.0
+        self._told_at, self._awaited = 0.0, False
         self._first_trials: dict[int, TrialKey] = {}
 
     def _tell(self, urgent: bool, **changes: Any) -> None:
+        self.under_way.set()
         with self.changed:
             self.live = replace(self.live, **changes)
             if not urgent and monotonic() - self._told_at < UPDATE_EVERY_S:
@@ -68,7 +72,7 @@ class _Feed(Listener):
         self._told_at = monotonic()
 
     def progress(self, message: str, fraction: float | None = None) -> None:
-        self._tell(False, message=message, fraction=fraction)
+        self._tell(fraction is None and message != self.live.message, message=message, fraction=fraction)
 
     def warning(self, message: str) -> None:
         self._tell(False, warnings=tuple(dict.fromkeys((*self.live.warnings, message))))
@@ -79,47 +83,64 @@ class _Feed(Listener):
         self._tell(is_first, message="", texts=self.live.texts | {key.config: (key, text)})
 
     def stored(self, done: int, total: int, seconds_left: int | None) -> None:
+        if self.streams and not self._awaited:
+            self._awaited = True
+            self.watched.wait(PAGE_READY_S)
         self._tell(self.streams, message="", fraction=None)
 
     def end(self) -> None:
+        self.under_way.set()
         with self.changed:
             self.ended = True
             self.changed.notify_all()
 
 
 class Queue:
-    """Jobs and other uses of the workers take turns, in the order in which they came."""
+    """Each job, and each other use of the workers, has a thread. The machine's lock gives them turns."""
 
     def __init__(self, db: Database, executor: Executor) -> None:
         self.db, self._executor = db, executor
-        self._waiting: deque[Job | tuple[Callable[[Executor], Any], Future[Any]]] = deque()
+        self._threads: dict[threading.Thread, Job | None] = {}
         self._feeds: dict[int, _Feed] = {}
+        self._newest: _Feed | None = None
         self._changed = threading.Condition()
         self._closed = threading.Event()
-        self._running: Job | None = None
-        self._thread = threading.Thread(target=self._serve, name="queue", daemon=True)
-        self._thread.start()
-        threading.Thread(target=self._drop_cancelled, name="queue-cancel", daemon=True).start()
+        threading.Thread(target=self._close_idle_workers, name="queue", daemon=True).start()
 
     def add(self, job: Job, stream: bool = False) -> int:
         """Returns the experiment's id. With `stream`, `watch` also sees the text as it grows."""
         with self._changed:
-            self._feeds[job.id] = _Feed(stream)
-            self._waiting.append(job)
-            self._changed.notify()
-        if self._closed.is_set():
-            self._withdraw(job, "interrupted")
+            if not self._closed.is_set():
+                before, feed = self._newest, _Feed(stream)
+                self._feeds[job.id] = self._newest = feed
+                self._start(lambda: self._run(job, feed, before), job)
+                return job.id
+        job.abandon("interrupted", ownership.INTERRUPTED)
         return job.id
 
     def call(self, task: Callable[[Executor], T]) -> "Future[T]":
+        """`task` reserves the executor as a short job does."""
         future: Future[T] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    with locks.claiming(locks.Claim("a page's request", withdrawn=self._closed.is_set)):
+                        future.set_result(task(self._executor))
+                except Exception as error:
+                    future.set_exception(error)
+
         with self._changed:
             if self._closed.is_set():
                 future.cancel()
             else:
-                self._waiting.append((task, future))
-                self._changed.notify()
+                self._start(run, None)
         return future
+
+    def live(self, experiment_id: int) -> Live:
+        """Empty for a job that has ended, or is another process's."""
+        feed = self._feeds.get(experiment_id)
+        return feed.live if feed else Live()
 
     def watch(self, experiment_id: int, draws: bool = True) -> Iterator[Live]:
         """Yields when there is news, and a last time when the job has ended. Its record is in the database.
@@ -147,27 +168,25 @@ class Queue:
             with feed.changed:
                 feed.pages -= draws
 
-    def _serve(self) -> None:
-        while not self._closed.is_set():
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closed.is_set(), IDLE_S)
-                item = self._waiting.popleft() if self._waiting else None
-                self._running = item if isinstance(item, Job) else None
-            if item is None:
-                self._executor.close()
-            elif isinstance(item, Job):
-                self._run(item)
-            elif item[1].set_running_or_notify_cancel():
-                try:
-                    item[1].set_result(item[0](self._executor))
-                except Exception as error:
-                    item[1].set_exception(error)
-        self._executor.close()
+    def _start(self, work: Callable[[], None], job: Job | None) -> None:
+        user = users.logged_in()
 
-    def _run(self, job: Job) -> None:
-        feed = self._feeds[job.id]
-        if feed.streams:
-            feed.watched.wait(PAGE_READY_S)
+        def run() -> None:
+            try:
+                with users.acting_as(user):
+                    work()
+            finally:
+                with self._changed:
+                    del self._threads[thread]
+                    self._changed.notify()
+
+        thread = threading.Thread(target=run, name="job", daemon=True)
+        self._threads[thread] = job
+        thread.start()
+
+    def _run(self, job: Job, feed: _Feed, before: _Feed | None) -> None:
+        if before is not None:
+            before.under_way.wait(HEAD_START_S)
         try:
             job.run(self._executor, feed)
         except StorageError as error:
@@ -178,50 +197,27 @@ class Queue:
             pass  # The job has stored the cause.
         except Exception:
             _log.exception("Experiment %d failed", job.id)
-        self._end(job.id, feed)
-
-    def _end(self, experiment_id: int, feed: _Feed) -> None:
         with self._changed:
             # A resume may have put a new feed in its place already.
-            if self._feeds.get(experiment_id) is feed:
-                del self._feeds[experiment_id]
+            if self._feeds.get(job.id) is feed:
+                del self._feeds[job.id]
         feed.end()
 
-    def _drop_cancelled(self) -> None:
-        """A job that is cancelled while it waits ends at once, not when its turn comes."""
-        while not self._closed.wait(0.5):
-            jobs = [item for item in list(self._waiting) if isinstance(item, Job)]
-            with suppress(*EXPECTED):
-                queued = experiments.search(self.db, statuses=["queued"]) if jobs else []
-                cancelled = {record.id for record in queued if record.cancel_requested}
-                for job in jobs:
-                    if job.id in cancelled:
-                        self._withdraw(job, "cancelled")
-
-    def _withdraw(self, job: Job, status: JobStatus) -> None:
+    def _close_idle_workers(self) -> None:
         with self._changed:
-            if job not in self._waiting:
-                return
-            self._waiting.remove(job)
-            feed = self._feeds[job.id]
-        try:
-            job.abandon(status, ownership.INTERRUPTED if status == "interrupted" else None)
-        finally:
-            self._end(job.id, feed)
+            while not self._closed.is_set():
+                if not self._changed.wait(IDLE_S) and not self._threads:
+                    self._executor.close()
 
     def close(self) -> None:
         """Stop. Unfinished jobs are marked as interrupted, and can be resumed."""
         with self._changed:
             self._closed.set()
-        for item in list(self._waiting):
-            if isinstance(item, Job):
-                # If the disk is full, the free lock marks the job later.
-                with suppress(StorageError):
-                    self._withdraw(item, "interrupted")
-            else:
-                item[1].cancel()
-        with self._changed:
-            if self._running is not None:
-                self._running.interrupt()
             self._changed.notify()
-        self._thread.join(5)
+            running = dict(self._threads)
+        for job in filter(None, running.values()):
+            job.interrupt()
+        give_up = monotonic() + STOP_S
+        for thread in running:
+            thread.join(max(0, give_up - monotonic()))
+        self._executor.close()

@@ -1,0 +1,92 @@
+"""The worker processes of a host, which the jobs that take turns on it share."""
+
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from experiments.children.process import Child
+from experiments.engine import memory
+from experiments.execution.locks import Turn, current_turn
+from experiments.schema import Scope
+from experiments.spec.settings import Settings
+
+MOST_WAITING = 3
+WAITING_SHARE = 0.25
+"""Workers whose jobs wait stay loaded while they are this few, and hold no more than this share of memory."""
+
+
+@dataclass(eq=False)
+class _Worker:
+    child: Child
+    index: int
+    model: dict[str, Any]
+    on_gpu: bool
+    user: Turn | None
+
+    def resident_bytes(self) -> int:
+        with suppress(psutil.Error):
+            return int(psutil.Process(self.child.pid).memory_info().rss)
+        return 0
+
+
+class Workers:
+    """Jobs on one model share a worker. A job on another gets its own, so that neither has to reload."""
+
+    def __init__(self) -> None:
+        self._user: Turn | None = None
+        self._all: list[_Worker] = []
+        """The most recently used is last."""
+        self._changing = threading.RLock()
+
+    def get(self, settings: Settings, index: int = 0) -> Child:
+        """`index` tells the workers of one round apart."""
+        # NumPy's BLAS threads would sit beside ggml's, and nothing here needs them.
+        environment = settings.worker_environment() | {"OPENBLAS_NUM_THREADS": "1"}
+        model = settings.in_scope(Scope.MODEL)
+        with self._changing:
+            # A round asks from threads of its own, which have no turn.
+            self._user = current_turn() or self._user
+            self._close([each for each in self._all if not each.child.alive])
+            peers = [each for each in reversed(self._all) if each.index == index]
+            suited = [each for each in peers if (each.child.environment, each.model) == (environment, model)]
+            own = [each for each in peers if each.user is self._user]
+            idle = [each for each in peers if each.user is None or each.user.ended]
+            worker = next(iter(suited + own + idle[::-1]), None)
+            if worker and worker.child.environment != environment:
+                self._close([worker])
+                worker = None
+            if not suited:
+                self.make_room([each for each in peers if each is not worker and each in self._all])
+            if worker:
+                self._all.remove(worker)
+            child = worker.child if worker else Child("experiments.worker", "the worker", environment)
+            on_gpu = any(each.gpu_layers for each in settings.models().values())
+            self._all.append(_Worker(child, index, model, on_gpu, self._user))
+            return child
+
+    def make_room(self, waiting: list[_Worker] | None = None) -> None:
+        """Before another model is loaded, here or by another process, end the workers that may be in its way.
+
+        Its size is not known yet, and a GPU's free memory is not known at all.
+        """
+        with self._changing:
+            newest_first = self._all[::-1] if waiting is None else waiting
+            sizes = [each.resident_bytes() for each in newest_first]
+            room = WAITING_SHARE * (memory.free_bytes() + sum(sizes)) if sizes else 0
+            for place, (worker, size) in enumerate(zip(newest_first, sizes, strict=True)):
+                if worker.on_gpu or size > room or place >= MOST_WAITING:
+                    self._close([worker])
+                else:
+                    room -= size
+
+    def close(self, from_index: int = 0) -> None:
+        with self._changing:
+            self._close([each for each in self._all if each.index >= from_index])
+
+    def _close(self, workers: list[_Worker]) -> None:
+        for worker in workers:
+            self._all.remove(worker)
+            worker.child.close()

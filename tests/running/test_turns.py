@@ -1,0 +1,211 @@
+"""Taking turns at the machine. Most of these have units that only sleep, and so need no model."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import closing
+from itertools import groupby, product
+from types import SimpleNamespace
+
+import pytest
+
+from experiments.children.control import Control, Listener
+from experiments.execution import line, locks, workers
+from experiments.execution.host import Host
+from experiments.execution.turns import taking_turns
+from experiments.history import store
+from experiments.jobs.queue import Queue
+from experiments.spec.settings import Settings
+from experiments.worker.messages import Generate, WarmUp
+from storage.records import ExperimentRecord, TrialKey
+from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
+from tests.tiny_model import write_tiny_model
+from workbench.result import Result
+
+
+def unit(config, prompt):
+    talk = SimpleNamespace(trials=[(0, TrialKey(config, prompt, 0, 0, 0))])
+    return SimpleNamespace(
+        kind="single",
+        block=prompt // 8,
+        conversations=[talk],
+        settings={"max_tokens": 1},
+        preflight=SimpleNamespace(hashes={}),
+        name=(prompt, config),
+    )
+
+
+def pairs(prompts):
+    return [unit(config, prompt) for prompt, config in product(range(prompts), (0, 1))]
+
+
+def waiters():
+    return line.in_order(locks._line_at(locks.machine_lock_path()).tickets())
+
+
+class Runner(threading.Thread, Listener):
+    """Logs each unit as (job, prompt, configuration), and each warm-up."""
+
+    def __init__(self, log, what, units, short=False, during=lambda work: None):
+        super().__init__(daemon=True)
+        self.log, self.units, self.during, self.told = log, units, during, []
+        self.claim = locks.Claim(what, short)
+        self.start()
+
+    def progress(self, message, fraction=None):
+        self.told.append(message)
+
+    def run(self):
+        what = self.claim.what
+        with locks.claiming(self.claim), locks.machine(Control(self)):
+            for work in taking_turns(self.units, lambda work: self.log.append((what, "warm"))):
+                self.log.append((what, *work.name))
+                self.during(work)
+
+
+def run_beside(units, arrivals, monkeypatch, **constants):
+    """The log of a study, during whose units the jobs in `arrivals` come."""
+    for name, value in constants.items():
+        monkeypatch.setattr(locks, name, value)
+    log, others = [], {}
+
+    def during(work):
+        for what, own, short in arrivals.get(work.name, ()):
+            others[what] = Runner(log, what, own, short)
+            until(lambda: others[what].told)  # noqa: B023
+
+    Runner(log, "study", units, during=during).join()
+    for other in others.values():
+        other.join()
+    return log, others
+
+
+def test_a_short_job_waits_for_one_unit_and_another_study_stays_out_of_the_pair(monkeypatch):
+    arrivals = {(1, 0): [("other", pairs(1), False), ("call", [unit(0, 0)], True)]}
+    log, others = run_beside(pairs(3), arrivals, monkeypatch, UNNOTICED_S=0, DEFER_S=0, TURN_S=60)
+    assert log[2:6] == [("study", 1, 0), ("call", 0, 0), ("study", "warm"), ("study", 1, 1)]
+    assert [entry[0] for entry in log[6:]] == ["study"] * 2 + ["other"] * 2
+    assert others["other"].told[0] == "Waiting for another job on this machine: study (about 60 s)"
+    assert others["call"].told[0].startswith("Waiting for another job on this machine: study")
+
+
+def test_a_quick_pair_is_finished_first(monkeypatch):
+    log, _ = run_beside(pairs(3), {(1, 0): [("call", [unit(0, 0)], True)]}, monkeypatch, UNNOTICED_S=60)
+    assert log[2:6] == [("study", 1, 0), ("study", 1, 1), ("call", 0, 0), ("study", "warm")]
+
+
+@pytest.mark.parametrize("short", [False, True])
+def test_studies_alternate_by_whole_pairs_and_so_does_a_short_job_that_is_not(short, monkeypatch):
+    monkeypatch.setattr("experiments.execution.turns.RETURN_SHARE", float("inf"))
+    arrivals = {(0, 0): [("other", pairs(3), short)]}
+    log, _ = run_beside(pairs(3), arrivals, monkeypatch, TURN_S=0, SHORT_S=0, UNNOTICED_S=60)
+    turns = [(what, [entry[1:] for entry in own]) for what, own in groupby(log, lambda entry: entry[0])]
+    assert [what for what, _ in turns] == ["study", "other"] * 3
+    assert [own for _, own in turns[2:]] == [[("warm",), (prompt, 0), (prompt, 1)] for prompt in (1, 1, 2, 2)]
+
+
+def test_a_block_that_changes_models_is_one_pair(monkeypatch):
+    units = [unit(config, prompt) for block in (0, 8) for config in (0, 1) for prompt in (block, block + 1)]
+    log, _ = run_beside(units, {(0, 0): [("other", pairs(1), False)]}, monkeypatch, TURN_S=0)
+    assert [entry[0] for entry in log[:5]] == ["study"] * 4 + ["other"]
+
+
+def test_short_jobs_cannot_starve_a_study_and_a_silent_waiter_is_passed_over():
+    now = time.time()
+    tickets = [
+        line.Ticket(what="late", short=True, due=now + locks.DEFER_S + 1, renewed=now),
+        line.Ticket(what="study", short=False, due=now + locks.DEFER_S, renewed=now),
+        line.Ticket(what="call", short=True, due=now + 1, renewed=now),
+        line.Ticket(what="suspended", short=True, due=now - 9, renewed=now - line.SILENT_S - 1),
+    ]
+    assert [ticket.what for ticket in line.in_order(tickets)] == ["call", "study", "late"]
+
+
+def test_tickets_quote_no_prompt_and_garbled_ones_block_nothing(tmp_path, monkeypatch):
+    assert locks.Claim.of(ExperimentRecord("Completion: a secret", "api", 7)).what == "API call #7"
+    assert locks.Claim.of(ExperimentRecord("Mine\x1b[2J", "experiment", 8)).what == '#8 "Mine[2J"'
+    monkeypatch.setenv("WORKBENCH_MACHINE_LOCK", str(tmp_path / "lock"))
+    (folder := tmp_path / "lock.line").mkdir()
+    (folder / "cut.ticket").write_text('{"what": "x", "sho')
+    (folder / "folder.ticket").mkdir()
+    (folder / "killed.ticket").write_text('{"what": "x", "short": true, "holds": true}')
+    with locks.machine(Control(cancelled=lambda: True)):
+        assert not (folder / "killed.ticket").exists()
+    assert sorted(os.listdir(folder)) == ["cut.ticket", "folder.ticket"]
+
+
+@pytest.mark.slow
+def test_a_call_beside_a_study_reloads_nothing_and_changes_no_token(submit, run, tmp_path, monkeypatch):
+    other = str(write_tiny_model(tmp_path / "other.gguf", seed=1))
+    configs = {"greedy": {}, "sampled": {"samplers": [{"type": "top_k", "k": 8}]}}
+    study = {"prompts": [f"Prompt {number}" for number in range(12)], "configs": configs}
+    asked, loads, ask = [], [], workers.Child.ask
+
+    class Loads(Listener):
+        def progress(self, message, fraction=None):
+            loads.append(message)
+
+    def noting(child, request, control, show=None):
+        if isinstance(request, Generate | WarmUp):
+            asked.append((type(request), request.setup.settings["max_tokens"]))
+            if asked.count((Generate, 16)) in (3, 9, 15) and asked[-1] == (Generate, 16):
+                queue.add(submit({"model": other, "max_tokens": 2}))
+                queue.add(submit({"max_tokens": 2, "context": 1024}))
+                until(lambda: len(waiters()) == 2)
+        return ask(child, request, Control(Loads()), show)
+
+    alone = run(**study)
+    monkeypatch.setattr(workers.Child, "ask", noting)
+    with closing(Queue(store.database(), Host())) as queue:
+        list(queue.watch(number := queue.add(submit(**study)), draws=False))
+    assert tokens_by_key(Result(queue.db, number)) == tokens_by_key(alone)
+    assert sum(message.startswith("Loading") for message in loads) == 2
+    after_calls = [asked[place + 1] for place, each in enumerate(asked) if each == (Generate, 2)]
+    assert after_calls == [(Generate, 2), (WarmUp, 16)] * 3
+
+
+def test_waiting_workers_are_ended_when_memory_is_short(monkeypatch):
+    class Idle:
+        alive, pid = True, os.getpid()
+
+        def __init__(self, module, name, environment):
+            self.environment = environment
+
+        def close(self):
+            self.alive = False
+
+    monkeypatch.setattr(workers, "Child", Idle)
+    pool = workers.Workers()
+
+    def worker_of_a_new_job(**settings):
+        monkeypatch.setattr(workers, "current_turn", lambda: SimpleNamespace(ended=False))
+        return pool.get(Settings(**settings))
+
+    monkeypatch.setattr(workers.memory, "free_bytes", lambda: 1 << 50)
+    first, on_gpu = worker_of_a_new_job(model="a/a"), worker_of_a_new_job(model="a/b", gpu_layers=1)
+    assert worker_of_a_new_job(model="a/a") is first and on_gpu.alive
+    third = worker_of_a_new_job(model="a/c")
+    assert (first.alive, on_gpu.alive) == (True, False)
+    monkeypatch.setattr(workers.memory, "free_bytes", lambda: 1 << 20)
+    assert worker_of_a_new_job(model="a/d").alive and not first.alive and not third.alive
+
+
+@pytest.mark.slow
+def test_a_command_line_study_gives_way_and_a_suspended_waiter_blocks_nobody(run, tiny_model, tmp_path):
+    base = {"model": tiny_model, "max_tokens": 64, "threads": 1}
+    study = {"name": "Long", "prompts": ["a"], "repeats": 5000, "base": base}
+    with start("run", write_experiment(tmp_path, study)) as process:
+        try:
+            until(stored_ok)
+            assert run().status == "finished"
+            with locks.machine(Control()):
+                assert [ticket.what for ticket in waiters()] == ['#1 "Long"']
+                assert any("Waiting for another job" in told for told in process.stderr)
+                process.send_signal(signal.SIGSTOP)
+            assert run(repeats=locks.SHORT_TRIALS + 1).status == "finished"
+            before = store.find(store.database(), 1).ok
+            process.send_signal(signal.SIGCONT)
+            until(lambda: store.find(store.database(), 1).ok > before)
+        finally:
+            process.kill()

@@ -85,7 +85,7 @@ def search(
     limit: int | None = None,
     offset: int = 0,
 ) -> list[ExperimentRecord]:
-    """Newest first. Every word of `text` must be in the id, name, notes, tags, a configuration or a model."""
+    """Newest first. Every word of `text` must be in the id, name, notes, tags, user or configurations."""
     query = _RECORDS.order_by(experiments.c.id.desc()).limit(limit).offset(offset)
     tags = func.json_each(experiments.c.tags).table_valued("value")
     for word in text.casefold().split():
@@ -99,6 +99,7 @@ def search(
                 cast(experiments.c.id, Text) == word,
                 has(experiments.c.name),
                 has(experiments.c.notes),
+                has(experiments.c.user),
                 exists(select(1).select_from(tags).where(has(tags.c.value))),
                 exists().where(configs.c.experiment_id == experiments.c.id, in_config),
             )

@@ -45,6 +45,8 @@ class ExperimentRecord:
     ok: int = 0
     failed: int = 0
     seconds_left: int | None = None
+    user: str = ""
+    """Who started it. Empty if nobody was named."""
 
 
 @dataclass(frozen=True)
@@ -179,3 +181,4 @@ class VoteRecord:
     winner: Winner
     uuid: str = field(default_factory=new_uuid)
     created_at: str = field(default_factory=now)
+    user: str = ""

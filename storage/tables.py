@@ -36,6 +36,7 @@ experiments = Table(
     Column("total", Integer, nullable=False),
     Column("ok", Integer, nullable=False),
     Column("failed", Integer, nullable=False),
+    Column("user", Text, nullable=False, server_default=""),
     # Ids appear in papers and links, so a deleted one is never given out again.
     sqlite_autoincrement=True,
 )
@@ -127,4 +128,5 @@ votes = Table(
     Column("right", ForeignKey("trials.uuid", ondelete="CASCADE"), nullable=False, index=True),
     Column("winner", Text, nullable=False),
     Column("created_at", Text, nullable=False),
+    Column("user", Text, nullable=False, server_default=""),
 )

@@ -1,22 +1,23 @@
 """One machine's workers, and the running of units on them."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
 from experiments.children.control import Control
-from experiments.children.process import Child
 from experiments.errors import WorkbenchError
 from experiments.execution import locks
 from experiments.execution.outcomes import AFTER_FAILURE, Recorder, Turns
 from experiments.execution.rounds import run_round
+from experiments.execution.turns import taking_turns
 from experiments.execution.work import Commit, Conversation, Work, case_of
+from experiments.execution.workers import Workers
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import read_topology
 from experiments.spec.settings import Settings
-from experiments.worker.messages import Check, Generate, GenerateBatch, Generated, Preflight, Setup
+from experiments.worker.messages import Check, Generate, GenerateBatch, Generated, Preflight, Setup, WarmUp
 
 
 class Executor(Protocol):
@@ -36,45 +37,35 @@ class Executor(Protocol):
 
 
 class Host:
-    """Workers stay warm between jobs. One thread uses it at a time."""
+    """Workers stay warm between jobs. Threads may share it, since each waits for the machine."""
 
     def __init__(self, admit: Callable[[Mapping[str, Any]], None] = lambda settings: None) -> None:
         """`admit` sees the settings of every request first, and may refuse them with an InputError."""
         self._admit = admit
-        self._workers: dict[int, Child] = {}
+        self._workers = Workers()
         self._topology = read_topology()
 
     def reserved(self, control: Control) -> AbstractContextManager[None]:
         self._topology = read_topology()
-        return locks.machine(control)
-
-    def _worker(self, settings: Settings, index: int = 0) -> Child:
-        # NumPy's BLAS threads would sit beside ggml's, and nothing here needs them.
-        environment = settings.worker_environment() | {"OPENBLAS_NUM_THREADS": "1"}
-        worker = self._workers.get(index)
-        if worker is None or not worker.alive or worker.environment != environment:
-            if worker is not None:
-                worker.close()
-            worker = self._workers[index] = Child("experiments.worker", "the worker", environment)
-        return worker
+        return locks.machine(control, self._workers.make_room)
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
             self._admit(loaded)
-        return self._worker(settings).ask(request, control)
+        locks.give_way()
+        return self._workers.get(settings).ask(request, control)
 
     def check(self, request: Check, control: Control) -> Preflight:
         settings = Settings.parse(request.settings)
         # Those of an earlier job's rounds hold memory, which this one's check would find missing.
-        for index in self._workers.keys() - {0}:
-            self._workers.pop(index).close()
+        self._workers.close(from_index=1)
         for warning in make_plan(self._topology, settings).warnings:
             control.listener.warning(warning)
         return self.ask(settings, request, control)
 
     def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]:
         """Nothing generates while the caller holds a commit, so storing never runs beside a clock."""
-        for work in units:
+        for work in taking_turns(units, partial(self._warm_up, control)):
             settings = Settings.parse(work.settings)
             for loaded in settings.loads():
                 self._admit(loaded)
@@ -94,6 +85,14 @@ class Host:
                     recorder.add(commit, conversation, turns)
                 yield commit
 
+    def _warm_up(self, control: Control, work: Work) -> None:
+        settings, (talk,) = Settings.parse(work.settings), work.conversations
+        setup = Setup(work.settings, make_plan(self._topology, settings).placements[0], work.preflight)
+        request = WarmUp(setup, case_of(talk.prompt, talk.seed, talk.replies))
+        # The trial meets the same cause, and stores it.
+        with suppress(WorkbenchError):
+            self._workers.get(settings).ask(request, control)
+
     def _turn_by_turn(
         self, settings: Settings, setup: Setup, work: Work, control: Control
     ) -> Iterator[list[tuple[Conversation, Turns]]]:
@@ -104,7 +103,7 @@ class Host:
             )
             show = partial(control.listener.text, rest.trials[0][1])
             try:
-                turn: Generated = self._worker(settings).ask(request, control, show)
+                turn: Generated = self._workers.get(settings).ask(request, control, show)
             except WorkbenchError as error:
                 yield [(rest, [str(error), *[AFTER_FAILURE] * (len(rest.trials) - 1)])]
                 return
@@ -116,7 +115,7 @@ class Host:
     def _whole(self, settings: Settings, setups: list[Setup], work: Work, control: Control) -> list[Turns]:
         try:
             if work.kind == "round":
-                return run_round(partial(self._worker, settings), setups, work.conversations, control)
+                return run_round(partial(self._workers.get, settings), setups, work.conversations, control)
             return self._batched(settings, setups[0], work, control)
         except WorkbenchError as error:
             return [[str(error)] * len(conversation.trials) for conversation in work.conversations]
@@ -134,7 +133,7 @@ class Host:
                 )
                 for talk, turns in going
             ]
-            answers = self._worker(settings).ask(GenerateBatch(setup, cases, work.batch), control)
+            answers = self._workers.get(settings).ask(GenerateBatch(setup, cases, work.batch), control)
             for (talk, turns), answer in zip(going, answers, strict=True):
                 turns.append(answer)
                 if isinstance(answer, str):
@@ -143,5 +142,4 @@ class Host:
 
     def close(self) -> None:
         """End the workers. Later use starts new ones."""
-        while self._workers:
-            self._workers.popitem()[1].close()
+        self._workers.close()

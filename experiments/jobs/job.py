@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from time import monotonic
 from typing import Any
 
 from experiments import limits, plugins
 from experiments.children.control import Control, Listener
 from experiments.errors import Cancelled, InputError, one_line
+from experiments.execution import locks
 from experiments.execution.host import Executor
 from experiments.execution.work import Commit, work_of
-from experiments.history import ownership, store
+from experiments.history import ownership, store, users
 from experiments.jobs import rescoring
 from experiments.jobs.preflight import check_all
 from experiments.spec import planning
@@ -45,6 +47,7 @@ class Job:
         configs: Sequence[Configuration],
         plan: Iterable[PlannedTrial],
     ) -> "Job":
+        record = replace(record, user=users.current())
         # Locked before it is stored, so that nobody can take it for interrupted.
         with ownership.taking(db, record) as lock:
             definition = experiment.model_dump(mode="json")
@@ -91,7 +94,8 @@ class Job:
     def run(self, executor: Executor, listener: Listener) -> ExperimentRecord:
         """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
         try:
-            failure = self._run(executor, listener)
+            with locks.claiming(locks.Claim.of(store.find(self.db, self.id))):
+                failure = self._run(executor, listener)
         except Cancelled:
             if self._interrupted:
                 self.abandon("interrupted", ownership.INTERRUPTED)

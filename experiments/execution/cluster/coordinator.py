@@ -1,5 +1,6 @@
 """Spreading a job's units over a Dask cluster. Only the coordinator, which runs this, stores anything."""
 
+import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ Parcel = list[Work]
 class Cluster:
     def __init__(self, address: str, admit: Callable[[Mapping[str, Any]], None]) -> None:
         self._address, self._admit = address, admit
+        # Each job of a server has a thread, and its own roster.
+        self._job = threading.local()
         # Fail now, before anything is stored.
         Link(address).close()
 
@@ -33,12 +36,12 @@ class Cluster:
     def reserved(self, control: Control) -> Iterator[None]:
         """Each host takes its own machine's lock for each parcel, so the coordinator needs none."""
         link = Link(self._address)
-        self._roster = Roster(link, control)
+        self._job.roster = Roster(link, control)
         try:
-            self._roster.assemble()
+            self._job.roster.assemble()
             yield
         finally:
-            link.tell_all(remote.stop, self._roster.job)
+            link.tell_all(remote.stop, self._job.roster.job)
             link.close()
 
     def check(self, request: Check, control: Control) -> Preflight:
@@ -52,16 +55,18 @@ class Cluster:
             for role, model in settings.models().items()
             if Path(model.model).is_file()
         }
-        return self._roster.check(request, here)
+        return self._job.roster.check(request, here)
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
             self._admit(loaded)
-        (reply,) = self._roster.on_each(self._roster.ready()[:1], remote.ask, settings.stored(), request)
+        (reply,) = self._job.roster.on_each(
+            self._job.roster.ready()[:1], remote.ask, settings.stored(), request
+        )
         return reply.result()
 
     def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]:
-        roster, fresh = self._roster, _parcels(units)
+        roster, fresh = self._job.roster, _parcels(units)
         waiting = deque(islice(fresh, 1))
         running: dict[str, Parcel] = {}
         losses: Counter[int] = Counter()

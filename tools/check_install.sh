@@ -7,6 +7,7 @@ scratch=$(mktemp -d)
 server=
 trap '[ -z "$server" ] || kill "$server" 2>/dev/null; rm -rf "$scratch"' EXIT
 bin=$scratch/venv/bin
+export CMAKE_ARGS=${CMAKE_ARGS:--DLLAVA_BUILD=OFF}
 
 use() {
     export WORKBENCH_HOME=$scratch/home-$1

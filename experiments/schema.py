@@ -1,6 +1,6 @@
 """The base of every settings model. Forms, validation, sweeps and the reference all read these fields."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
@@ -54,6 +54,10 @@ class Schema(BaseModel):
         except ValidationError as error:
             cause = _explain(error.errors()[0])
             raise InputError(f"{where}: {cause}" if where else cause) from None
+
+    def __hash__(self) -> int:
+        """Pydantic's own fails on a setting that is a mapping."""
+        return hash(tuple(value for value in vars(self).values() if isinstance(value, Hashable)))
 
     def in_scope(self, scope: Scope) -> dict[str, Any]:
         """The values of the settings that have this scope."""

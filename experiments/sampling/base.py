@@ -18,7 +18,7 @@ from experiments.schema import Schema
 SAMPLERS: Registry["Sampler"] = Registry(
     "sampler",
     "experiments.sampling",
-    modules="top_k truncation reshaping repetition dry constraints selectors",
+    modules="top_k truncation top_h reshaping repetition dry constraints json_schema selectors",
     released="adaptive_p dry dynamic_temperature epsilon eta grammar greedy logit_bias min_p mirostat "
     "mirostat_v2 no_repeat_ngram p_less penalties quadratic_smoothing sample tail_free "
     "temperature top_a top_k top_n_sigma top_p typical xtc",

@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import functools
 import math
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from time import perf_counter
@@ -27,8 +29,14 @@ RANDOM_SEED = 0xFFFFFFFF
 """libllama takes this to mean "draw a seed", so seeds are reduced below it."""
 
 
+@functools.lru_cache(8)
+def _buffers(n_vocab: int, thread: int) -> tuple[TokenArray, TokenArray]:
+    """Nothing stays in them between calls, and a pair for each chain of a batch would never be in cache."""
+    return TokenArray(n_vocab), TokenArray(n_vocab)
+
+
 class Chain:
-    """Turns logits into a token. A chain and its forks share buffers, so they belong to one thread.
+    """Turns logits into a token. The chains that a thread makes share buffers, so they belong to it.
 
     It runs just after a forward pass has swept the processor's caches, so each further function or NumPy
     operation on the usual path costs several microseconds.
@@ -50,7 +58,7 @@ class Chain:
         """There is a selector and no filter."""
         self._is_argmax = self.is_plain and type(samplers[0]) is Greedy
         setup = Setup(
-            model, self._history, seed, context_size, TokenArray(model.n_vocab), TokenArray(model.n_vocab)
+            model, self._history, seed, context_size, *_buffers(model.n_vocab, threading.get_ident())
         )
         self._stages: list[Stage] = []
         earlier: Counter[str] = Counter()
@@ -157,7 +165,8 @@ def _name(sampler: Sampler) -> str:
 def _blame(sampler: Sampler, error: BaseException) -> WorkbenchError:
     if isinstance(error, InputError):
         return InputError(f"{_name(sampler)}: {error}")
-    return TrialError(f"{_name(sampler)} failed: {one_line(error)}")
+    kind = NoCandidates if isinstance(error, NoCandidates) else TrialError
+    return kind(f"{_name(sampler)} failed: {one_line(error)}")
 
 
 def _check_best(best: float, source: Sampler | None) -> None:

@@ -71,11 +71,10 @@ class AfterThought(Stage):
         self._accepted = len(answer)
         if history.opener is None:
             return self._constraint.apply(candidates, history)
-        place = candidates.find([history.opener])
-        logit = candidates.logits[place]
+        opener = candidates.keep(candidates.find([history.opener]))
         result = self._constraint.apply(candidates, history)
-        result.logits[place] = logit
-        return result
+        others = result.keep(result.ids != history.opener)
+        return Candidates(np.append(others.ids, opener.ids), np.append(others.logits, opener.logits))
 
     def fork(self) -> Self:
         twin = copy.copy(self)

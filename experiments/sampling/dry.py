@@ -1,7 +1,6 @@
 """DRY ("don't repeat yourself"): a penalty on the token that would extend a repeated run of tokens."""
 
 import copy
-import sys
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,11 +12,13 @@ from experiments.sampling.base import Sampler
 from experiments.sampling.candidates import Candidates, Ids
 from experiments.sampling.dry_breakers import find_breakers
 from experiments.sampling.history import History
+from experiments.sampling.per_model import per_model
 from experiments.sampling.repetition import (
     INCLUDE_PROMPT_HELP,
     LAST_N_HELP,
     WHOLE_CONTEXT,
     WindowStage,
+    followers,
     window_size,
 )
 from experiments.sampling.stage import Setup, Stage
@@ -25,7 +26,7 @@ from experiments.schema import setting
 
 BREAKER_BYTES = 40
 MOST_BREAKERS = 64
-TOKEN_BYTES = 4
+CHECKED_TOKENS = 4
 FLOAT32_MAX_LOG = np.float32(88.7228391)
 CATCH_UP_TOKENS = 32
 """Further behind than this, one linear pass over the window beats a vector update for each token."""
@@ -57,25 +58,27 @@ class Dry(Sampler):
         return stage(self, setup, window_size(self.last_n, setup))
 
 
+_unused_dry = per_model(native_samplers.create_dry)
+"""To be cloned. Making one scans the whole vocabulary for the breakers."""
+
+
 class _NativeDry(WindowStage):
     def __init__(self, dry: Dry, setup: Setup, window: int) -> None:
-        sampler = native_samplers.create_dry(
-            setup.model, dry.multiplier, dry.base, dry.allowed_length, window, dry.breakers
-        )
-        super().__init__(sampler, setup, window, dry.include_prompt)
-        self._seen = self.reach(setup.history).tobytes()
-        self._ending_bytes, self._window_bytes = TOKEN_BYTES * dry.allowed_length, TOKEN_BYTES * window
+        if window == setup.context_size:
+            # It never fills, so any larger size will do, and prompts of different lengths can share one.
+            window = 1 << window.bit_length()
+        unused = _unused_dry(setup.model, dry.multiplier, dry.base, dry.allowed_length, window, dry.breakers)
+        super().__init__(unused.clone(), setup, window, dry.include_prompt)
+        self._allowed_length = dry.allowed_length
 
-    def accept(self, token: int) -> None:
-        self._sampler.accept(token)
-        self._seen = (self._seen + token.to_bytes(TOKEN_BYTES, sys.byteorder))[-self._window_bytes :]
-
-    def apply(self, candidates: Candidates, history: History) -> Candidates:
-        # At most steps the last few tokens have never occurred before, and a byte search shows that soonest.
-        if self._seen.find(self._seen[-self._ending_bytes :], 0, -TOKEN_BYTES) >= 0:
-            return super().apply(candidates, history)
-        candidates.is_sorted = False
-        return candidates
+    def reach(self, history: History) -> Ids:
+        """What followed the last few tokens before. At most steps nothing did, and libllama is not called."""
+        window = self.window(history)
+        # A byte search shows that soonest. Backwards, it compares a token's lowest byte first.
+        seen, size = window.tobytes(), window.itemsize
+        if seen.rfind(seen[-size * self._allowed_length :], 0, -size) < 0:
+            return window[:0]
+        return followers(window, min(self._allowed_length, CHECKED_TOKENS))
 
 
 def suffix_matches(tokens: Ids) -> NDArray[np.int32]:
@@ -102,50 +105,62 @@ class _NumpyDry(Stage):
         self._base, self._multiplier = float(base), float(np.float32(dry.multiplier))
         self._top_exponent = int(FLOAT32_MAX_LOG / np.log(base)) if base > np.float32(1.000001) else window
         self._known = 0
-        self._matches = np.zeros(0, np.int32)
+        self._ends = self._lengths = np.zeros(0, np.intp)
+        """The position that follows each earlier copy of the sequence's ending, and that copy's length."""
         self._breaker_span = (-1, -1)
         self._catch_up(setup.history.tokens(dry.include_prompt))
 
     def _catch_up(self, tokens: Ids) -> None:
+        first = max(len(tokens) - self._window, 0)
         if len(tokens) - self._known > CATCH_UP_TOKENS:
-            self._matches = suffix_matches(tokens[max(len(tokens) - self._window, 0) :])
+            matches = suffix_matches(tokens[first:])[::-1]
+            found = matches.nonzero()[0]
+            self._ends, self._lengths = found + (first + 1), matches[found].astype(np.intp)
         else:
-            for end in range(self._known, len(tokens)):
-                # A new token lengthens the match at each distance where it is repeated, and ends the others.
-                repeated = tokens[max(end + 1 - self._window, 0) : end][::-1] == tokens[end]
-                matches = repeated.astype(np.int32)
-                matches[: len(self._matches)] *= self._matches + 1
-                self._matches = matches
-        self._breaker_span = self._breakers.latest(tokens, self._known, self._breaker_span)
+            for newest in range(self._known, len(tokens)):
+                self._extend(tokens, newest)
+        self._breaker_span = self._breakers.latest(tokens, max(self._known, first), self._breaker_span)
         self._known = len(tokens)
+
+    def _extend(self, tokens: Ids, newest: int) -> None:
+        """A new token lengthens the copies that it followed too, ends the others, and may begin some."""
+        first = max(newest + 1 - self._window, 0)
+        places = (tokens[first:newest] == tokens[newest]).nonzero()[0] + first
+        lengths = np.ones_like(places)
+        if len(places) and len(self._ends):
+            nearest = self._ends.searchsorted(places)
+            lengths += self._lengths.take(nearest, mode="clip") * (
+                self._ends.take(nearest, mode="clip") == places
+            )
+        self._ends, self._lengths = places + 1, lengths
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         candidates.is_sorted = False
         tokens, allowed = history.tokens(self._dry.include_prompt), self._dry.allowed_length
         self._catch_up(tokens)
-        size = min(len(tokens), self._window)
+        first = max(len(tokens) - self._window, 0)
         start, end = self._breaker_span
-        limit = len(tokens) - 1 - end if start >= len(tokens) - size else size
-        if limit < allowed or not self._multiplier:
+        limit = len(tokens) - 1 - end if start >= first else len(tokens)
+        if limit < allowed or not self._multiplier or not len(self._ends):
             return candidates
-        # A match also stops at the edge of the window, which is nearer the further back it lies.
-        distances = (self._matches[: max(size - allowed, 0)] >= allowed).nonzero()[0] + 1
-        if not len(distances):
+        # A copy also stops at the edge of the window.
+        excess = np.minimum(self._lengths, np.minimum(self._ends - first, limit)) - allowed
+        long = (excess >= 0).nonzero()[0]
+        if not len(long):
             return candidates
-        lengths = np.minimum(self._matches[distances - 1], np.minimum(size - distances, limit))
-        return self._penalise(candidates.writable(), tokens.take(len(tokens) - distances), lengths - allowed)
+        return self._penalise(candidates.writable(), tokens.take(self._ends.take(long)), excess.take(long))
 
-    def _penalise(self, candidates: Candidates, followers: Ids, excess: NDArray[np.intp]) -> Candidates:
+    def _penalise(self, candidates: Candidates, tokens: Ids, excess: NDArray[np.intp]) -> Candidates:
         """A token that follows several matches pays for the longest."""
         with np.errstate(over="ignore"):
             growth = self._base ** np.minimum(excess, self._top_exponent)
             penalties = (self._multiplier * growth).astype(np.float32)
-            penalties[self._breakers.inside.take(followers)] = 0
+            penalties[self._breakers.inside.take(tokens)] = 0
             if candidates.is_whole:
-                np.minimum.at(candidates.logits, followers, candidates.logits.take(followers) - penalties)
+                np.minimum.at(candidates.logits, tokens, candidates.logits.take(tokens) - penalties)
             else:
                 by_token = np.zeros(len(self._breakers.inside), np.float32)
-                np.maximum.at(by_token, followers, penalties)
+                np.maximum.at(by_token, tokens, penalties)
                 candidates.logits -= by_token.take(candidates.ids)
         return candidates
 

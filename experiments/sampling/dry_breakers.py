@@ -1,6 +1,5 @@
 """DRY's breaker strings as token sequences, found as libllama finds them."""
 
-import weakref
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from experiments.engine.native_samplers import token_texts, tokenize_bytes
+from experiments.sampling.per_model import per_model
 
 if TYPE_CHECKING:
     from experiments.engine.model import Model
@@ -39,17 +39,8 @@ class Breakers:
         return span
 
 
-_found: "weakref.WeakKeyDictionary[Model, dict[tuple[str, ...], Breakers]]" = weakref.WeakKeyDictionary()
-
-
+@per_model
 def find_breakers(model: "Model", strings: tuple[str, ...]) -> Breakers:
-    known = _found.setdefault(model, {})
-    if strings not in known:
-        known[strings] = _scan(model, strings)
-    return known[strings]
-
-
-def _scan(model: "Model", strings: tuple[str, ...]) -> Breakers:
     inside = np.zeros(model.n_vocab, bool)
     heads: dict[tuple[int, ...], set[int]] = defaultdict(set)
     for breaker in map(str.encode, strings):

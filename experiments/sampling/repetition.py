@@ -26,12 +26,27 @@ class WindowStage(Stateful, SparseStage):
     def __init__(self, sampler: NativeSampler, setup: Setup, window: int, include_prompt: bool) -> None:
         super().__init__(sampler, setup)
         self._window, self._include_prompt = window, include_prompt
-        for token in self.reach(setup.history).tolist():
+        for token in self.window(setup.history).tolist():
             sampler.accept(token)
 
-    def reach(self, history: History) -> Ids:
+    def window(self, history: History) -> Ids:
         tokens = history.tokens(self._include_prompt)
         return tokens[max(len(tokens) - self._window, 0) :]
+
+    def reach(self, history: History) -> Ids:
+        return self.window(history)
+
+
+def followers(tokens: Ids, length: int) -> Ids:
+    """The token after each earlier copy of the last `length` tokens."""
+    if not length or len(tokens) <= length:
+        return tokens[:0] if length else tokens
+    ends = (tokens[length - 1 : -1] == tokens[-1]).nonzero()[0] + length
+    for back in range(2, length + 1):
+        if not len(ends):
+            break
+        ends = ends[tokens.take(ends - back) == tokens[-back]]
+    return tokens.take(ends)
 
 
 class Penalties(Sampler):
@@ -64,11 +79,6 @@ class NoRepeatNgram(Sampler):
     include_prompt: bool = setting(True, INCLUDE_PROMPT_HELP)
 
     def apply(self, candidates: Candidates, step: Step) -> Candidates:
-        tokens = step.tokens(self.include_prompt)
-        ends = np.arange(self.n - 1, len(tokens))
-        for back in range(1, self.n):
-            if not len(ends):
-                break
-            ends = ends[tokens[ends - back] == tokens[-back]]
-        candidates.logits[candidates.find(tokens[ends])] = -np.inf
+        repeating = followers(step.tokens(self.include_prompt), self.n - 1)
+        candidates.logits[candidates.find(repeating)] = -np.inf
         return candidates

@@ -1,9 +1,12 @@
 """Stages that sharpen or flatten the distribution."""
 
+import dataclasses
+
 import numpy as np
 from pydantic import field_validator
 
 from experiments.engine import native_samplers
+from experiments.sampling import shortcuts
 from experiments.sampling.base import Sampler, Step
 from experiments.sampling.candidates import Candidates
 from experiments.sampling.history import History
@@ -12,6 +15,19 @@ from experiments.schema import setting
 
 LOWEST_TEMPERATURE = 1e-4
 """Far below this, libllama's bucket sort overflows on the scaled logits and misorders them."""
+
+
+class _TemperatureStage(RescoringStage):
+    def __init__(self, t: float, setup: Setup) -> None:
+        super().__init__(native_samplers.create("temp", t), setup)
+        self._t = np.float32(t)
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        if len(candidates.ids) <= shortcuts.MANY or not self._t:
+            return super().apply(candidates, history)
+        # The same division, without copying every token into libllama's records.
+        with np.errstate(over="ignore"):
+            return dataclasses.replace(candidates, logits=candidates.logits / self._t)
 
 
 class Temperature(Sampler):
@@ -33,7 +49,7 @@ class Temperature(Sampler):
         return self.t == 0
 
     def start(self, setup: Setup) -> Stage:
-        return RescoringStage(native_samplers.create("temp", self.t), setup)
+        return _TemperatureStage(self.t, setup)
 
 
 class _DynamicStage(NativeStage):

@@ -1,6 +1,9 @@
 """The stages that end a chain by choosing one token."""
 
+import numpy as np
+
 from experiments.engine import native_samplers
+from experiments.sampling import shortcuts
 from experiments.sampling.base import Sampler
 from experiments.sampling.candidates import Candidates
 from experiments.sampling.history import History
@@ -27,6 +30,21 @@ class _Draw(Stateful):
         return Candidates(buffer.ids[chosen], buffer.logits[chosen])
 
 
+class _PlainDraw(_Draw):
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        if len(candidates.ids) > shortcuts.MANY and (outline := shortcuts.outline(candidates.logits)):
+            likely, logits = outline
+            if len(logits) <= len(candidates.ids):
+                # A copy draws, so that the same random number is still there if it settles nothing.
+                attempt, scratch = self._sampler.clone(), self._scratch
+                scratch.load(np.arange(len(logits), dtype=np.int32), logits, False)
+                scratch.apply(attempt)
+                if scratch.selected % 2:
+                    self._sampler = attempt
+                    return candidates.keep(likely[scratch.selected // 2])
+        return super().apply(candidates, history)
+
+
 class _MirostatDraw(_Draw):
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         return super().apply(without_zeros(candidates), history)
@@ -50,7 +68,7 @@ class Sample(Sampler):
     is_random = True
 
     def start(self, setup: Setup) -> Stage:
-        return _Draw(native_samplers.create("dist", setup.seed), setup)
+        return _PlainDraw(native_samplers.create("dist", setup.seed), setup)
 
 
 class _Mirostat(Sampler):

@@ -1,7 +1,7 @@
 """The sampler chain as a setting."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import FieldSerializationInfo, field_serializer, field_validator
 
@@ -11,6 +11,7 @@ from experiments.plugins import source_hash
 from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
 from experiments.sampling.chains import NAMED_CHAINS
 from experiments.sampling.constraints import Constraint
+from experiments.sampling.json_schema import JsonSchema
 from experiments.sampling.selectors import Greedy, Sample
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema, setting
@@ -40,13 +41,17 @@ class SamplingSettings(Schema):
             value = NAMED_CHAINS[value]
         if not isinstance(value, list | tuple):
             raise ValueError(f"should be a list of stages, such as [{{type: greedy}}], got {value!r:.60}")
-        if len(value) > limits.CHAIN.most:
-            raise ValueError(f"a chain has at most {limits.CHAIN.most} stages, got {len(value)}")
+        most = limits.CHAIN.most
         try:
-            stages = tuple(parse_stage(stage) for stage in value)
+            stages = tuple(parse_stage(stage) for stage in value[: most + 1])
         except InputError as error:
             raise ValueError(str(error)) from None
         selectors = [stage.type for stage in stages if stage.is_selector]
+        # The selector is not counted: a chain is stored with one, whether or not it was given one.
+        if len(value) - bool(selectors) > most:
+            raise ValueError(
+                f"a chain has at most {most} stages before its selector, got {len(value)} in all"
+            )
         if len(selectors) > 1:
             raise ValueError(
                 f"a chain has one selector, and this has {len(selectors)}: {', '.join(selectors)}"
@@ -58,6 +63,19 @@ class SamplingSettings(Schema):
     @field_serializer("samplers")
     def _dump_chain(self, stages: tuple[Sampler, ...], info: FieldSerializationInfo) -> list[dict[str, Any]]:
         return [stage.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults) for stage in stages]
+
+    def for_prompt(self, columns: Mapping[str, Any]) -> Self:
+        """With what the stages take from a prompt's columns filled in. Itself, if they take nothing."""
+        if not self.reads_columns:
+            return self
+        bound = (
+            stage.for_prompt(columns) if isinstance(stage, JsonSchema) else stage for stage in self.samplers
+        )
+        return self.model_copy(update={"samplers": tuple(bound)})
+
+    @property
+    def reads_columns(self) -> bool:
+        return any(isinstance(stage, JsonSchema) and stage.column for stage in self.samplers)
 
     @property
     def selector(self) -> Sampler:

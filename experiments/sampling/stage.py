@@ -24,7 +24,7 @@ class Setup:
     seed: int
     context_size: int
     buffer: TokenArray
-    """Holds the candidates for every native stage of a chain and of its forks."""
+    """Holds the candidates for every native stage."""
     scratch: TokenArray
     """For a few tokens on the side, while `buffer` is in use."""
 
@@ -94,17 +94,17 @@ class SparseStage(RescoringStage):
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         tokens = self.reach(history)
+        candidates.is_sorted = False
+        if not len(tokens):
+            return candidates
         if not candidates.is_whole or len(tokens) > len(candidates):
-            result = super().apply(candidates, history)
-            result.is_sorted = False
-            return result
-        if len(tokens):
-            before = candidates.logits.take(tokens)
-            self._scratch.load(tokens, before, False)
-            self._scratch.apply(self._sampler)
-            if self._scratch.logits.tobytes() != before.tobytes():
-                candidates = candidates.writable()
-                candidates.logits.put(tokens, self._scratch.logits)
+            return super().apply(candidates, history)
+        before = candidates.logits.take(tokens)
+        self._scratch.load(tokens, before, False)
+        self._scratch.apply(self._sampler)
+        if self._scratch.logits.tobytes() != before.tobytes():
+            candidates = candidates.writable()
+            candidates.logits.put(tokens, self._scratch.logits)
         return candidates
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from experiments.engine import native_samplers
+from experiments.sampling import shortcuts
 from experiments.sampling.base import Sampler, Step
 from experiments.sampling.candidates import Candidates
 from experiments.sampling.history import History
@@ -12,6 +13,29 @@ from experiments.sampling.stage import NativeStage, RescoringStage, Setup, Stage
 from experiments.schema import setting
 
 MIN_KEEP = 1
+
+
+class _TopPStage(NativeStage):
+    def __init__(self, p: float, setup: Setup) -> None:
+        super().__init__(native_samplers.create("top_p", p, MIN_KEEP), setup)
+        self._p = p
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        if len(candidates.ids) > shortcuts.MANY and self._p < 1 and not candidates.is_sorted:  # noqa: SIM102
+            if kept := shortcuts.nucleus(candidates, self._p):
+                return kept
+        return super().apply(candidates, history)
+
+
+class _MinPStage(NativeStage):
+    def __init__(self, p: float, setup: Setup) -> None:
+        super().__init__(native_samplers.create("min_p", p, MIN_KEEP), setup)
+        self._p = float(np.float32(p))
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        if len(candidates.ids) > shortcuts.MANY and self._p and not candidates.is_sorted:
+            candidates = shortcuts.near_the_best(candidates, self._p)
+        return super().apply(candidates, history)
 
 
 class TopP(Sampler):
@@ -22,7 +46,7 @@ class TopP(Sampler):
     p: float = setting(0.95, "The probability to keep. 1 keeps everything.", ge=0, le=1)
 
     def start(self, setup: Setup) -> Stage:
-        return NativeStage(native_samplers.create("top_p", self.p, MIN_KEEP), setup)
+        return _TopPStage(self.p, setup)
 
 
 class MinP(Sampler):
@@ -33,7 +57,7 @@ class MinP(Sampler):
     p: float = setting(0.05, "The floor, as a share of the best token's probability.", ge=0, le=1)
 
     def start(self, setup: Setup) -> Stage:
-        return NativeStage(native_samplers.create("min_p", self.p, MIN_KEEP), setup)
+        return _MinPStage(self.p, setup)
 
 
 class _TypicalStage(NativeStage):

@@ -23,6 +23,7 @@ from tests.tiny_model import END, byte_tokens, write_tiny_model
 BUILT_IN = {name: cls for name, cls in SAMPLERS.all().items() if is_built_in(cls)}
 FILTERS = [name for name, cls in BUILT_IN.items() if not cls.is_selector]
 SELECTORS = [name for name, cls in BUILT_IN.items() if cls.is_selector]
+CONSTRAINTS = ("grammar", "json_schema")
 LETTERS = {"type": "grammar", "grammar": "root ::= ([a-m] [n-z])*"}
 
 
@@ -30,6 +31,7 @@ def lively(name):
     """A stage whose defaults would let a short random text pass untouched, or end it, is made to act."""
     return {"type": name} | {
         "grammar": LETTERS,
+        "json_schema": {"schema": {"type": "string", "pattern": "^([a-m][n-z])*$"}},
         "dry": {"allowed_length": 1},
         "no_repeat_ngram": {"n": 2},
     }.get(name, {})
@@ -38,6 +40,8 @@ def lively(name):
 @pytest.mark.parametrize("stage", [*map(lively, FILTERS), lively("dry") | {"impl": "numpy"}], ids=str)
 def test_a_fork_goes_on_exactly_as_a_chain_that_was_never_forked(model, stage):
     rows, paths = noise(model, 12), [list(b"anboanboanbo"), list(b"anboancpcpan")]
+    if stage["type"] == "json_schema":
+        paths = [[ord('"'), *path[:-1]] for path in paths]
 
     def follow(chain, path, steps):
         for step in steps:
@@ -66,7 +70,7 @@ def test_a_fork_and_its_results_outlive_the_parent(model):
 
 
 @given(
-    filters=st.lists(st.sampled_from([name for name in FILTERS if name != "grammar"]), max_size=6),
+    filters=st.lists(st.sampled_from([name for name in FILTERS if name not in CONSTRAINTS]), max_size=6),
     selector=st.sampled_from(SELECTORS),
     spread=st.sampled_from([0, 1, 40]),
 )

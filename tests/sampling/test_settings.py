@@ -43,6 +43,13 @@ def test_the_default_is_greedy_and_a_missing_selector_is_sample():
     assert parse().selector.type == "sample"
 
 
+def test_the_longest_chain_is_still_accepted_once_it_is_stored_with_its_selector():
+    longest = parse(*["top_k"] * 64)
+    assert DecodingSettings.parse(longest.model_dump(mode="json")) == longest
+    with pytest.raises(InputError, match="at most 64 stages"):
+        parse(*["top_k"] * 65, "greedy")
+
+
 @pytest.mark.parametrize("name", NAMED_CHAINS)
 def test_a_starting_chain_can_be_given_by_name(name):
     assert DecodingSettings.parse({"samplers": name}) == parse(*NAMED_CHAINS[name])
@@ -112,4 +119,4 @@ assert not {"llama_cpp", "scipy", "pandas"} & set(sys.modules)
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert set(printed.split()) == {*BUILT_IN, "auto", "blocks", "native", "partition", "sort"}
-    assert len(BUILT_IN) == 24
+    assert len(BUILT_IN) == 26

@@ -103,6 +103,10 @@ def extend(
         jobs.change_within(connection, experiment_id, kind="run")
 
 
+def total(connection: Connection, experiment_id: int) -> int:
+    return connection.scalars(select(experiments.c.total).filter_by(id=experiment_id)).one()
+
+
 def extensions_of(db: Database, experiment_id: int) -> list[ExtensionRecord]:
     query = select(extensions).filter_by(experiment_id=experiment_id).order_by(extensions.c.first_unit)
     with db.read() as connection:

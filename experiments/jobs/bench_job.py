@@ -6,7 +6,7 @@ from typing import Any
 from experiments.children.control import Control, Listener
 from experiments.execution import locks
 from experiments.execution.host import Executor
-from experiments.history import ownership
+from experiments.history import ownership, users
 from experiments.history.bench_runs import BenchRun
 from experiments.jobs.job import Job
 from storage import experiments, jobs
@@ -20,7 +20,7 @@ class BenchJob(Job):
     def __init__(
         self, db: Database, planned: BenchRun, race: Callable[[Control], list[dict[str, Any]]]
     ) -> None:
-        record = ExperimentRecord(f"bench {planned.benchmark}", "benchmark")
+        record = ExperimentRecord(f"bench {planned.benchmark}", "benchmark", user=users.current())
         definition = {name: value for name, value in vars(planned).items() if name != "rows"}
         with ownership.taking(db, record) as lock:
             super().__init__(db, experiments.create(db, record, definition, bench_rows=planned.rows), lock)

@@ -20,7 +20,10 @@ class Limit(NamedTuple):
 
 
 INPUT_FILE = Limit(64 * MIB, "bytes", "An experiment file or prompt file")
-SPREADSHEET_UNPACKED = Limit(256 * MIB, "bytes", "An XLSX prompt file, unpacked")
+SPREADSHEET_UNPACKED = Limit(256 * MIB, "bytes", "A gzip, Parquet or XLSX prompt file, unpacked")
+# Less than BUNDLE_RECORD, so that the manifest of any experiment can be imported.
+ALL_PROMPTS = Limit(192 * MIB, "bytes", "The prompts from one file with their columns, as JSON")
+TEMPLATE_TIME = Limit(3, "seconds", "Wording one prompt by a template")
 BUNDLE = Limit(1024 * MIB, "bytes", "A bundle, and any upload")
 BUNDLE_UNPACKED = Limit(8192 * MIB, "bytes", "A bundle, unpacked")
 BUNDLE_RECORD = Limit(256 * MIB, "bytes", "A bundle's manifest, or one of its trials")

@@ -73,6 +73,11 @@ class PlannedTrial(NamedTuple):
     unit: int
     """Units run in this order. One is a conversation, a round of several workers, or a batched group."""
     timed: bool
+    precedent: "Evidence | None" = None
+    """In a replay, what the original decided from timings."""
+
+    def record(self) -> "TrialRecord":
+        return TrialRecord(self.key, self.unit, self.timed, Outcome("planned", evidence=self.precedent))
 
 
 class Shared(TypedDict):

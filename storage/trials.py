@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import count, groupby, islice
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import ColumnElement, Connection, Row, func, insert, null, select, tuple_, update
 
 from storage import jobs
 from storage.database import Database
-from storage.records import Outcome, TrialKey, TrialRecord
+from storage.records import Outcome, Shared, TrialKey, TrialRecord
 from storage.tables import experiments, trials
 
 PAGE = 200
@@ -24,10 +24,12 @@ _KEY = [trials.c[name] for name in TrialKey._fields]
 def insert_all(connection: Connection, experiment_id: int, records: Iterable[TrialRecord]) -> None:
     remaining = iter(records)
     while page := list(islice(remaining, PAGE)):
+        # Converting a column costs as much when it is empty, and in a plan all but the status are.
+        filled = [name for name in OUTCOME if any(getattr(each.outcome, name) is not None for each in page)]
         rows = [
             {"experiment_id": experiment_id, "uuid": record.uuid, "unit": record.unit, "timed": record.timed}
             | record.key._asdict()
-            | vars(record.outcome)
+            | {name: getattr(record.outcome, name) for name in filled}
             for record in page
         ]
         connection.execute(insert(trials), rows)
@@ -142,10 +144,20 @@ def in_order_of_plan(db: Database, experiment_id: int, without: Sequence[str] = 
         page = _fetch(db, [ours, tuple_(*order) > (page[-1].unit, page[-1].id)], order, without, PAGE)
 
 
-def unfinished_units(db: Database, experiment_id: int) -> Iterator[list[TrialRecord]]:
+def unfinished_configs(db: Database, experiment_id: int, first_unit: int = 0) -> set[int]:
+    """Those with a trial in a unit that is not finished."""
+    ours = trials.c.experiment_id == experiment_id
+    units = select(trials.c.unit).where(ours, trials.c.unit >= first_unit, trials.c.status != "ok")
+    with db.read() as connection:
+        return set(
+            connection.scalars(select(trials.c.config).where(ours, trials.c.unit.in_(units)).distinct())
+        )
+
+
+def unfinished_units(db: Database, experiment_id: int, first_unit: int = 0) -> Iterator[list[TrialRecord]]:
     """Each unit that has a trial left to run, whole and in order."""
     ours = trials.c.experiment_id == experiment_id
-    last = -1
+    last = first_unit - 1
     while True:
         with db.read() as connection:
             query = select(trials.c.unit).where(ours, trials.c.unit > last, trials.c.status != "ok")
@@ -195,3 +207,12 @@ def score_names(db: Database, experiment_id: int) -> list[str]:
     query = select(names.c.key).select_from(trials, names).where(trials.c.experiment_id == experiment_id)
     with db.read() as connection:
         return list(connection.scalars(query.distinct()))
+
+
+def shared_work(db: Database, experiment_id: int) -> Shared | None:
+    """The sums over its trials. None if none ran in a shared group."""
+    names = list(Shared.__annotations__)
+    sums = (func.sum(func.json_extract(trials.c.evidence, f"$.shared.{name}")) for name in names)
+    with db.read() as connection:
+        row = connection.execute(select(*sums).where(trials.c.experiment_id == experiment_id)).one()
+    return None if row[0] is None else cast(Shared, dict(zip(names, row, strict=True)))

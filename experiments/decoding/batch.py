@@ -1,4 +1,4 @@
-"""Many sequences in one batch, each with its own position, chain and seed.
+"""The trials of one configuration in a batch, as `share: false` plans them and the first release did.
 
 Neighbours in a batch change rounding. So the schedule here depends on the requests and their tokens alone,
 and the same list of requests always gives the same outputs.
@@ -16,7 +16,7 @@ from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.sequence import SequenceState
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.strategy import Contexts, Strategy
-from experiments.errors import WorkbenchError
+from experiments.errors import TrialError, WorkbenchError
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
@@ -49,6 +49,8 @@ def generate_batch(
         while batch.admit(watcher):
             batch.step()
             watcher.step()
+    except TrialError as error:
+        return dict.fromkeys(requests, error) | batch.results
     finally:
         batch.close()
     return batch.results
@@ -93,8 +95,6 @@ class _Batch:
         return bool(self._running)
 
     def _prefill(self, prompt: tuple[int, ...], slot: int) -> NDArray[np.float32]:
-        if not self._context.model.can_fork:
-            return self._context.prefill(prompt, slot)
         if self._held is None or self._held[0] != prompt:
             self._context.drop(self._spare)
             self._held = prompt, self._context.prefill(prompt, self._spare).copy()

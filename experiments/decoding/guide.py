@@ -101,7 +101,7 @@ class Guide:
         chain.accept(token, after.phase is Phase.THINKING or bool(after.forced))
 
     def masked(self, logits: Logits, generated: int) -> Logits:
-        """One row or several. They are left as they are, since log-probabilities are of the untouched ones."""
+        """One row or several. They are not changed, since log-probabilities are of the untouched ones."""
         if self._healed and not generated:
             allowed = self._healing
             logits, untouched = np.full_like(logits, -np.inf), logits

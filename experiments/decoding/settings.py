@@ -86,6 +86,6 @@ class DecodingSettings(SamplingSettings):
             raise ValueError(f"{self.chat_only[0]} needs a chat template, and template is raw")
         if self.heal and self.constraints:
             raise ValueError(
-                f"heal cannot work with {self.constraints[0]}, which would take the end of the prompt for output"
+                f"heal cannot work with {self.constraints[0]}, which would read the prompt's end as output"
             )
         return self

@@ -9,6 +9,7 @@ from experiments.decoding.settings import DecodingSettings
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.plugins import Registry, is_built_in
+from experiments.sampling.candidates import Logits
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
@@ -32,6 +33,8 @@ class Strategy(ABC):
     """A setting, which selects it by differing from its default; or a stage, by being in the chain."""
     shares_batch: ClassVar[bool] = False
     """It is the plain token loop, so throughput mode may decode its trials together."""
+    shares_prompt: ClassVar[bool] = False
+    """It has `generate_from`, so throughput mode may evaluate its prompts together with others'."""
     is_search: ClassVar[bool] = False
     """It ranks several outputs by the log-probabilities that the filters leave, and may rewrite its text."""
 
@@ -71,6 +74,18 @@ class Strategy(ABC):
         self, contexts: Contexts, prompt: Sequence[int], seed: int, watcher: Watcher, capacity: int
     ) -> Generation:
         """One trial, whose sequences hold at most `capacity` tokens with the prompt. It clears the caches."""
+
+    def generate_from(
+        self,
+        context: "Context",
+        prompt: Sequence[int],
+        logits: Logits,
+        seed: int,
+        watcher: Watcher,
+        capacity: int,
+    ) -> Generation:
+        """The same, with the prompt in sequence 0 and the logits after it. Only its own sequences change."""
+        raise NotImplementedError
 
 
 STRATEGIES: Registry[Strategy] = Registry("strategy", "experiments.decoding", modules="loop beams.strategy")

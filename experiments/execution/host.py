@@ -1,23 +1,32 @@
 """One machine's workers, and the running of units on them."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
 from experiments.children.control import Control
-from experiments.errors import WorkbenchError
+from experiments.errors import TrialError, WorkbenchError
 from experiments.execution import locks
 from experiments.execution.outcomes import AFTER_FAILURE, Recorder, Turns
 from experiments.execution.rounds import run_round
 from experiments.execution.turns import taking_turns
-from experiments.execution.work import Commit, Conversation, Work, case_of
+from experiments.execution.work import Commit, Conversation, Work, case_of, script_of
 from experiments.execution.workers import Workers
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import read_topology
 from experiments.spec.settings import Settings
-from experiments.worker.messages import Check, Generate, GenerateBatch, Generated, Preflight, Setup, WarmUp
+from experiments.worker.messages import (
+    Check,
+    Generate,
+    GenerateBatch,
+    Generated,
+    GenerateGroup,
+    Preflight,
+    Setup,
+    WarmUp,
+)
 
 
 class Executor(Protocol):
@@ -98,9 +107,7 @@ class Host:
     ) -> Iterator[list[tuple[Conversation, Turns]]]:
         (rest,) = work.conversations
         while rest.trials:
-            request = Generate(
-                setup, case_of(rest.prompt, rest.seed, rest.replies), work.drift, control.listener.streams
-            )
+            request = Generate(setup, rest.case(rest.replies), work.drift, control.listener.streams)
             show = partial(control.listener.text, rest.trials[0][1])
             try:
                 turn: Generated = self._workers.get(settings).ask(request, control, show)
@@ -116,9 +123,43 @@ class Host:
         try:
             if work.kind == "round":
                 return run_round(partial(self._workers.get, settings), setups, work.conversations, control)
+            if work.kind == "group":
+                return self._group(settings, setups[0], work, control)
             return self._batched(settings, setups[0], work, control)
         except WorkbenchError as error:
             return [[str(error)] * len(conversation.trials) for conversation in work.conversations]
+
+    def _group(self, settings: Settings, setup: Setup, work: Work, control: Control) -> list[Turns]:
+        def run(configs: Collection[int]) -> dict[int, Turns]:
+            talks = {place: talk for place, talk in enumerate(work.conversations) if talk.config in configs}
+            setups = {config: replace(setup, settings=work.members[config]) for config in configs}
+            scripts = [(talk.config, script_of(talk.prompt, talk.seed)) for talk in talks.values()]
+            answers = self._workers.get(settings).ask(GenerateGroup(setups, scripts, work.batch), control)
+            return {
+                place: turns + [AFTER_FAILURE] * (len(talk.trials) - len(turns))
+                for (place, talk), turns in zip(talks.items(), answers, strict=True)
+            }
+
+        try:
+            return list(run(work.members).values())
+        except TrialError:
+            if not settings.plugin_hashes or len(work.members) == 1:
+                raise
+            # A plug-in may have brought the worker down. Each configuration gets its own chance.
+            found: dict[int, Turns] = {}
+            errors = {}
+            for config in work.members:
+                try:
+                    found |= run([config])
+                except TrialError as error:
+                    errors[config] = str(error)
+            if not errors:
+                # The cause lay elsewhere, and a replay would not round as these did.
+                raise
+            return [
+                found.get(place) or [errors[talk.config]] * len(talk.trials)
+                for place, talk in enumerate(work.conversations)
+            ]
 
     def _batched(self, settings: Settings, setup: Setup, work: Work, control: Control) -> list[Turns]:
         """All first turns make one batch, all second turns the next, and so on."""
@@ -126,11 +167,7 @@ class Host:
         pairs = list(zip(work.conversations, results, strict=True))
         while going := [(talk, turns) for talk, turns in pairs if len(turns) < len(talk.trials)]:
             cases = [
-                case_of(
-                    talk.prompt,
-                    talk.seed,
-                    [turn.generation for turn in turns if isinstance(turn, Generated)],
-                )
+                talk.case([turn.generation for turn in turns if isinstance(turn, Generated)])
                 for talk, turns in going
             ]
             answers = self._workers.get(settings).ask(GenerateBatch(setup, cases, work.batch), control)

@@ -11,9 +11,9 @@ from experiments.children.control import Control
 from experiments.children.process import POLL_S, Child
 from experiments.errors import Cancelled, WorkbenchError
 from experiments.execution.outcomes import AFTER_FAILURE, Turns
-from experiments.execution.work import Conversation, Reply, case_of
+from experiments.execution.work import Conversation, case_of
 from experiments.worker.load import OutsideLoad
-from experiments.worker.messages import Generate, Generated, Setup, WarmUp
+from experiments.worker.messages import Generate, Generated, Reply, Setup, WarmUp
 
 
 def run_round(
@@ -97,7 +97,7 @@ class _Round:
         turns: Turns = []
         replies: list[Reply] = []
         for _ in conversation.trials:
-            request = Generate(self._setups[index], case_of(conversation.prompt, conversation.seed, replies))
+            request = Generate(self._setups[index], conversation.case(replies))
             try:
                 turn: Generated = self._worker(index).ask(request, self._control)
             except WorkbenchError as error:

@@ -2,21 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any, Literal
 
 from experiments.decoding.prompting import Messages
-from experiments.decoding.records import Generation
+from experiments.execution.groups import Grouper
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
-from experiments.worker.messages import Case, Preflight
-from storage.records import Outcome, TrialKey, TrialRecord
+from experiments.worker.messages import Case, Preflight, Reply
+from storage.records import Evidence, Outcome, TrialKey, TrialRecord
 
-Kind = Literal["single", "round", "batch"]
-Reply = Generation | Outcome
-"""An earlier turn, just generated or stored."""
+Kind = Literal["single", "round", "batch", "group"]
 
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
@@ -31,13 +29,17 @@ def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
 
 
 def case_of(prompt: Prompt, seed: int, replies: Sequence[Reply] = ()) -> Case:
-    seed = planning.sampler_seed(seed, prompt, len(replies))
-    messages = [dict(message) for message in messages_of(prompt, [each.reply or "" for each in replies])]
-    # Where templates look for it. Most leave out the thoughts of earlier turns, and some keep them.
-    for message, earlier in zip(messages[::-1][1::2], replies[::-1], strict=False):
-        if earlier.reasoning:
-            message["reasoning_content"] = earlier.reasoning
-    return Case(messages, seed, prompt.turns is not None, prompt.columns)
+    return _case(prompt, seed, len(replies)).after(replies)
+
+
+def script_of(prompt: Prompt, seed: int) -> list[Case]:
+    """A case for each turn, in which the earlier replies are still empty."""
+    return [_case(prompt, seed, turn) for turn in range(len(prompt.turns or "1"))]
+
+
+def _case(prompt: Prompt, seed: int, turn: int) -> Case:
+    seed = planning.sampler_seed(seed, prompt, turn)
+    return Case(messages_of(prompt, [""] * turn), seed, prompt.turns is not None, prompt.columns)
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,16 @@ class Conversation:
     replies: list[Reply]
     """Of the turns before them."""
     arrival_s: float | None = None
+    precedents: dict[int, Evidence] = field(default_factory=dict)
+    """In a replay, by turn: what the original decided from timings."""
+
+    @property
+    def config(self) -> int:
+        return self.trials[0][1].config
+
+    def case(self, replies: Sequence[Reply]) -> Case:
+        """For the turn after these."""
+        return case_of(self.prompt, self.seed, replies)._replace(precedent=self.precedents.get(len(replies)))
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,8 @@ class Work:
     block: int
     """Neighbours of one kind with the same number are compared with each other, so they share a host."""
     run_code: bool
+    members: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The settings of each configuration in a group. `settings` are the first one's."""
 
 
 @dataclass
@@ -84,27 +98,40 @@ def work_of(
     rounds, blocks = planning.in_rounds(experiment, configs), planning.blocks(experiment)
     # Timing repeats give the same tokens, and so the same drift.
     first_timed_repeat = 1 if experiment.mode == "throughput" else 0
+    grouper = (
+        Grouper(experiment, configs, preflight) if any(each.group for each in preflight.values()) else None
+    )
+    numbers = count()
     for unit in units:
         key = unit[0].key
         kind: Kind
-        if not unit[0].timed:
-            kind, block = "batch", unit[0].unit
-        elif rounds:
-            kind, block = "round", key.repeat
+        parts: Iterable[list[TrialRecord]] = [unit]
+        if unit[0].timed:
+            kind, block = ("round", key.repeat) if rounds else ("single", blocks[key.prompt_index, key.seed])
+        elif grouper and all(preflight[trial.key.config].group for trial in unit):
+            kind, parts = "group", grouper.groups(unit)
         else:
-            kind, block = "single", blocks[key.prompt_index, key.seed]
-        conversations = _conversations(experiment, unit, pick_up=kind == "single")
-        drift = experiment.drift and kind == "single" and key.repeat == first_timed_repeat
-        yield Work(
-            kind,
-            settings[key.config],
-            preflight[key.config],
-            conversations,
-            drift,
-            experiment.batch,
-            block,
-            experiment.run_code,
-        )
+            by_config = sorted(unit, key=lambda trial: trial.key.config)
+            kind, parts = (
+                "batch",
+                (list(part) for _, part in groupby(by_config, lambda trial: trial.key.config)),
+            )
+        for part in parts:
+            if all(trial.outcome.status == "ok" for trial in part):
+                continue
+            members = {trial.key.config: settings[trial.key.config] for trial in part}
+            first = part[0].key.config
+            yield Work(
+                kind,
+                settings[first],
+                preflight[first]._replace(lengths=()),
+                _conversations(experiment, part, pick_up=kind == "single"),
+                experiment.drift and kind == "single" and key.repeat == first_timed_repeat,
+                experiment.batch,
+                block if unit[0].timed else next(numbers),
+                experiment.run_code,
+                members if kind == "group" else {},
+            )
 
 
 def _conversations(experiment: Experiment, unit: list[TrialRecord], pick_up: bool) -> list[Conversation]:
@@ -117,7 +144,10 @@ def _conversations(experiment: Experiment, unit: list[TrialRecord], pick_up: boo
         key = script[0].key
         todo = [(trial.id, trial.key) for trial in script[done:]]
         replies: list[Reply] = [trial.outcome for trial in script[:done]]
+        precedents = {
+            trial.key.turn: trial.outcome.evidence for trial in script[done:] if trial.outcome.evidence
+        }
         conversations.append(
-            Conversation(experiment.prompts[key.prompt_index], key.seed, todo, replies, arrival_s)
+            Conversation(experiment.prompts[key.prompt_index], key.seed, todo, replies, arrival_s, precedents)
         )
     return conversations

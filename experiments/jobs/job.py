@@ -1,6 +1,6 @@
 """A job: the unfinished trials of one experiment, owned by the process that runs them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from time import monotonic
@@ -16,27 +16,51 @@ from experiments.history import ownership, store, users
 from experiments.jobs import rescoring
 from experiments.jobs.preflight import check_all
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, expand, loaded_by, trials_in_latency_pass
+from experiments.spec.expansion import (
+    Configuration,
+    expand,
+    loaded_by,
+    trials_in_latency_pass,
+    trials_per_configuration,
+)
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import revisions
 from storage import environments, experiments, jobs, trials
 from storage.database import Database
 from storage.errors import StorageError
-from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial, TrialRecord
+from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial
+
+PLANNING_STEP = 5000
+"""Trials between two reports of planning."""
+
+
+def _watched(plan: Iterable[PlannedTrial], total: int, control: Control) -> Iterator[PlannedTrial]:
+    for count, trial in enumerate(plan, 1):
+        if count % PLANNING_STEP == 0:
+            if control.cancelled():
+                raise Cancelled
+            control.listener.progress(f"Planning {total:,} trials", min(count / total, 1))
+        yield trial
 
 
 class Job:
     """It holds the experiment's lock from its making until `run` or `abandon` ends."""
 
-    def __init__(self, db: Database, experiment_id: int, lock: ExitStack) -> None:
-        self.db, self.id, self._lock = db, experiment_id, lock
+    def __init__(self, db: Database, experiment_id: int, lock: ExitStack, first_unit: int = 0) -> None:
+        """Units before `first_unit` are left alone."""
+        self.db, self.id, self._lock, self._first_unit = db, experiment_id, lock, first_unit
         self._interrupted = False
 
     @classmethod
-    def submit(cls, db: Database, experiment: Experiment, kind: Kind = "experiment") -> "Job":
+    def submit(
+        cls, db: Database, experiment: Experiment, kind: Kind = "experiment", control: Control | None = None
+    ) -> "Job":
+        """`control` hears how planning goes. If it cancels, nothing is stored."""
         configs = expand(experiment)
-        record = ExperimentRecord(experiment.name, kind)
-        return cls.of_plan(db, record, experiment, configs, planning.plan(experiment, configs))
+        plan = planning.plan(experiment, configs)
+        if control:
+            plan = _watched(plan, len(configs) * trials_per_configuration(experiment), control)
+        return cls.of_plan(db, ExperimentRecord(experiment.name, kind), experiment, configs, plan)
 
     @classmethod
     def of_plan(
@@ -51,7 +75,7 @@ class Job:
         # Locked before it is stored, so that nobody can take it for interrupted.
         with ownership.taking(db, record) as lock:
             definition = experiment.model_dump(mode="json")
-            planned = (TrialRecord(*trial) for trial in plan)
+            planned = (trial.record() for trial in plan)
             new_id = experiments.create(
                 db, record, definition, [config.record() for config in configs], planned
             )
@@ -74,8 +98,9 @@ class Job:
                 added = planning.latency_pass(
                     experiment, configs, latency_sample, last_repeat + 1, last_unit + 1
                 )
-                trials.add(db, record.id, (TrialRecord(*trial) for trial in added))
-            trials.reopen(db, record.id)
+                trials.add(db, record.id, (trial.record() for trial in added))
+            if record.ok < record.total:
+                trials.reopen(db, record.id)
             jobs.add(db, record.id, "run")
         return cls(db, record.id, lock)
 
@@ -129,15 +154,20 @@ class Job:
         """Returns the first failed trial's error, if there is one."""
         db, record = self.db, store.find(self.db, self.id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
+        if record.ok == record.total and experiment.judge is None:
+            return None
         control = Control(listener, self.cancelled, experiment.stall_timeout_s)
         for source, cause in plugins.load().items():
             listener.warning(f"the plug-in {source} did not load: {cause}")
         with executor.reserved(control):
             jobs.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)
-            preflight = check_all(executor, experiment, configs, control, hashes)
-            units = work_of(experiment, configs, preflight, trials.unfinished_units(db, self.id))
-            with closing(executor.execute(units, control)) as commits:
+            left = trials.unfinished_configs(db, self.id, self._first_unit)
+            preflight = check_all(executor, experiment, configs, control, hashes, left)
+            units = trials.unfinished_units(db, self.id, self._first_unit)
+            with closing(
+                executor.execute(work_of(experiment, configs, preflight, units), control)
+            ) as commits:
                 self._store(commits, record, listener)
             if experiment.judge is not None:
                 rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)

@@ -1,23 +1,23 @@
 """What is known before any trial runs: whether each configuration can, and how long it all may take."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from experiments.children.control import Control
 from experiments.decoding.strategy import STRATEGIES
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
-from experiments.execution.work import case_of
+from experiments.execution.work import case_of, script_of
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import read_topology
 from experiments.schema import Scope
+from experiments.spec import planning
 from experiments.spec.expansion import Configuration, trials_per_configuration
 from experiments.spec.experiment import Experiment
 from experiments.worker.messages import Check, Preflight, Setup, WarmUp
 from storage import experiments, trials
 from storage.database import Database
-from storage.records import Outcome
 
 _PACE_SETTINGS = ("model", "quant", "gpu_layers", "rope", "threads", "workers")
 
@@ -28,22 +28,24 @@ def check_all(
     configs: Sequence[Configuration],
     control: Control,
     hashes: Sequence[Mapping[str, str]] = (),
+    only: Collection[int] | None = None,
 ) -> dict[int, Preflight]:
     """Load each model and fit each prompt. Raises InputError for the first configuration that fails."""
     cases = [
-        case_of(prompt, 0, [Outcome("ok", text="")] * turn)
-        for prompt in experiment.prompts
-        for turn in range(len(prompt.turns or "1"))
+        (number, case) for number, prompt in enumerate(experiment.prompts, 1) for case in script_of(prompt, 0)
     ]
-    numbers = [number for number, prompt in enumerate(experiment.prompts, 1) for _ in prompt.turns or "1"]
     batch = experiment.batch if experiment.mode == "throughput" else None
     preflight = {}
     order = sorted(
         enumerate(configs), key=lambda pair: [str(pair[1].settings.in_scope(scope)) for scope in Scope]
     )
     for position, config in order:
+        if only is not None and position not in only:
+            continue
         try:
-            request = Check(config.settings.stored(), list(zip(numbers, cases, strict=True)), batch)
+            request = Check(
+                config.settings.stored(), cases, batch, planning.shares(experiment, config.settings)
+            )
             found = preflight[position] = executor.check(request, control)
         except (InputError, TrialError) as error:
             # A worker that dies here was brought down by the model or the settings, not by a trial.

@@ -71,7 +71,7 @@ MEASURED = (
             "diagnostic", (0, None)),
     Measure("reasoning_tokens", "Thought length", "tokens", "Tokens of a thought, with its closing marker.",
             "neither", "diagnostic", (0, None)),
-    Measure("accept_rate", "Drafts accepted", "share", "Drafted tokens that the trial's own chain then chose.",
+    Measure("accept_rate", "Drafts accepted", "share", "Drafted tokens that the trial's chain then chose.",
             "higher", "latency", (0, 1)),
     _timed("tokens_per_step", "Tokens a step", "tokens",
            "Tokens after the first, over the main model's forward passes after the prefill.", "higher"),

@@ -62,6 +62,9 @@ class Experiment(Schema):
         "latency", "latency times one trial at a time; throughput batches trials, for quality only."
     )
     batch: int = setting(32, "In throughput mode, the sequences that are decoded together.", ge=1, le=128)
+    share: bool = setting(
+        True, "In throughput mode, evaluate equal prefixes once, across configurations, prompts and seeds."
+    )
     latency_sample: int = setting(
         0, "In throughput mode, how many pairs of prompt and seed also run one at a time, timed.", ge=0
     )
@@ -86,8 +89,9 @@ class Experiment(Schema):
 
     @classmethod
     def stored(cls, definition: Mapping[str, Any], where: str = "") -> Self:
-        """As the database or a bundle has it."""
-        return cls.parse(definition, where)
+        """As the database or a bundle has it. The first release stored no `share`, and shared nothing."""
+        unshared = {"share": False} if definition.get("mode") == "throughput" else {}
+        return cls.parse(unshared | dict(definition), where)
 
     @model_validator(mode="before")
     @classmethod

@@ -3,15 +3,21 @@
 import hashlib
 import itertools
 import json
+import math
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
+from experiments.pinning.settings import PinningSettings
 from experiments.schema import Scope
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.settings import Settings
 from storage.records import PlannedTrial, TrialKey
+
+T = TypeVar("T")
 
 BLOCK = 8
 """Prompts that run before the worker changes process or model. Each change costs about a second."""
@@ -19,10 +25,13 @@ BLOCK = 8
 GROUP_BATCHES = 4
 """A group holds this many batches' worth of sequences: the batch stays full, and a kill loses little."""
 
-Case = tuple[int, int, int]
-"""A prompt's index, a seed and a repeat."""
-Unit = tuple[int, list[Case], bool]
-"""A configuration's position, its cases, and whether they are timed."""
+Case = tuple[int, int, int, int]
+"""A configuration's position, a prompt's index, a seed and a repeat."""
+Unit = tuple[list[Case], bool]
+"""Its cases, and whether they are timed."""
+
+
+Keep = Callable[[Iterable[Case]], list[Case]]
 
 
 def sampler_seed(seed: int, prompt: Prompt, turn: int) -> int:
@@ -47,18 +56,29 @@ def arrival_times_s(experiment: Experiment, repeat: int, count: int) -> Sequence
     return list(itertools.accumulate(draws.expovariate(experiment.arrivals.rate) for _ in range(count)))
 
 
-def plan(experiment: Experiment, configs: Sequence[Configuration]) -> Iterator[PlannedTrial]:
+def plan(
+    experiment: Experiment,
+    configs: Sequence[Configuration],
+    wanted: Callable[[TrialKey], bool] | None = None,
+    first_unit: int = 0,
+) -> Iterator[PlannedTrial]:
+    """`wanted` is asked about each conversation's first turn, before batches are filled."""
+
+    def keep(cases: Iterable[Case]) -> list[Case]:
+        return [case for case in cases if wanted is None or wanted(TrialKey(*case, 0))]
+
     shuffler = random.Random(experiment.order_seed)
-    units: Iterator[Unit]
+    untimed: Iterable[Unit] = ()
     if experiment.mode == "throughput":
+        untimed = itertools.chain(_batches(experiment, configs, keep), _shared(experiment, configs, keep))
         sample = _pairs(experiment)[: experiment.latency_sample]
         timed = _interleaved(configs, sample, range(1, experiment.repeats + 1), shuffler)
-        units = itertools.chain(_groups(experiment, configs), timed)
     elif in_rounds(experiment, configs):
-        units = _rounds(experiment, configs, shuffler)
+        timed = _rounds(experiment, configs, shuffler)
     else:
-        units = _interleaved(configs, _pairs(experiment), range(experiment.repeats), shuffler)
-    return _trials(experiment, units, 0)
+        timed = _interleaved(configs, _pairs(experiment), range(experiment.repeats), shuffler)
+    kept = ((own, True) for cases, _ in timed if (own := keep(cases)))
+    return _trials(experiment, itertools.chain(untimed, kept), first_unit)
 
 
 def latency_pass(
@@ -77,13 +97,13 @@ def blocks(experiment: Experiment) -> dict[tuple[int, int], int]:
 
 
 def _trials(experiment: Experiment, units: Iterator[Unit], first: int) -> Iterator[PlannedTrial]:
-    for number, (config, cases, timed) in enumerate(units, first):
-        for prompt, seed, repeat in cases:
+    for number, (cases, timed) in enumerate(units, first):
+        for config, prompt, seed, repeat in cases:
             for turn in range(len(experiment.prompts[prompt].turns or "1")):
                 yield PlannedTrial(TrialKey(config, prompt, seed, repeat, turn), number, timed)
 
 
-def _cases(experiment: Experiment, repeat: int) -> list[Case]:
+def _cases(experiment: Experiment, repeat: int) -> list[tuple[int, int, int]]:
     return [(prompt, seed, repeat) for prompt in range(len(experiment.prompts)) for seed in experiment.seeds]
 
 
@@ -114,7 +134,7 @@ def _interleaved(
         shuffler.shuffle(groups)
         for group, (prompt, seed) in itertools.product(groups, pairs[start : start + BLOCK]):
             for position in shuffler.sample(group, len(group)):
-                yield position, [(prompt, seed, repeat)], True
+                yield [(position, prompt, seed, repeat)], True
 
 
 def _rounds(
@@ -124,16 +144,80 @@ def _rounds(
         cases = _cases(experiment, repeat)
         shuffler.shuffle(cases)
         for position in shuffler.sample(range(len(configs)), len(configs)):
-            yield position, cases, True
+            yield [(position, *case) for case in cases], True
 
 
-def _groups(experiment: Experiment, configs: Sequence[Configuration]) -> Iterator[Unit]:
-    """Each group has one configuration, so that adding another to the file changes no one's rounding."""
-    cases = _cases(experiment, 0)
+def _batches(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:
+    """Each has one configuration, so that adding another to the file changes no one's rounding."""
     for position in itertools.chain(*_by_costly_scope(configs)):
         strategy = configs[position].settings.strategy
+        if shares(experiment, configs[position].settings):
+            continue
         size = experiment.batch * GROUP_BATCHES if strategy.shares_batch else GROUP_BATCHES
         if strategy.deterministic:
             size *= len(experiment.seeds)
+        cases = keep((position, *case) for case in _cases(experiment, 0))
         for start in range(0, len(cases), size):
-            yield position, cases[start : start + size], False
+            yield cases[start : start + size], False
+
+
+def shares(experiment: Experiment, settings: Settings) -> bool:
+    """Whether this configuration's untimed trials run in shared groups."""
+    strategy = settings.strategy
+    return (
+        experiment.mode == "throughput"
+        and experiment.share
+        and (strategy.shares_batch or strategy.shares_prompt)
+    )
+
+
+def forward_pass(settings: Settings) -> str:
+    """Equal for configurations that can be in one group, given the same model files.
+
+    Plug-ins count too, so that mending one changes nothing for the trials that do not use it.
+    """
+    scoped = (
+        settings.in_scope(Scope.PROCESS) | settings.in_scope(Scope.MODEL) | settings.in_scope(Scope.CONTEXT)
+    )
+    placed = {name: getattr(settings, name) for name in PinningSettings.model_fields}
+    return json.dumps([scoped | placed | {"revision": None}, sorted(settings.plugin_hashes)])
+
+
+def prefix_text(prompt: Prompt) -> str:
+    """Prompts whose tokens start alike start alike here too."""
+    return prompt.text or "\n".join(prompt.turns or (message.content for message in prompt.messages or ()))
+
+
+def _shared(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:
+    """Prompts go in the order of their texts, so that equal prefixes meet. Each stays whole if it fits."""
+    families = defaultdict(list)
+    for position in itertools.chain(*_by_costly_scope(configs)):
+        settings = configs[position].settings
+        if shares(experiment, settings):
+            families[forward_pass(settings), settings.revision].append(position)
+    if not families:
+        return
+    order = sorted(range(len(experiment.prompts)), key=lambda index: prefix_text(experiment.prompts[index]))
+    size = experiment.batch * GROUP_BATCHES
+    for family in families.values():
+        fixed = [position for position in family if configs[position].settings.strategy.deterministic]
+        drawn = [position for position in family if position not in fixed]
+        # All seeds of a deterministic configuration are one trial's work. Chains with one seed agree longest.
+        distinct = [(position, experiment.seeds) for position in fixed]
+        distinct += [(position, (seed,)) for seed in experiment.seeds for position in drawn]
+        unit: list[list[Case]] = []
+        for prompt in order:
+            each = (keep((config, prompt, seed, 0) for seed in seeds) for config, seeds in distinct)
+            for part in _evenly(list(filter(None, each)), size):
+                if len(unit) + len(part) > size:
+                    yield list(itertools.chain(*unit)), False
+                    unit = []
+                unit += part
+        if unit:
+            yield list(itertools.chain(*unit)), False
+
+
+def _evenly(items: list[T], most: int) -> list[list[T]]:
+    """The fewest runs of at most this many, of about equal length."""
+    count = math.ceil(len(items) / most)
+    return [items[len(items) * run // count : len(items) * (run + 1) // count] for run in range(count)]

@@ -10,14 +10,15 @@ from experiments.worker import messages
 def main() -> None:
     channel = Channel()
     # After the channel has taken standard output, in case a library prints as it loads.
-    from experiments.worker import probes, trials
+    from experiments.worker import batches, probes, trials
     from experiments.worker.resources import Resources
 
     handlers: dict[type, Callable[[Resources, Any], Any]] = {
         messages.Check: trials.check,
         messages.WarmUp: trials.warm_up,
         messages.Generate: trials.generate_one,
-        messages.GenerateBatch: trials.generate_many,
+        messages.GenerateBatch: batches.generate_batch,
+        messages.GenerateGroup: batches.generate_group,
         messages.Inspect: probes.inspect,
         messages.Pieces: probes.pieces,
         messages.TopLogprobs: probes.top_logprobs,

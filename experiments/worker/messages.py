@@ -1,12 +1,18 @@
 """What a worker process is asked and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from experiments.decoding.prompting import Messages
 from experiments.decoding.records import Generation
+from experiments.decoding.strategy import Size
 from experiments.pinning.plan import Placement
-from storage.records import Evidence
+from experiments.spec.planning import GROUP_BATCHES
+from storage.records import Evidence, Outcome
+
+Reply = Generation | Outcome
+"""An earlier turn, just generated or stored."""
 
 
 class Case(NamedTuple):
@@ -17,6 +23,33 @@ class Case(NamedTuple):
     scripted: bool
     """A turn of a scripted conversation, which may forget its oldest exchanges."""
     columns: dict[str, Any]
+    precedent: Evidence | None = None
+    """In a replay, what the original decided from timings."""
+
+    def after(self, replies: Sequence[Reply]) -> "Case":
+        """With these as the model's earlier turns."""
+        messages = [dict(message) for message in self.messages]
+        for message, earlier in zip(messages[::-1][1::2], replies[::-1], strict=False):
+            message["content"] = earlier.reply or ""
+            # Where templates look for it. Most leave out the thoughts of earlier turns, and some keep them.
+            if earlier.reasoning:
+                message["reasoning_content"] = earlier.reasoning
+        return self._replace(messages=messages)
+
+
+class GroupLimits(NamedTuple):
+    """What a shared group of this model may hold, so that a kill loses little and memory suffices."""
+
+    cells: int
+    sequences: int
+
+    def fewest(self, batch: int) -> int:
+        """Trials that go together however long they are: in smaller batches, a token costs much more."""
+        return min(8, batch, self.sequences)
+
+    def largest(self, cells_each: int, batch: int) -> Size:
+        trials = min(GROUP_BATCHES * batch, self.sequences)
+        return Size(min(trials * cells_each, max(self.cells, self.fewest(batch) * cells_each)), trials)
 
 
 class Preflight(NamedTuple):
@@ -26,6 +59,9 @@ class Preflight(NamedTuple):
     """The SHA-256 of each model, by role."""
     longest_prompt: int
     """Contexts are sized for it, so that one serves every prompt and a replay builds the same one."""
+    group: GroupLimits | None = None
+    lengths: Sequence[int] = ()
+    """If there are groups: the tokens of each prompt, and for a script the most that it can reach."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +79,7 @@ class Check:
     cases: list[tuple[int, Case]]
     """Each with the number of its prompt."""
     batch: int | None
+    share: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,6 +106,17 @@ class GenerateBatch:
 
     setup: Setup
     cases: list[Case]
+    width: int
+
+
+@dataclass(frozen=True)
+class GenerateGroup:
+    """Answered, for each script, with a Generated for every turn up to the cause of a failure."""
+
+    setups: dict[int, Setup]
+    """By configuration. All have the same forward pass."""
+    scripts: list[tuple[int, list[Case]]]
+    """A configuration, and a case for each turn, in which the earlier replies are still empty."""
     width: int
 
 

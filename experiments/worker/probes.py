@@ -23,11 +23,11 @@ from experiments.worker.messages import Inspect, Judge, MeasureDrift, Pieces, Re
 from experiments.worker.resources import Resources
 
 
-def _context(resources: Resources, settings: Settings, tokens: int) -> tuple[Context, int]:
+def _context(resources: Resources, settings: Settings, prompt: int, new_tokens: int) -> tuple[Context, int]:
     """An unpinned context for one sequence, and its thread count."""
-    context = resources.contexts(
-        settings, Size(sizing.whole_batches(max(settings.depth + tokens, settings.context or 0)))
-    )[MAIN]
+    cells = sizing.whole_batches(max(settings.depth + prompt + new_tokens, settings.context or 0))
+    capacity = sizing.capacity(resources.loaded[MAIN].model, settings, prompt)
+    context = resources.contexts(settings, Size(cells), capacity)[MAIN]
     plan = make_plan(read_topology(), PinningSettings(pinning="none", waiting=settings.waiting))
     resources.place(settings, plan.placements[0])
     return context, plan.threads
@@ -51,7 +51,7 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
     recorded = request.recorded
     settings = _reopen(resources, recorded)
     prompt, tokens = recorded.prompt_tokens, recorded.tokens
-    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    context, _ = _context(resources, settings, len(prompt), len(tokens))
     capacity = sizing.capacity(context.model, settings, len(prompt))
     return inspect_tokens(context, settings, prompt, tokens, request.sampler_seed, request.position, capacity)
 
@@ -59,7 +59,7 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
 def top_logprobs(resources: Resources, request: TopLogprobs) -> list[list[trace.Alternative]]:
     settings = _reopen(resources, request.recorded)
     prompt, tokens = request.recorded.prompt_tokens, request.recorded.tokens
-    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    context, _ = _context(resources, settings, len(prompt), len(tokens))
     prompt = Guide(context.model, settings, prompt).tokens
     found = [trace.likeliest(context.model, begin(context, prompt, settings.depth)())]
     # One token a pass, as in the run: a larger batch would round differently.
@@ -72,14 +72,14 @@ def top_logprobs(resources: Resources, request: TopLogprobs) -> list[list[trace.
 def drift(resources: Resources, request: MeasureDrift) -> Drift:
     recorded = request.recorded
     settings = _reopen(resources, recorded)
-    context, threads = _context(resources, settings, len(recorded.prompt_tokens) + len(recorded.tokens))
+    context, threads = _context(resources, settings, len(recorded.prompt_tokens), len(recorded.tokens))
     return drift_from_native(context, settings, threads, recorded.prompt_tokens, recorded.tokens)
 
 
 def drift_from_native(
     hooked: Context, settings: Settings, threads: int, prompt: Sequence[int], tokens: Sequence[int]
 ) -> Drift:
-    with Context(hooked.model, settings, cells=hooked.cells, threads=threads) as native:
+    with Context(hooked.model, settings, cells=hooked.cells, length=hooked.length, threads=threads) as native:
         native.between_batches = hooked.between_batches
         return measure_drift(hooked, native, Guide(hooked.model, settings, prompt).tokens, tokens)
 
@@ -99,7 +99,7 @@ def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
         raise InputError(
             f"the prompt and the output exceed the judge's context of {model.n_ctx_train:,} tokens"
         )
-    context, _ = _context(resources, settings, len(prompt) + len(tokens))
+    context, _ = _context(resources, settings, len(prompt), len(tokens))
     return resources.loaded[MAIN].file.sha256, math.exp(
         -statistics.fmean(forced_logprobs(context, prompt, tokens))
     )

@@ -67,10 +67,17 @@ class Resources:
         if settings.rope_kernel:
             self._close_rope(json.dumps(settings.in_scope(Scope.CONTEXT)))
 
-    def contexts(self, settings: Settings, size: Size, workers: int = 1) -> Contexts:
-        """The context settings and the RoPE backend are the main model's. Others keep their defaults."""
+    def contexts(self, settings: Settings, size: Size, length: int, workers: int = 1) -> Contexts:
+        """For sequences that may reach `length`.
+
+        The context settings and the RoPE backend are the main model's. Others keep their defaults.
+        """
         link, models = self.rope(settings), self.in_use(settings)
-        key = settings.in_scope(Scope.CONTEXT), size, list(models)
+        key = (
+            settings.in_scope(Scope.CONTEXT),
+            size,
+            {role: held.model.rope_regime(length) for role, held in models.items()},
+        )
         if key != self._contexts_key or workers > 1:
             self._close_contexts()
             wanted = {
@@ -81,7 +88,7 @@ class Resources:
             for role, (model, own) in wanted.items():
                 hook = link.hook if link and role == MAIN else None
                 self._contexts[role] = Context(
-                    model, own, cells=size.cells, sequences=size.sequences, hook=hook
+                    model, own, cells=size.cells, sequences=size.sequences, length=length, hook=hook
                 )
                 self._contexts[role].between_batches = self.channel.beat
             self._contexts_key = key

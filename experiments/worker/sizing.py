@@ -1,13 +1,35 @@
 """How long a sequence may grow, and how large a context that needs."""
 
 import math
+from typing import NamedTuple
 
 from experiments.decoding import batch
+from experiments.decoding.prompting import fit
 from experiments.decoding.strategy import Size
 from experiments.engine.context_params import BATCH
 from experiments.engine.model import Model
 from experiments.errors import InputError
 from experiments.spec.settings import Settings
+from experiments.worker.messages import Case, GroupLimits
+
+GROUP_CELLS = 2.8e12
+"""Over a model's parameters, the tokens that two laptop cores decode in a minute, in batches."""
+GPU_SPEED_UP = 16
+MOST_GROUP_CELLS = 1 << 15
+"""Attention spans all the cells in use, and a small model's cache is large for its speed."""
+MOST_SEQUENCES = 256
+"""llama.cpp's limit."""
+
+
+class Fitted(NamedTuple):
+    tokens: list[int]
+    forgotten_turns: int
+    capacity: int
+
+
+def fit_case(model: Model, settings: Settings, case: Case) -> Fitted:
+    tokens, forgotten = fit(model, settings, case.messages, length_limit(model, settings), case.scripted)
+    return Fitted(tokens, forgotten, capacity(model, settings, len(tokens)))
 
 
 def length_limit(model: Model, settings: Settings) -> int:
@@ -34,6 +56,25 @@ def context_size(model: Model, settings: Settings, longest_prompt: int, width: i
     else:
         size = strategy.size(deepest, new_tokens, capacity(model, settings, longest_prompt))
     return Size(whole_batches(max(size.cells, settings.context or 0)), size.sequences)
+
+
+def output_cells(model: Model, settings: Settings) -> int:
+    """The most that one trial adds to its prompt's."""
+    new_tokens = min(settings.max_tokens, length_limit(model, settings))
+    return settings.strategy.size(0, new_tokens, new_tokens).cells
+
+
+def last_prompt_length(model: Model, settings: Settings, last_turn: Fitted, turns: int) -> int:
+    """What a script's prompt can reach, given its last turn's with the replies left empty."""
+    reach = settings.depth + len(last_turn.tokens) + (turns - 1) * settings.max_tokens
+    return min(reach, length_limit(model, settings))
+
+
+def group_limits(model: Model, batch: int) -> GroupLimits:
+    """They read no clock, so that a resumed run and a replay make the same groups."""
+    cells = GROUP_CELLS / model.n_parameters * (GPU_SPEED_UP if model.offloaded else 1)
+    # A recurrent model keeps a whole state for each sequence.
+    return GroupLimits(min(round(cells), MOST_GROUP_CELLS), batch if model.is_recurrent else MOST_SEQUENCES)
 
 
 def whole_batches(cells: int) -> int:

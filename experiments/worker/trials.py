@@ -1,52 +1,33 @@
-"""Running trials inside the worker."""
+"""Checking a configuration, and running its timed trials, inside the worker."""
 
 import json
 import statistics
+from collections import Counter
 from contextlib import closing
 from time import monotonic, perf_counter
-from typing import Any, NamedTuple
 
-from experiments.decoding import batch
 from experiments.decoding.guide import Guide
-from experiments.decoding.prompting import fit, uses_chat
 from experiments.decoding.records import Generation
 from experiments.decoding.strategy import MAIN, Contexts
-from experiments.engine import library
-from experiments.engine.context_params import kv_type, uses_flash_attention
-from experiments.engine.model import Model
-from experiments.errors import InputError, WorkbenchError
+from experiments.engine.context_params import refuse_beyond_memory
+from experiments.errors import InputError
 from experiments.spec.settings import Settings
 from experiments.worker import sizing, timing
+from experiments.worker.evidence import environment_of, evidence_of
 from experiments.worker.messages import (
-    Case,
     Check,
     Generate,
-    GenerateBatch,
     Generated,
     Preflight,
     Setup,
     WarmUp,
 )
 from experiments.worker.monitors import Heartbeat, TrialMonitor
-from experiments.worker.placement import Observed
 from experiments.worker.probes import drift_from_native
 from experiments.worker.resources import Resources
-from storage.records import Evidence
+from experiments.worker.sizing import Fitted
 
 WARM_UP_PROMPT, WARM_UP_STEPS = 32, 4
-
-
-class _Fitted(NamedTuple):
-    tokens: list[int]
-    forgotten_turns: int
-    capacity: int
-
-
-def _fit(model: Model, settings: Settings, case: Case) -> _Fitted:
-    tokens, forgotten = fit(
-        model, settings, case.messages, sizing.length_limit(model, settings), case.scripted
-    )
-    return _Fitted(tokens, forgotten, sizing.capacity(model, settings, len(tokens)))
 
 
 def check(resources: Resources, request: Check) -> Preflight:
@@ -54,44 +35,51 @@ def check(resources: Resources, request: Check) -> Preflight:
     model = resources.model(settings, {})
     sizing.length_limit(model, settings)
     longest: list[int] = []
+    lengths, turns = {}, Counter[int]()
     for number, case in request.cases:
         try:
-            longest = max(longest, _fit(model, settings, case).tokens, key=len)
+            fitted = sizing.fit_case(model, settings, case)
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
+        longest = max(longest, fitted.tokens, key=len)
+        turns[number] += 1
+        lengths[number] = sizing.last_prompt_length(model, settings, fitted, turns[number])
         resources.channel.beat()
     loaded = resources.in_use(settings)
     settings.strategy.check({role: held.model for role, held in loaded.items()})
     for token in settings.forced_tokens:
         model.piece(token)
-    with closing(Guide(model, settings, longest).chain(0, sizing.capacity(model, settings, len(longest)))):
+    capacity = sizing.capacity(model, settings, len(longest))
+    with closing(Guide(model, settings, longest).chain(0, capacity)):
         pass
     resources.reread_kernel(settings)
-    size = sizing.context_size(model, settings, len(longest), request.batch)
-    context = resources.contexts(settings, size, settings.workers)[MAIN]
+    found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
+    size = sizing.context_size(model, settings, len(longest), None if request.share else request.batch)
+    context = resources.contexts(settings, size, capacity, settings.workers)[MAIN]
+    if request.share and request.batch:
+        limits = sizing.group_limits(model, request.batch)
+        each = max(lengths.values()) + sizing.output_cells(model, settings)
+        refuse_beyond_memory([(model, settings)], *limits.largest(each, request.batch))
+        found = found._replace(group=limits, lengths=list(lengths.values()))
     if settings.rope_kernel:
         # The first forward pass builds the kernel and checks its results, so a wrong one is bad input.
         context.clear()
         context.prefill(longest[:2])
-    return Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
+    return found
 
 
-def _placed_contexts(
-    resources: Resources,
-    model: Model,
-    settings: Settings,
-    setup: Setup,
-    prompt_length: int,
-    width: int | None = None,
+def placed_contexts(
+    resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, width: int | None = None
 ) -> Contexts:
-    longest = max(setup.preflight.longest_prompt, prompt_length)
-    contexts = resources.contexts(settings, sizing.context_size(model, settings, longest, width))
+    longest = max(setup.preflight.longest_prompt, len(fitted.tokens))
+    size = sizing.context_size(resources.loaded[MAIN].model, settings, longest, width)
+    contexts = resources.contexts(settings, size, fitted.capacity)
     resources.place(settings, setup.placement)
     return contexts
 
 
 def _warm(
-    resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, fitted: _Fitted
+    resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, fitted: Fitted
 ) -> Generation:
     """A few steps, so that a trial pays for no page fault, kernel build or first call."""
     brief = settings.model_copy(
@@ -110,8 +98,8 @@ def warm_up(resources: Resources, request: WarmUp) -> float:
     setup = request.setup
     settings = Settings.parse(setup.settings)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
-    fitted = _fit(model, settings, request.case)
-    contexts = _placed_contexts(resources, model, settings, setup, len(fitted.tokens))
+    fitted = sizing.fit_case(model, settings, request.case)
+    contexts = placed_contexts(resources, settings, setup, fitted)
     times = _warm(resources, contexts, settings, setup, fitted).timing
     assert times is not None
     return statistics.median(times.step_ms[1:] or times.step_ms)
@@ -122,9 +110,9 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
     settings = Settings.parse(setup.settings)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     before = perf_counter()
-    fitted = _fit(model, settings, request.case)
+    fitted = sizing.fit_case(model, settings, request.case)
     tokenize_ms = (perf_counter() - before) * 1e3
-    contexts = _placed_contexts(resources, model, settings, setup, len(fitted.tokens))
+    contexts = placed_contexts(resources, settings, setup, fitted)
     if json.dumps(setup.settings) not in resources.warmed:
         _warm(resources, contexts, settings, setup, fitted)
 
@@ -151,84 +139,8 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
             contexts[MAIN], settings, setup.placement.threads, fitted.tokens, generation.token_ids
         )
         values |= {f"drift_{name}": value for name, value in drift._asdict().items()}
-    evidence = _evidence(resources, model, settings, fitted, observed)
-    environment = _environment(resources, settings)
+    evidence = evidence_of(resources, settings, fitted, observed)
+    environment = environment_of(resources, settings)
     return Generated(
         generation, fitted.tokens, evidence, environment, values, started_at, watcher.first_token_at
     )
-
-
-def generate_many(resources: Resources, request: GenerateBatch) -> list[Generated | str]:
-    setup = request.setup
-    settings = Settings.parse(setup.settings)
-    model = resources.model(settings, setup.preflight.hashes, setup.placement)
-    prompts = [_fit(model, settings, case) for case in request.cases]
-    requests = [
-        batch.Request(
-            tuple(fitted.tokens), 0 if settings.strategy.deterministic else case.sampler_seed, fitted.capacity
-        )
-        for fitted, case in zip(prompts, request.cases, strict=True)
-    ]
-    longest = max(len(fitted.tokens) for fitted in prompts)
-    contexts = _placed_contexts(resources, model, settings, setup, longest, request.width)
-    link, watcher = resources.rope(settings), Heartbeat(resources.channel)
-    if link:
-        link.reset()
-    if settings.strategy.shares_batch:
-        results = batch.generate_batch(contexts[MAIN], settings, list(dict.fromkeys(requests)), watcher)
-    else:
-        results = batch.generate_in_turn(contexts, settings.strategy, list(dict.fromkeys(requests)), watcher)
-    for held in resources.in_use(settings).values():
-        held.refuse_if_rewritten()
-
-    observed, environment = resources.pinner.observe(), _environment(resources, settings)
-    # The calls of the whole group: each one rotates all its sequences.
-    values = {"rope_calls": link.totals().calls if link else 0}
-    return [
-        str(result)
-        if isinstance(result := results[key], WorkbenchError)
-        else Generated(
-            result,
-            fitted.tokens,
-            _evidence(resources, model, settings, fitted, observed),
-            environment,
-            values,
-        )
-        for key, fitted in zip(requests, prompts, strict=True)
-    ]
-
-
-def _evidence(
-    resources: Resources, model: Model, settings: Settings, fitted: _Fitted, observed: Observed
-) -> Evidence:
-    link = resources.rope(settings)
-    healed = fitted.tokens[len(Guide(model, settings, fitted.tokens).prompt) :] if settings.heal else []
-    evidence: Evidence = {
-        "resolved": {
-            "revision": resources.loaded[MAIN].file.revision,
-            "quant": resources.loaded[MAIN].file.quant,
-            "template": "chat" if uses_chat(model, settings) else "raw",
-            "context": fitted.capacity,
-            "kv_type": kv_type(model, settings),
-            "flash_attention": uses_flash_attention(model, settings),
-        },
-        "thread_cpus": observed.thread_cpus,
-        "runtime_cpus": observed.runtime_cpus,
-        "rope_device": link.device if link else None,
-        "forgotten_turns": fitted.forgotten_turns,
-    }
-    if settings.heal:
-        evidence["healed"] = healed
-    return evidence
-
-
-def _environment(resources: Resources, settings: Settings) -> dict[str, Any]:
-    link, models = resources.rope(settings), resources.in_use(settings)
-    others = {role: held.describe() for role, held in models.items() if role != MAIN}
-    return {
-        MAIN: models[MAIN].describe(),
-        **({"other_models": others} if others else {}),
-        "llama_build": library.build_info(),
-        "rope": {"device": link.device, "kernel_sha256": link.kernel_sha256} if link else {},
-        "samplers": settings.plugin_hashes,
-    }

@@ -21,7 +21,6 @@ from experiments.jobs.job import Job
 from experiments.spec import files, planning
 from experiments.spec.expansion import expand
 from experiments.worker.messages import Preflight
-from storage.records import TrialRecord
 from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
 from tests.server import free_port
 from tests.tiny_model import write_tiny_model
@@ -150,7 +149,7 @@ def test_all_configurations_and_repeats_of_a_prompt_and_seed_share_a_parcel(swee
     preflight = {
         position: Preflight({"model": config.settings.quant}, 1) for position, config in enumerate(configs)
     }
-    units = [[TrialRecord(*trial)] for trial in planning.plan(experiment, configs)]
+    units = [[trial.record()] for trial in planning.plan(experiment, configs)]
     parcels = list(coordinator._parcels(work_of(experiment, configs, preflight, units)))
     homes = {}
     for number, parcel in enumerate(parcels):

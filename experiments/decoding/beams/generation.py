@@ -15,26 +15,17 @@ from experiments.decoding.logprobs import log_sum_exp
 from experiments.decoding.loop import begin
 from experiments.decoding.records import FinishReason, Generation, Hypothesis, Timing, TreeNode, Watcher
 from experiments.decoding.settings import DecodingSettings
-from experiments.errors import InputError, TrialError
+from experiments.errors import TrialError
 from experiments.sampling.candidates import NoCandidates
 from experiments.sampling.chain import Chain
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
-    from experiments.engine.model import Model
 
 
 def cells_needed(prompt_length: int, new_tokens: int, width: int) -> int:
     """The most KV cells that a search can use: the prompt once, and beams that part at the first token."""
     return prompt_length + width * new_tokens
-
-
-def refuse_unless_forkable(model: "Model") -> None:
-    if not model.can_fork:
-        raise InputError(
-            f"beam search needs a KV cache that can fork, and this model ({model.architecture}) "
-            "keeps a recurrent state: use beam_width 1"
-        )
 
 
 def generate_beams(
@@ -46,7 +37,6 @@ def generate_beams(
     capacity: int,
 ) -> Generation:
     """Search with sequences of at most `capacity` tokens, the prompt included, on a cleared cache."""
-    refuse_unless_forkable(context.model)
     if context.sequences < settings.beam_width:
         raise TrialError(f"{settings.beam_width} beams do not fit a context of {context.sequences} sequences")
     guide = Guide(context.model, settings, prompt_tokens)
@@ -127,13 +117,14 @@ class _Beams:
         else:
             # Drawing more for each end token would leave the best of the draw all but certain.
             ranked = drawn(offers, search.rules.candidates(1), self._rng)
+        parents = search.running
         added = search.advance(ranked, self._ends)
         for node, candidate in added.items():
             self._logprobs[node] = logits.item(candidate.beam, candidate.token) - normalisers[candidate.beam]
             if node not in search.running:
                 self._endings[node] = self._ending(candidate)
         if not search.done:
-            self._branch([added[node] for node in search.running])
+            self._branch([added[node] for node in search.running], parents)
         elif not search.finished:
             raise TrialError(f"no beam could go on at token {search.length + 1}: {self._dead_end}")
 
@@ -163,22 +154,31 @@ class _Beams:
         last = self._transcript(candidate)
         return last, "stop" if last.text.stopped else self._limit_reason
 
-    def _branch(self, survivors: list[Candidate]) -> None:
+    def _branch(self, survivors: list[Candidate], parent_nodes: list[int]) -> None:
         """A beam's first child inherits its sequence and chain. Its other children fork them."""
-        childless = set(range(len(self._beams))) - {candidate.beam for candidate in survivors}
-        for index in sorted(childless):
-            self._context.drop(self._beams[index].sequence)
-            self._free_sequences.append(self._beams[index].sequence)
+        parents = {candidate.beam for candidate in survivors}
+        ended = {
+            beam.sequence: parent_nodes[index]
+            for index, beam in enumerate(self._beams)
+            if index not in parents
+        }
+        self._free_sequences += ended
         beams, inherited = [], set()
         for candidate in survivors:
             parent = self._beams[candidate.beam]
             child = _Beam(parent.sequence, parent.chain, self._transcript(candidate))
             if candidate.beam in inherited:
                 child.sequence = self._free_sequences.pop()
-                self._context.fork(parent.sequence, child.sequence)
+                common = 0
+                if (node := ended.pop(child.sequence, None)) is not None:
+                    apart = self.search.steps_apart(node, parent_nodes[candidate.beam])
+                    common = len(self._guide.tokens) + self.search.length - 1 - apart
+                self._context.fork(parent.sequence, child.sequence, common)
                 child.chain = parent.chain if self._is_plain else parent.chain.fork()
             inherited.add(candidate.beam)
             beams.append(child)
+        for sequence in ended:
+            self._context.drop(sequence)
         self._beams = beams
         if not self._is_plain:
             # Only now, since a fork must copy its parent's history without a sibling's token.

@@ -99,3 +99,10 @@ class BeamSearch:
             path.append(node)
             node = self.nodes[node].parent
         return path[::-1]
+
+    def steps_apart(self, one: int, other: int) -> int:
+        """How far back two nodes of the same step have their last common ancestor."""
+        steps = 0
+        while one != other:
+            one, other, steps = self.nodes[one].parent, self.nodes[other].parent, steps + 1
+        return steps

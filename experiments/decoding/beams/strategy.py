@@ -1,22 +1,24 @@
 """Beam search as a way of decoding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from experiments.decoding.beams.generation import cells_needed, generate_beams, refuse_unless_forkable
+from experiments.decoding.beams.generation import cells_needed, generate_beams, search_from
+from experiments.decoding.guide import Guide
 from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.strategy import MAIN, Contexts, Size, Strategy
+from experiments.sampling.candidates import Logits
 from experiments.sampling.selectors import Greedy, Sample
 
 if TYPE_CHECKING:
-    from experiments.engine.model import Model
+    from experiments.engine.context import Context
 
 
 class Beams(Strategy):
     name = "beam"
     selected_by = "beam_width"
-    is_search = True
+    shares_prompt = is_search = True
 
     def __init__(self, settings: DecodingSettings) -> None:
         super().__init__(settings)
@@ -32,9 +34,6 @@ class Beams(Strategy):
     def outputs(self) -> int:
         return min(self.settings.beam_width, self.settings.n_best or self.settings.beam_width)
 
-    def check(self, models: Mapping[str, "Model"]) -> None:
-        refuse_unless_forkable(models[MAIN])
-
     def size(self, prompt_length: int, new_tokens: int, capacity: int) -> Size:
         # A fork takes the sequence of a beam that has just died, so none is spare.
         width = self.settings.beam_width
@@ -44,3 +43,15 @@ class Beams(Strategy):
         self, contexts: Contexts, prompt: Sequence[int], seed: int, watcher: Watcher, capacity: int
     ) -> Generation:
         return generate_beams(contexts[MAIN], self.settings, prompt, seed, watcher, capacity)
+
+    def generate_from(
+        self,
+        context: "Context",
+        prompt: Sequence[int],
+        logits: Logits,
+        seed: int,
+        watcher: Watcher,
+        capacity: int,
+    ) -> Generation:
+        guide = Guide(context.model, self.settings, prompt)
+        return search_from(lambda: logits, context, self.settings, guide, seed, watcher, capacity)

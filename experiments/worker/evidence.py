@@ -1,0 +1,47 @@
+"""What took effect in a trial, read back from the worker."""
+
+from typing import Any
+
+from experiments.decoding.guide import Guide
+from experiments.decoding.prompting import uses_chat
+from experiments.decoding.strategy import MAIN
+from experiments.engine import library
+from experiments.engine.context_params import kv_type, uses_flash_attention
+from experiments.spec.settings import Settings
+from experiments.worker.placement import Observed
+from experiments.worker.resources import Resources
+from experiments.worker.sizing import Fitted
+from storage.records import Evidence
+
+
+def evidence_of(resources: Resources, settings: Settings, fitted: Fitted, observed: Observed) -> Evidence:
+    link, model = resources.rope(settings), resources.loaded[MAIN].model
+    evidence: Evidence = {
+        "resolved": {
+            "revision": resources.loaded[MAIN].file.revision,
+            "quant": resources.loaded[MAIN].file.quant,
+            "template": "chat" if uses_chat(model, settings) else "raw",
+            "context": fitted.capacity,
+            "kv_type": kv_type(model, settings),
+            "flash_attention": uses_flash_attention(model, settings),
+        },
+        "thread_cpus": observed.thread_cpus,
+        "runtime_cpus": observed.runtime_cpus,
+        "rope_device": link.device if link else None,
+        "forgotten_turns": fitted.forgotten_turns,
+    }
+    if settings.heal:
+        evidence["healed"] = fitted.tokens[len(Guide(model, settings, fitted.tokens).prompt) :]
+    return evidence
+
+
+def environment_of(resources: Resources, settings: Settings) -> dict[str, Any]:
+    link, models = resources.rope(settings), resources.in_use(settings)
+    others = {role: held.describe() for role, held in models.items() if role != MAIN}
+    return {
+        MAIN: models[MAIN].describe(),
+        **({"other_models": others} if others else {}),
+        "llama_build": library.build_info(),
+        "rope": {"device": link.device, "kernel_sha256": link.kernel_sha256} if link else {},
+        "samplers": settings.plugin_hashes,
+    }

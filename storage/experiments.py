@@ -6,12 +6,15 @@ from typing import Any
 
 from sqlalchemy import RowMapping, Text, case, cast, delete, exists, func, insert, or_, select, update
 
-from storage import trials as trial_queries
+from storage import growth
 from storage.database import Database
 from storage.records import ACTIVE, ConfigRecord, ExperimentRecord, TrialRecord
 from storage.tables import bench_results, configs, definitions, experiments, jobs
 
-_SCORING_STOPPED = "Scoring did not finish, so some outputs may keep their earlier scores: "
+_STOPPED = {
+    "score": "Scoring did not finish, so some outputs may keep their earlier scores: ",
+    "extend": "The last extension was not added: ",
+}
 
 _last, _run = jobs.alias(), jobs.alias()
 _newest = select(func.max(jobs.c.id)).where(jobs.c.experiment_id == experiments.c.id).correlate(experiments)
@@ -34,9 +37,9 @@ def _record(row: RowMapping) -> ExperimentRecord:
     kind, status, error = (values.pop(f"last_{name}") for name in ("kind", "status", "error"))
     if status in ACTIVE:
         values["error"] = None
-    elif kind == "score" and status != "finished":
+    elif kind in _STOPPED and status != "finished":
         cause = error if status == "failed" else f"it was {status}"
-        values["error"] = "\n".join(filter(None, [values["error"], _SCORING_STOPPED + cause]))
+        values["error"] = "\n".join(filter(None, [values["error"], _STOPPED[kind] + cause]))
     return ExperimentRecord(**values)
 
 
@@ -47,6 +50,7 @@ def create(
     configurations: Sequence[ConfigRecord] = (),
     trials: Iterable[TrialRecord] = (),
     bench_rows: list[dict[str, Any]] | None = None,
+    origin: growth.Origin | None = None,
 ) -> int:
     """Store an experiment with its first job and its trials, all or nothing. Returns its id."""
     with db.write() as connection:
@@ -59,11 +63,9 @@ def create(
         connection.execute(insert(jobs).values(experiment_id=new_id, kind="run", **job))
         if bench_rows is not None:
             connection.execute(insert(bench_results).values(experiment_id=new_id, rows=bench_rows))
-        for position, config in enumerate(configurations):
-            connection.execute(
-                insert(configs), asdict(config) | {"experiment_id": new_id, "position": position}
-            )
-        trial_queries.insert_all(connection, new_id, trials)
+        growth.append(connection, new_id, configurations, trials)
+        if origin is not None:
+            origin.store(connection, new_id)
     return new_id
 
 
@@ -96,7 +98,7 @@ def search(
         in_config = or_(has(configs.c.name), has(func.json_extract(configs.c.settings, "$.model")))
         query = query.where(
             or_(
-                cast(experiments.c.id, Text) == word,
+                cast(experiments.c.id, Text) == word.removeprefix("#"),
                 has(experiments.c.name),
                 has(experiments.c.notes),
                 has(experiments.c.user),

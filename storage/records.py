@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, NotRequired
 # Bundles are checked against these records by pydantic, which needs this TypedDict before Python 3.12.
 from typing_extensions import TypedDict
 
-Kind = Literal["experiment", "playground", "api", "replay", "benchmark"]
-JobKind = Literal["run", "score"]
+Kind = Literal["experiment", "playground", "api", "replay", "benchmark", "search"]
+JobKind = Literal["run", "score", "extend"]
 JobStatus = Literal["queued", "running", "finished", "failed", "cancelled", "interrupted"]
 TrialStatus = Literal["planned", "ok", "failed", "cancelled"]
 Winner = Literal["left", "right", "tie"]
@@ -47,6 +47,8 @@ class ExperimentRecord:
     seconds_left: int | None = None
     user: str = ""
     """Who started it. Empty if nobody was named."""
+    confirms: str | None = None
+    """The UUID of the search whose winners this one runs on held-out prompts."""
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ experiments = Table(
     Column("ok", Integer, nullable=False),
     Column("failed", Integer, nullable=False),
     Column("user", Text, nullable=False, server_default=""),
+    Column("confirms", Text, index=True),
     # Ids appear in papers and links, so a deleted one is never given out again.
     sqlite_autoincrement=True,
 )
@@ -61,6 +62,19 @@ definitions = Table(
     metadata,
     _owner(),
     Column("definition", Json, nullable=False),
+)
+
+# The experiment with `tune` that a search came from. Its own definition has only the prompts that it sees.
+searches = Table("searches", metadata, _owner(), Column("request", Json, nullable=False))
+
+extensions = Table(
+    "extensions",
+    metadata,
+    _owner(),
+    Column("first_unit", Integer, primary_key=True),
+    Column("created_at", Text, nullable=False),
+    Column("before", Json, nullable=False),
+    Column("restated", Json, nullable=False),
 )
 
 configs = Table(

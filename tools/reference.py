@@ -55,7 +55,8 @@ def fields(model: type[Schema], scopes: bool = False) -> str:
     schemas = model.model_json_schema()["properties"]
     rows = []
     for name, field in model.model_fields.items():
-        default = "" if field.is_required() or field.default is None else code(field.default)
+        unset = field.is_required() or field.default_factory or field.default is None
+        default = "" if unset else code(field.default)
         scope = [schemas[name]["scope"]] if scopes else []
         rows.append([code(name), default, allowed(schemas[name]), *scope, field.description])
     return table(["Name", "Default", "Values", *["Scope"] * scopes, "Meaning"], rows)

@@ -22,8 +22,9 @@ class Clock:
     def decoded(self) -> None:
         self._model_ms.append((perf_counter() - self._started) * 1e3)
 
-    def stop(self) -> None:
-        self._step_ms.append((perf_counter() - self._started) * 1e3)
+    def stop(self, tokens: int = 1) -> None:
+        """A step that gave several tokens counts as that many, of equal length."""
+        self._step_ms += [(perf_counter() - self._started) * 1e3 / tokens] * tokens
 
     def timing(self) -> Timing:
         return Timing(self._model_ms[0], self._step_ms, sum(self._step_ms) - sum(self._model_ms))

@@ -4,8 +4,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import JsonValue, NonNegativeInt, StringConstraints, field_validator, model_validator
 
+from experiments.engine.settings import Quant
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import setting
+
+MOST_DRAFT_TOKENS = 64
 
 
 class DecodingSettings(SamplingSettings):
@@ -52,6 +55,20 @@ class DecodingSettings(SamplingSettings):
         False, "When beam search ends: true once enough beams finish; false and never wait for better ones."
     )
     n_best: int | None = setting(None, "Finished beams to store. Empty: all of them.", ge=1, le=64)
+    speculate: Literal["none", "lookup", "draft"] = setting(
+        "none", "Speculative decoding: lookup drafts from the context's n-grams, and draft from draft_model."
+    )
+    draft_model: str | None = setting(
+        None, "For speculate: draft, a smaller model with the same vocabulary.", min_length=1, max_length=4096
+    )
+    draft_revision: str | None = setting(None, "The draft model's hub branch, tag or commit.")
+    draft_quant: Quant = setting("q8_0", "The type that the draft's checkpoint is converted to.")
+    draft_tokens: int | None = setting(
+        None,
+        "The most tokens to draft in a step. Empty: it follows acceptance and this machine's batch costs.",
+        ge=1,
+        le=MOST_DRAFT_TOKENS,
+    )
 
     @field_validator("stop", mode="before")
     @classmethod
@@ -62,6 +79,17 @@ class DecodingSettings(SamplingSettings):
     @classmethod
     def _quoted_early_stopping(cls, value: Any) -> Any:
         return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+
+    @field_validator("draft_quant", mode="before")
+    @classmethod
+    def _draft_quant_in_any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
+
+    @field_validator("speculate", mode="before")
+    @classmethod
+    def _no_speculation(cls, value: Any) -> Any:
+        """YAML reads off as false, and a bare key as null."""
+        return "none" if value is None or value is False else value
 
     @field_validator("thinking", mode="before")
     @classmethod

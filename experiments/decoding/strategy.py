@@ -10,6 +10,7 @@ from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.plugins import Registry, is_built_in
 from experiments.sampling.candidates import Logits
+from storage.records import Evidence
 
 if TYPE_CHECKING:
     from experiments.engine.context import Context
@@ -37,6 +38,8 @@ class Strategy(ABC):
     """It has `generate_from`, so throughput mode may evaluate its prompts together with others'."""
     is_search: ClassVar[bool] = False
     """It ranks several outputs by the log-probabilities that the filters leave, and may rewrite its text."""
+    needs_clock: ClassVar[bool] = False
+    """It changes nothing but the time, so throughput mode refuses it."""
 
     def __init_subclass__(cls) -> None:
         # A worker loads a plug-in only when the chain names one of its stages.
@@ -47,6 +50,8 @@ class Strategy(ABC):
     def __init__(self, settings: DecodingSettings) -> None:
         """Raises ValueError for settings that it cannot honour."""
         self.settings = settings
+        self.precedent: Evidence | None = None
+        """In a replay, what `precedent_in` found in the original."""
 
     @property
     def deterministic(self) -> bool:
@@ -64,6 +69,10 @@ class Strategy(ABC):
 
     def check(self, models: Mapping[str, "Model"]) -> None:  # noqa: B027 (most can use any model)
         """Raise InputError if it cannot work with these."""
+
+    def precedent_in(self, evidence: Evidence) -> Evidence | None:
+        """What a trial decided from timings, which its replay must decide alike."""
+        return None
 
     def size(self, prompt_length: int, new_tokens: int, capacity: int) -> Size:
         """What a context needs for one trial."""
@@ -88,7 +97,9 @@ class Strategy(ABC):
         raise NotImplementedError
 
 
-STRATEGIES: Registry[Strategy] = Registry("strategy", "experiments.decoding", modules="loop beams.strategy")
+STRATEGIES: Registry[Strategy] = Registry(
+    "strategy", "experiments.decoding", modules="loop beams.strategy speculation.strategy"
+)
 
 
 def strategy_of(settings: DecodingSettings) -> Strategy:

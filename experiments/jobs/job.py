@@ -28,6 +28,7 @@ from experiments.spec.settings import revisions
 from storage import environments, experiments, jobs, trials
 from storage.database import Database
 from storage.errors import StorageError
+from storage.growth import Origin
 from storage.records import ExperimentRecord, JobStatus, Kind, PlannedTrial
 
 PLANNING_STEP = 5000
@@ -56,6 +57,8 @@ class Job:
         cls, db: Database, experiment: Experiment, kind: Kind = "experiment", control: Control | None = None
     ) -> "Job":
         """`control` hears how planning goes. If it cancels, nothing is stored."""
+        if experiment.tune:
+            raise InputError("tune starts a search, which only `workbench run` and the Experiment tab can do")
         configs = expand(experiment)
         plan = planning.plan(experiment, configs)
         if control:
@@ -70,14 +73,16 @@ class Job:
         experiment: Experiment,
         configs: Sequence[Configuration],
         plan: Iterable[PlannedTrial],
+        origin: Origin | None = None,
     ) -> "Job":
         record = replace(record, user=users.current())
+        planning.refuse_untimed(experiment, configs)
         # Locked before it is stored, so that nobody can take it for interrupted.
         with ownership.taking(db, record) as lock:
             definition = experiment.model_dump(mode="json")
             planned = (trial.record() for trial in plan)
             new_id = experiments.create(
-                db, record, definition, [config.record() for config in configs], planned
+                db, record, definition, [config.record() for config in configs], planned, origin=origin
             )
         return cls(db, new_id, lock)
 

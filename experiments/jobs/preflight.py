@@ -31,6 +31,7 @@ def check_all(
     only: Collection[int] | None = None,
 ) -> dict[int, Preflight]:
     """Load each model and fit each prompt. Raises InputError for the first configuration that fails."""
+    planning.refuse_untimed(experiment, configs)
     cases = [
         (number, case) for number, prompt in enumerate(experiment.prompts, 1) for case in script_of(prompt, 0)
     ]

@@ -12,6 +12,7 @@ from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.schema import Schema, setting
 from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.tuning import Tune
 
 
 def _whole(value: Any) -> Any:
@@ -50,13 +51,18 @@ class Experiment(Schema):
         help="A list of prompts, {file: PATH} or {set: NAME}.", min_length=1
     )
     seeds: tuple[Seed, ...] = setting(
-        help="Each prompt runs once for each. Default: one drawn seed.", min_length=1
+        help="Each prompt runs once for each. Default: one drawn seed.",
+        default_factory=lambda: (secrets.randbelow(2**31),),
+        min_length=1,
     )
     repeats: int = setting(1, "Timing repeats of each prompt and seed; rounds, for several workers.", ge=1)
     base: Overrides = setting({}, "Settings that every configuration starts from.")
     configs: dict[Name, Overrides] = setting({}, "Named overrides of the base. The first is the baseline.")
     sweep: dict[str, Annotated[list[Value], Field(min_length=1)]] = setting(
         {}, "Values for settings or for samplers.STAGE.PARAMETER, crossed with the configurations."
+    )
+    tune: Tune | None = setting(
+        None, "Search for each configuration's best settings, and compare those on held-out prompts."
     )
     mode: Literal["latency", "throughput"] = setting(
         "latency", "latency times one trial at a time; throughput batches trials, for quality only."
@@ -84,7 +90,7 @@ class Experiment(Schema):
     margin: float | None = setting(
         None, "Differences within this share of the baseline count as none.", gt=0, lt=1
     )
-    order_seed: Seed = setting(0, "Seeds the order in which trials are interleaved.")
+    order_seed: Seed = setting(0, "Seeds the order of trials, and what `sample` and `tune` draw.")
     stall_timeout_s: float = setting(600, "A trial that makes no progress for this long is failed.", gt=0)
 
     @classmethod
@@ -95,16 +101,13 @@ class Experiment(Schema):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_in(cls, data: Any) -> Any:
+    def _without_empty_keys(cls, data: Any) -> Any:
         if data is None:
             raise ValueError("it is empty: an experiment needs at least prompts")
         if not isinstance(data, Mapping):
             raise ValueError(f"an experiment is a mapping with at least prompts, got {repr(data)[:60]}")
         # In YAML a key with nothing after it is null, which means the same as leaving it out.
-        given = {
-            key: value for key, value in data.items() if value is not None or key not in cls.model_fields
-        }
-        return {"seeds": [secrets.randbelow(2**31)], **given}
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @field_validator("name", mode="before")
     @classmethod

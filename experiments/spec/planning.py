@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from experiments.errors import InputError
 from experiments.pinning.settings import PinningSettings
 from experiments.schema import Scope
 from experiments.spec.expansion import Configuration
@@ -46,6 +47,15 @@ def sampler_seed(seed: int, prompt: Prompt, turn: int) -> int:
 def in_rounds(experiment: Experiment, configs: Sequence[Configuration]) -> bool:
     """Whether each configuration serves all prompts in turn, instead of alternating prompt by prompt."""
     return experiment.arrivals is not None or any(config.settings.workers > 1 for config in configs)
+
+
+def refuse_untimed(experiment: Experiment, configs: Sequence[Configuration]) -> None:
+    for config in configs if experiment.mode == "throughput" else ():
+        if (strategy := config.settings.strategy).needs_clock:
+            raise InputError(
+                f"{config.name}: {strategy.selected_by} changes only the time that a trial takes, and "
+                "throughput mode does not time its batches: use mode: latency"
+            )
 
 
 def arrival_times_s(experiment: Experiment, repeat: int, count: int) -> Sequence[float | None]:

@@ -116,10 +116,11 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
     if json.dumps(setup.settings) not in resources.warmed:
         _warm(resources, contexts, settings, setup, fitted)
 
-    link = resources.rope(settings)
+    link, strategy = resources.rope(settings), settings.strategy
+    strategy.precedent = request.case.precedent
     watcher = TrialMonitor(resources.channel, link, setup.placement.cpus, request.stream)
     resources.pinner.start()
-    generation = settings.strategy.generate(
+    generation = strategy.generate(
         contexts, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity
     )
     observed = resources.pinner.observe()

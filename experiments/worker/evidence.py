@@ -7,6 +7,7 @@ from experiments.decoding.prompting import uses_chat
 from experiments.decoding.strategy import MAIN
 from experiments.engine import library
 from experiments.engine.context_params import kv_type, uses_flash_attention
+from experiments.engine.rope_overrides import layers_reached
 from experiments.spec.settings import Settings
 from experiments.worker.placement import Observed
 from experiments.worker.resources import Resources
@@ -30,6 +31,8 @@ def evidence_of(resources: Resources, settings: Settings, fitted: Fitted, observ
         "rope_device": link.device if link else None,
         "forgotten_turns": fitted.forgotten_turns,
     }
+    if reached := layers_reached(model, settings):
+        evidence["rope_layers"] = reached
     if settings.heal:
         evidence["healed"] = fitted.tokens[len(Guide(model, settings, fitted.tokens).prompt) :]
     return evidence

@@ -10,6 +10,7 @@ from experiments.decoding.guide import Guide
 from experiments.decoding.records import Generation
 from experiments.decoding.strategy import MAIN, Contexts
 from experiments.engine.context_params import refuse_beyond_memory
+from experiments.engine.rope_overrides import layers_reached
 from experiments.errors import InputError
 from experiments.spec.settings import Settings
 from experiments.worker import sizing, timing
@@ -52,6 +53,7 @@ def check(resources: Resources, request: Check) -> Preflight:
     capacity = sizing.capacity(model, settings, len(longest))
     with closing(Guide(model, settings, longest).chain(0, capacity)):
         pass
+    layers_reached(model, settings)
     resources.reread_kernel(settings)
     found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
     size = sizing.context_size(model, settings, len(longest), None if request.share else request.batch)

@@ -1,4 +1,4 @@
-"""The bundled experiment files and prompt sets, by name."""
+"""The bundled experiment files, prompt sets and tasks, by name."""
 
 from pathlib import Path
 
@@ -29,3 +29,13 @@ def prompt_set_file(name: object) -> Path:
     if name not in prompt_sets():
         raise InputError(f"unknown prompt set {name!r}: {suggestion(name, prompt_sets())}")
     return _FOLDER / "prompts" / f"{name}.jsonl"
+
+
+def tasks() -> list[str]:
+    return sorted(file.stem for file in (_FOLDER / "tasks").glob("*.yaml"))
+
+
+def task_file(name: str) -> Path:
+    if name not in tasks():
+        raise InputError(f"unknown task {name!r}: {suggestion(name, tasks())}")
+    return _FOLDER / "tasks" / f"{name}.yaml"

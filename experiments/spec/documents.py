@@ -9,6 +9,9 @@ import yaml
 from experiments import limits
 from experiments.errors import InputError
 
+AROUND_COLUMNS = 3
+"""The levels of an experiment around a prompt's columns, which may nest as deeply as in a prompt file."""
+
 # libyaml reads ten times as fast, which keeps the refusal of a large file quick.
 _SafeLoader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -58,11 +61,11 @@ def parse(text: str) -> Any:
     try:
         if text.lstrip().startswith("{"):
             try:
-                return shallow(json.loads(text, object_pairs_hook=_unique_keys))
+                return shallow(json.loads(text, object_pairs_hook=_unique_keys), AROUND_COLUMNS)
             except json.JSONDecodeError as error:
                 as_json = error  # YAML's flow style starts with a brace too.
         _measure(text)
-        return shallow(yaml.load(text, _Loader))
+        return shallow(yaml.load(text, _Loader), AROUND_COLUMNS)
     except yaml.MarkedYAMLError as error:
         if as_json and re.match(r'\s*\{\s*["/]', text):
             raise InputError(_fault(text, as_json.lineno, f"not valid JSON: {as_json.msg}")) from None
@@ -118,7 +121,7 @@ def _measure(text: str) -> None:
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, total))
-            limits.NESTING.check(len(opened), "the nesting")
+            limits.NESTING.check(len(opened) - AROUND_COLUMNS, "the nesting")
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
             sizes[anchor] = total - before
@@ -134,8 +137,8 @@ def _measure(text: str) -> None:
         limits.YAML_NODES.check(total, "the file, with its aliases expanded,")
 
 
-def shallow(data: Any) -> Any:
-    """The data, if it is within the limit on nesting."""
+def shallow(data: Any, spare: int = 0) -> Any:
+    """The data, if it is within the limit on nesting and `spare` levels more."""
     level, depth = [data], 0
     while level := [
         child
@@ -144,5 +147,5 @@ def shallow(data: Any) -> Any:
         for child in (value.values() if isinstance(value, dict) else value)
     ]:
         depth += 1
-        limits.NESTING.check(depth, "the nesting")
+        limits.NESTING.check(depth - spare, "the nesting")
     return data

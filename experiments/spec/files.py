@@ -6,30 +6,39 @@ from pathlib import Path
 from typing import Any
 
 from experiments import limits
+from experiments.children.control import Listener
 from experiments.errors import InputError
+from experiments.metrics.expectations import expectation_warnings
 from experiments.presets import catalog
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
-from experiments.spec.prompts.readers import read_prompts
+from experiments.spec.prompts import readers
+from experiments.spec.prompts.readers import Finder
+from experiments.spec.prompts.source import PromptSource
 from experiments.spec.settings import Settings
 from experiments.spec.text_files import read_text
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
-def load(source: Source) -> Experiment:
-    """An experiment from a file, a preset's name or a mapping. Paths in a file are relative to it."""
+def load(source: Source, listener: Listener | None = None, limit: int | None = None) -> Experiment:
+    """An experiment from a file, a preset's name or a mapping. Paths in a file are relative to it.
+
+    `listener` hears of downloads, and of what may not be meant. `limit` takes the first prompts.
+    """
+    listener = listener or Listener()
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise InputError(f"limit should be 1 or more, got {limit!r:.40}")
     if isinstance(source, Mapping):
-        return from_data(source, Path.cwd())
+        return from_data(source, Path.cwd(), listener, limit)
     path = Path(source).expanduser()
     if not path.is_file() and not path.suffix and len(path.parts) == 1:
         path = catalog.preset_file(str(source))
-    text = read_text(path)
+    text = read_text(path, warn=listener.warning)
     try:
         data = documents.parse(text)
-        return from_data(
-            {"name": _name_of(path), **data} if isinstance(data, dict) else data, path.absolute().parent
-        )
+        named = {"name": _name_of(path), **data} if isinstance(data, dict) else data
+        return from_data(named, path.absolute().parent, listener, limit)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
 
@@ -38,15 +47,30 @@ def _name_of(path: Path) -> str | None:
     return os.fsencode(path.stem).decode(errors="replace").strip()[:200] or None
 
 
-def from_data(data: Any, folder: Path | None) -> Experiment:
+def from_data(
+    data: Any, folder: Path | None, listener: Listener | None = None, limit: int | None = None
+) -> Experiment:
     """`folder` anchors relative paths. Without one, as for a browser, no prompt file is read."""
+    listener = listener or Listener()
     if isinstance(data, Mapping):
         data = _plain(data)
         if isinstance(data.get("prompts"), Mapping):
-            data["prompts"] = _prompts(data["prompts"], folder)
+            find = readers.no_files if folder is None else readers.beside(folder, listener)
+            _read_prompts(data, find, listener, limit)
+        if isinstance(data.get("prompts"), list):
+            data["prompts"] = data["prompts"][:limit]
         if folder is not None:
             _anchor_paths(data, folder)
-    return Experiment.parse(data)
+    experiment = Experiment.parse(data)
+    for warning in doubts(experiment):
+        listener.warning(warning)
+    return experiment
+
+
+def doubts(experiment: Experiment) -> list[str]:
+    """Warnings on answers that their checks would misjudge."""
+    warnings = (expectation_warnings(prompt.check, prompt.expected) for prompt in experiment.prompts)
+    return list(dict.fromkeys(warning for own in warnings for warning in own))
 
 
 def to_yaml(experiment: Experiment) -> str:
@@ -62,29 +86,36 @@ def non_default(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value != defaults.get(name)}
 
 
-def _plain(value: Any, depth: int = 0) -> Any:
+def _plain(value: Any, depth: int = 0, in_columns: bool = False) -> Any:
     """A copy in which Python's paths, tuples, ranges and NumPy values are what a file would hold."""
-    limits.NESTING.check(depth, "the nesting")
+    limits.NESTING.check(depth - in_columns * documents.AROUND_COLUMNS, "the nesting")
     if isinstance(value, Mapping):
+        is_prompt = depth + 1 == documents.AROUND_COLUMNS
         # JSON's keys are text, and token ids are keys in a logit bias.
-        return {str(key) if type(key) is int else key: _plain(item, depth + 1) for key, item in value.items()}
+        return {
+            str(key) if type(key) is int else key: _plain(
+                item, depth + 1, in_columns or (is_prompt and key == "columns")
+            )
+            for key, item in value.items()
+        }
     if isinstance(value, range) and value[limits.TRIALS.most :]:
         raise InputError(f"{value} is too long: the limit is {limits.TRIALS.most:,} trials")
     if isinstance(value, list | tuple | range):
-        return [_plain(item, depth + 1) for item in value]
+        return [_plain(item, depth + 1, in_columns) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _prompts(reference: Mapping[str, Any], folder: Path | None) -> Any:
-    if list(reference) == ["set"]:
-        return read_prompts(catalog.prompt_set_file(reference["set"]))
-    if list(reference) != ["file"] or not isinstance(reference["file"], str):
-        raise InputError("prompts: give a list of prompts, {file: PATH} or {set: NAME}")
-    if folder is None:
-        raise InputError("prompts: a file on the server cannot be read from here; upload it instead")
-    return read_prompts(folder / os.path.expanduser(reference["file"]))
+def _read_prompts(data: dict[str, Any], find: Finder, listener: Listener, limit: int | None) -> None:
+    """Put the prompts in place of their source, and a task's settings under the experiment's own."""
+    source = PromptSource.parse(data["prompts"], "prompts")
+    if limit and not source.sample:
+        source = PromptSource.parse(data["prompts"] | {"limit": min(limit, limits.TRIALS.most)}, "prompts")
+    seed = Experiment.parse({"prompts": "-", "order_seed": data.get("order_seed")}).order_seed
+    data["prompts"], base = readers.load(source, find, listener, seed)
+    if base and isinstance(own := data.get("base") or {}, dict):
+        data["base"] = base | own
 
 
 def _anchor_paths(data: dict[str, Any], folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Prompts in JSON and JSON Lines. People give either one the other's name, so one reader takes both."""
+"""Records in JSON and JSON Lines. People give either one the other's name, so one reader takes both."""
 
 import json
 import math
@@ -11,29 +11,27 @@ from typing import Any
 from experiments import limits
 from experiments.errors import InputError
 from experiments.spec.prompts import records
-from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.records import Layout, Record
 from experiments.spec.text_files import read_text
 
 _SPACE = re.compile(r"\s*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
 
 
-def read_json(path: Path) -> Iterator[Prompt]:
-    source = _Source(path.name, records.unfenced(read_text(path)))
+def read_json(path: Path, layout: Layout) -> Iterator[Record]:
+    source = _Source(path.name, records.unfenced(read_text(path, layout.encoding, layout.warn)), layout)
     for start, value in source.items():
         where = source.where(start)
-        yield (
-            records.record_prompt(value.items(), where)
-            if isinstance(value, dict)
-            else Prompt.parse(value, where)
-        )
+        if not isinstance(value, dict | str):
+            raise InputError(f"{where}: a prompt is a text or an object, got {value!r:.60}")
+        yield records.object_record(value if isinstance(value, dict) else {"text": value}, where)
 
 
 class _Source:
     """Decodes value by value, to know the line on which each prompt starts."""
 
-    def __init__(self, name: str, text: str) -> None:
-        self._name, self._text = name, text
+    def __init__(self, name: str, text: str, layout: Layout) -> None:
+        self._name, self._text, self._layout = name, text, layout
         self._counted, self._line = 0, 1
         # Python and pandas write a missing value as NaN.
         self._decoder = json.JSONDecoder(
@@ -61,13 +59,18 @@ class _Source:
 
     def _document(self, start: int, value: Any) -> Iterator[tuple[int, Any]]:
         """The prompts of a file that is one value: a list, an object around a list, or a single prompt."""
-        if isinstance(value, dict) and not records.BODY_NAMES & set(map(records.name_of, value)):
+        if isinstance(value, dict) and not self._layout.holds_prompt(value):
             members = list(self._children(start))
             lists = {
                 records.name_of(key): member
                 for (_, key), member in zip(members[::2], members[1::2], strict=True)
                 if isinstance(member[1], list)
             }
+            if self._layout.body != records.BODY_NAMES:
+                # Fields are mapped, so the prompts are objects, and another list is one record's field.
+                lists = {
+                    key: each for key, each in lists.items() if key == "prompts" or _has_objects(each[1])
+                }
             if "prompts" not in lists and len(lists) > 1:
                 raise InputError(f"{self.where(start)}: several lists could be the prompts; name one prompts")
             start, value = lists.get("prompts") or next(iter(lists.values()), (start, value))
@@ -99,6 +102,10 @@ class _Source:
     def _skip(self, pattern: re.Pattern[str], position: int) -> int:
         match = pattern.match(self._text, position)
         return match.end() if match else position
+
+
+def _has_objects(values: list[Any]) -> bool:
+    return any(isinstance(value, dict) for value in values)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

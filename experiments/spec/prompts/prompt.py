@@ -13,6 +13,7 @@ from experiments import limits
 from experiments.errors import InputError
 from experiments.metrics.expectations import Check, check_expectation
 from experiments.schema import Schema, setting
+from experiments.spec.prompts.shots import Shot
 
 
 class Message(Schema):
@@ -36,6 +37,9 @@ class Prompt(Schema):
     expected: str | None = setting(None, "The answer that the output is checked against.")
     check: Check | None = setting(None, "How the output is checked.")
     columns: dict[str, Any] = setting({}, "Further values, which metrics can read.")
+    shots: tuple[Shot, ...] = setting(
+        (), "Worked examples that come first, each {text, answer}.", exclude_if=lambda shots: not shots
+    )
 
     @property
     def label(self) -> str:
@@ -91,8 +95,10 @@ class Prompt(Schema):
         if len(given) != 1:
             got = " and ".join(given) or "none"
             raise ValueError(f"a prompt needs exactly one of text, messages and turns, got {got}")
+        examples = "".join(shot.text + shot.answer for shot in self.shots)
+        _refuse_broken_text(examples, "an example")
         try:
-            limits.PROMPT.check(sum(map(len, self._parts)), "the prompt")
+            limits.PROMPT.check(sum(map(len, self._parts)) + len(examples), "the prompt")
         except InputError as error:
             raise ValueError(str(error)) from None
         if not any(part.strip() for part in self._parts):
@@ -110,6 +116,39 @@ class Prompt(Schema):
         _refuse_broken_text(self.expected or "", "the expected answer")
         check_expectation(self.check, self.expected, self.columns)
         return self
+
+
+def shots_shared_out(data: Mapping[str, Any]) -> dict[str, Any]:
+    """An experiment's data, with its key `shots` given to each prompt that has none of its own."""
+    rest = {key: value for key, value in data.items() if key != "shots"}
+    if not data.get("shots"):
+        return rest
+    if not isinstance(data["shots"], list | tuple):
+        raise ValueError("shots: here give a list of {text, answer}; a file of them goes under prompts")
+    try:
+        shots = tuple(Shot.parse(shot, f"shots.{place}") for place, shot in enumerate(data["shots"]))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+
+    def given(prompt: Any) -> Any:
+        if isinstance(prompt, Prompt):
+            prompt = prompt.model_dump(exclude_defaults=True)
+        own = {"text": prompt} if isinstance(prompt, str) else prompt
+        return {"shots": shots, **own} if isinstance(own, Mapping) else own
+
+    prompts = rest.get("prompts")
+    prompts = [prompts] if isinstance(prompts, str) else prompts
+    return rest | {"prompts": list(map(given, prompts))} if isinstance(prompts, list | tuple) else rest
+
+
+def shots_gathered(dump: dict[str, Any]) -> dict[str, Any]:
+    """The reverse, for storing: examples that all prompts have are written once."""
+    prompts = dump.get("prompts")
+    if prompts and (shots := prompts[0].get("shots")) and all(p.get("shots") == shots for p in prompts):
+        for prompt in prompts:
+            del prompt["shots"]
+        dump["shots"] = shots
+    return dump
 
 
 def _date_as_text(value: object) -> str:

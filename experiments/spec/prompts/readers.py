@@ -1,51 +1,172 @@
-"""Reading a file of prompts, by its extension."""
+"""From a source of prompts to the prompts."""
 
-import itertools
-import re
-from collections.abc import Callable, Iterator
+import os
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from experiments import limits
+from experiments.children.control import Listener
 from experiments.errors import InputError
-from experiments.spec.prompts.csv_files import read_csv
-from experiments.spec.prompts.json_files import read_json
+from experiments.presets import catalog
+from experiments.spec import documents
+from experiments.spec.prompts import datasets, formats, guesses
+from experiments.spec.prompts.fields import BODIES, FieldMap, to_prompts, to_shots
 from experiments.spec.prompts.prompt import Prompt
-from experiments.spec.prompts.records import header_score
-from experiments.spec.prompts.xlsx_files import read_xlsx
+from experiments.spec.prompts.records import Layout, NoSuchField, Record
+from experiments.spec.prompts.shots import Shot
+from experiments.spec.prompts.source import PromptSource, ShotSource, Task
 from experiments.spec.text_files import read_text
 
-
-def _read_txt(path: Path) -> Iterator[Prompt]:
-    text = read_text(path)
-    # Excel gives tab-separated tables this extension.
-    top = (line.split("\t") for line in text.split("\n", 10)[:10])
-    if any(len(cells) > 1 and header_score(cells) for cells in top):
-        yield from read_csv(path)
-        return
-    for number, line in enumerate(re.finditer(r"^.*$", text, re.MULTILINE), 1):
-        if prompt := line[0].strip():
-            yield Prompt.parse(prompt, f"{path.name}, line {number}")
+Finder = Callable[[str], Path]
+"""Gives the file that a name stands for, or refuses it."""
 
 
-_READERS: dict[str, Callable[[Path], Iterator[Prompt]]] = {
-    ".txt": _read_txt,
-    ".csv": read_csv,
-    ".tsv": read_csv,
-    ".json": read_json,
-    ".jsonl": read_json,
-    ".xlsx": read_xlsx,
-}
-PROMPT_FILE_TYPES = tuple(_READERS)
+class Loaded(NamedTuple):
+    prompts: list[Prompt]
+    base: dict[str, Any]
+    """The task's defaults for settings."""
+
+
+def beside(folder: Path, listener: Listener) -> Finder:
+    return lambda name: (
+        datasets.fetch(name, listener) if datasets.is_on_hub(name) else folder / os.path.expanduser(name)
+    )
+
+
+def no_files(name: str) -> Path:
+    raise InputError("prompts: a file on the server cannot be read from here; upload it instead")
 
 
 def read_prompts(path: Path) -> list[Prompt]:
-    """The file's prompts in order, at least one, or an InputError that names the line at fault."""
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise InputError(f"{path.name} is not a prompt file: save it as one of {', '.join(_READERS)}")
-    prompts = list(itertools.islice(reader(path), limits.TRIALS.most + 1))
-    if not prompts:
-        raise InputError(f"{path.name} holds no prompts")
-    if len(prompts) > limits.TRIALS.most:
-        raise InputError(f"{path.name} has more prompts than the limit of {limits.TRIALS.most:,} trials")
-    return prompts
+    """The prompts of a file that needs no mapping."""
+    return load(PromptSource(file=path.name), lambda _: path, Listener()).prompts
+
+
+def read_task(name: str, find: Finder) -> Task:
+    """A bundled task, or a task file."""
+    is_path = name not in catalog.tasks() and (Path(name).suffix or len(Path(name).parts) > 1)
+    path = find(name) if is_path else catalog.task_file(name)
+    text = read_text(path)
+    try:
+        return Task.parse(documents.parse(text))
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+def bundled_tasks() -> dict[str, Task]:
+    return {name: read_task(name, no_files) for name in catalog.tasks()}
+
+
+def load(given: PromptSource, find: Finder, listener: Listener, order_seed: int = 0) -> Loaded:
+    source, base = given, {}
+    if given.task:
+        task, find = _with_task(given, find, listener)
+        source, base = task.under(given), task.base
+    if source.set:
+        path = catalog.prompt_set_file(source.set)
+    elif source.file:
+        path = find(source.file)
+    else:
+        raise InputError(f"prompts: the task {source.task} names no file: add `file: PATH`")
+
+    fields = _field_map(source.mapped(*BODIES, "expected"), path)
+    with _records(path, source, fields, listener) as records:
+        shots = _shots(source, records, path, find, listener)
+        chosen = _chosen(records, source, order_seed)
+        if not chosen:
+            raise InputError(f"{path.name} has no record left after the {len(shots)} that are examples")
+        prompts = to_prompts(chosen, fields, source.check, shots, listener.warning)
+
+    if "expected" not in given.model_fields_set and (warning := guesses.unscored_answers(path.name, prompts)):
+        listener.warning(warning)
+    examples = {shot.text for shot in shots}
+    if shown := sum(prompt.text in examples for prompt in prompts):
+        listener.warning(
+            f"{path.name}: {shown} of the prompts are also examples, so the model is shown their answers; "
+            "`shots` without a file sets the first records aside"
+        )
+    return Loaded(prompts, base)
+
+
+def _with_task(given: PromptSource, find: Finder, listener: Listener) -> tuple[Task, Finder]:
+    """The task, and a finder that also knows the task's own files."""
+    name = str(given.task)
+    task = read_task(name, find)
+    shots = task.shots
+    # Whoever brings the prompts may have no network, so nothing is downloaded unasked.
+    if (
+        given.file
+        and "shots" not in given.model_fields_set
+        and shots
+        and datasets.is_on_hub(shots.file or "")
+    ):
+        listener.warning(
+            f"the task {name} is published with {shots.n} examples, and these prompts have none: add "
+            f"`shots: {{file: PATH}}`, `shots: {shots.n}` to download them, or `shots: 0`"
+        )
+        task, shots = task.model_copy(update={"shots": None}), None
+    own = {task.file, shots and shots.file} - {given.file, given.shots and given.shots.file}
+
+    def find_either(file: str) -> Path:
+        if file not in own:
+            return find(file)
+        if name in catalog.tasks():
+            return datasets.fetch(file, listener)
+        return find(file if datasets.is_on_hub(file) else str(Path(name).parent / os.path.expanduser(file)))
+
+    return task, find_either
+
+
+def _field_map(given: Mapping[str, str], path: Path) -> FieldMap:
+    try:
+        return FieldMap(given)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from None
+
+
+@contextmanager
+def _records(
+    path: Path, source: PromptSource | ShotSource, fields: FieldMap, listener: Listener
+) -> Iterator[Iterator[Record]]:
+    header = True if source.header is None else source.header
+    layout = Layout(fields.body_names, fields.other_names, header, source.encoding, listener.warning)
+    try:
+        yield formats.read_records(path, layout)
+    except NoSuchField as error:
+        raise guesses.unmapped(error, fields) from None
+
+
+def _shots(
+    source: PromptSource, own: Iterator[Record], path: Path, find: Finder, listener: Listener
+) -> tuple[Shot, ...]:
+    """Without a file of their own they are the first records, which then are no prompts."""
+    shots = source.shots
+    if shots is None or not shots.n:
+        return ()
+    if not shots.text and (source.messages or source.turns):
+        raise InputError("prompts: shots: examples for conversations need their own `text`")
+    path = find(shots.file) if shots.file else path
+    worded = source.mapped("text") | shots.mapped("text")
+    fields = _field_map(worded | {"answer": shots.answer or source.expected or "expected"}, path)
+    if shots.header is None and formats.type_of(path) in formats.TABLE_TYPES:
+        shots = shots.model_copy(update={"header": source.header})
+    with _records(path, shots, fields, listener) as records:
+        chosen = list(islice(records if shots.file else own, shots.n))
+    if len(chosen) < shots.n:
+        raise InputError(
+            f"{path.name} has only {len(chosen)} records, for {shots.n} examples: lower `n` in shots"
+        )
+    return to_shots(chosen, fields)
+
+
+def _chosen(records: Iterator[Record], source: PromptSource, order_seed: int) -> list[Record]:
+    """In the file's order. A larger sample holds every smaller one, so that a study can be extended."""
+    kept = list(islice(records, source.limit))
+    if source.sample is None:
+        return kept
+    places = list(range(len(kept)))
+    random.Random(f"sample/{order_seed}").shuffle(places)
+    return [kept[place] for place in sorted(places[: source.sample])]

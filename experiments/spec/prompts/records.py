@@ -1,21 +1,20 @@
-"""What all prompt files share: named values, from a table's row or a JSON object, become a prompt."""
+"""What all prompt files share: a table's row or a JSON object is a record of named values."""
 
+import functools
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.spec.prompts.prompt import Prompt
 
 BODY_NAMES = frozenset({"prompt", "text", "messages", "turns"})
-_ANSWER_NAMES = frozenset({"expected", "check"})
+ANSWER_NAMES = frozenset({"expected", "check"})
 HEADER_SEARCH_ROWS = 100
-
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 class Row(NamedTuple):
@@ -24,23 +23,70 @@ class Row(NamedTuple):
     cells: Sequence[str]
 
 
-def name_of(cell: str) -> str:
-    """A column's or key's name, whatever its case and the spaces around it."""
+class Record(NamedTuple):
+    where: str
+    fields: dict[str, Any]
+    """By `name_of`."""
+    separator: str | None = None
+    """For a table's row, whose values are all text: what stood between them, or "" in a workbook."""
+
+
+class NoSuchField(InputError):
+    """A file lacks the field that its prompts should be in. `found` is what it has, as it is written."""
+
+    def __init__(self, where: str, found: Sequence[str], is_table: bool) -> None:
+        super().__init__(where)
+        self.where, self.found, self.is_table = where, found, is_table
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is known of a file before it is read."""
+
+    body: frozenset[str] = BODY_NAMES
+    """Fields that hold the prompt, as `identifier`s: a header has one of them. Empty: any header will do."""
+    others: frozenset[str] = ANSWER_NAMES
+    header: bool | tuple[str, ...] = True
+    """False or the names, for a table whose first row is data."""
+    encoding: str | None = None
+    warn: Callable[[str], None] = lambda message: None
+
+    def holds_prompt(self, names: Iterable[str]) -> bool:
+        return not self.body.isdisjoint(map(identifier, names))
+
+    def header_score(self, cells: Sequence[str]) -> int:
+        """0 for a row that cannot be the header; otherwise more, the more of its names are known."""
+        names = set(map(identifier, cells))
+        return 1 + len(names & self.others) if names & self.body else 0
+
+    def find_header(self, rows: Sequence[Sequence[str]]) -> int | None:
+        """The index of the header among rows that are not blank. Rows above it are a title."""
+        scores = [*map(self.header_score, rows), 0]
+        first = next((index for index, score in enumerate(scores) if score), None)
+        # A title can itself be the word "Prompt".
+        return first + 1 if first is not None and scores[first + 1] > scores[first] else first
+
+
+@functools.lru_cache(maxsize=256)
+def _short_name(cell: str) -> str:
     return " ".join(cell.replace("\ufeff", "").replace("\u200b", "").lower().split())
 
 
-def header_score(cells: Sequence[str]) -> int:
-    """0 for a row that cannot be the header; otherwise more, the more of its names are known."""
-    names = set(map(name_of, cells))
-    return 1 + len(names & _ANSWER_NAMES) if names & BODY_NAMES else 0
+def name_of(cell: str) -> str:
+    """A column's or key's name, whatever its case and the spaces around it."""
+    return _short_name(cell) if len(cell) < 100 else _short_name.__wrapped__(cell)
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The index of the header among rows that are not blank. Rows above it are a title."""
-    scores = [*map(header_score, rows), 0]
-    first = next((index for index, score in enumerate(scores) if score), None)
-    # A title can itself be the word "Prompt".
-    return first + 1 if first is not None and scores[first + 1] > scores[first] else first
+def identifier(cell: str) -> str:
+    """A name as a template can write it: `Best Answer` is best_answer."""
+    return re.sub(r"\W", "_", name_of(cell))
+
+
+def below_title(rows: Sequence[Sequence[str]]) -> int:
+    """The index of the first row that is about as full as most are, where no name is known."""
+    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
+    usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
+    return next(index for index, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2)))
 
 
 def unfenced(text: str) -> str:
@@ -51,21 +97,19 @@ def unfenced(text: str) -> str:
     return text[: opening.start(1)] + text[opening.end(1) :].rstrip().removesuffix("```")
 
 
-def no_header(first: Row) -> InputError:
-    found = ", ".join(repr(cell[:30]) for cell in first.cells[:6])
-    return InputError(
-        f"{first.where}: no column is named prompt or text (found {found}); "
-        "add a header, or save one prompt a line as .txt"
-    )
-
-
-def table_prompts(rows: Iterator[Row], comma_may_be_decimal: bool = False) -> Iterator[Prompt]:
-    """The prompts under a header, which is the first row."""
-    header = next(rows)
-    names = _without_empty_tail(list(map(name_of, header.cells)))
+def table_records(rows: Iterator[Row], layout: Layout, separator: str = "") -> Iterator[Record]:
+    """The records of a table. Its first row is the header, unless the layout says that it has none."""
+    first = next(rows)
+    if layout.header is True:
+        names = _without_empty_tail(list(map(name_of, first.cells)))
+    else:
+        numbered = (f"column {number}" for number, _ in enumerate(first.cells, 1))
+        names, rows = list(map(name_of, layout.header or numbered)), chain([first], rows)
     # pandas writes its index under an empty name, and a table need not start in column A.
     columns = [name or f"column {number}" for number, name in enumerate(names, 1)]
-    _refuse_rival_names(columns, header.where)
+    _refuse_twice(columns, first.where)
+    if layout.body == BODY_NAMES:
+        refuse_two_prompts(columns, first.where)
     for where, raw in rows:
         cells = _without_empty_tail(list(map(_unpadded, raw)))
         if not cells or (len(cells) == len(names) and list(map(name_of, cells)) == names):
@@ -75,37 +119,15 @@ def table_prompts(rows: Iterator[Row], comma_may_be_decimal: bool = False) -> It
                 f"{where}: {len(cells)} values under {len(names)} column names; "
                 "name the column, or quote a text that holds the separator"
             )
-        values: dict[str, Any] = {
-            column: cell
-            for column, name, cell in zip_longest(columns, names, cells, fillvalue="")
-            if name or cell
-        }
-        for name in ("messages", "turns"):
-            if values.get(name):
-                values[name] = _json_cell(values[name], f"{where}: {name}")
-        if name_of(values.get("check", "")) == "number" and "expected" in values:
-            values["expected"] = _with_decimal_point(values["expected"], where, comma_may_be_decimal)
-        yield record_prompt(values.items(), where)
+        named = zip_longest(columns, names, cells, fillvalue="")
+        yield Record(where, {column: cell for column, name, cell in named if name or cell}, separator)
 
 
-def record_prompt(pairs: Iterable[tuple[str, Any]], where: str) -> Prompt:
-    named = [(name_of(key), value) for key, value in pairs]
-    _refuse_rival_names([name for name, _ in named], where)
-    fields: dict[str, Any] = {}
-    columns: dict[str, Any] = {}
-    for name, value in named:
-        if name == "columns" and isinstance(value, dict):
-            columns |= value
-        elif name not in BODY_NAMES | _ANSWER_NAMES:
-            columns[name] = value
-        elif value not in (None, ""):
-            fields["text" if name == "prompt" else name] = value
-    if not fields.keys() & BODY_NAMES:
-        if any(name in BODY_NAMES for name, _ in named):
-            raise InputError(f"{where}: the prompt is empty")
-        found = ", ".join(repr(name[:30]) for name, _ in named[:6]) or "nothing"
-        raise InputError(f"{where}: no key is named prompt, text, messages or turns (found {found})")
-    return Prompt.parse({**fields, "columns": columns}, where)
+def object_record(members: dict[str, Any], where: str) -> Record:
+    fields = {name_of(key): value for key, value in members.items()}
+    if len(fields) < len(members):
+        _refuse_twice(list(map(name_of, members)), where)
+    return Record(where, fields)
 
 
 def refuse_deep_nesting(value: Any, where: str) -> None:
@@ -116,14 +138,26 @@ def refuse_deep_nesting(value: Any, where: str) -> None:
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
 
 
-def _refuse_rival_names(names: Sequence[str], where: str) -> None:
-    seen: set[str] = set()
-    for name in names:
-        if name in seen:
+def refuse_two_prompts(names: Iterable[str], where: str) -> None:
+    if {"prompt", "text"}.issubset(names):
+        raise InputError(
+            f"{where}: both prompt and text could be the prompt; choose under prompts, as in `text: prompt`"
+        )
+
+
+def json_cell(cell: str, where: str) -> Any:
+    try:
+        value = json.loads(cell)
+    except (ValueError, RecursionError):
+        raise InputError(f'{where}: a cell holds these as a JSON list, such as ["...", "..."]') from None
+    refuse_deep_nesting(value, where)
+    return value
+
+
+def _refuse_twice(names: Sequence[str], where: str) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
             raise InputError(f"{where}: the name {name[:60]!r} appears twice")
-        seen.add(name)
-    if {"prompt", "text"} <= seen:
-        raise InputError(f"{where}: both prompt and text could be the prompt; rename one of them")
 
 
 def _unpadded(cell: str) -> str:
@@ -135,21 +169,3 @@ def _without_empty_tail(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
-
-
-def _json_cell(cell: str, where: str) -> Any:
-    try:
-        value = json.loads(cell)
-    except (ValueError, RecursionError):
-        raise InputError(f'{where}: a cell holds these as a JSON list, such as ["...", "..."]') from None
-    refuse_deep_nesting(value, where)
-    return value
-
-
-def _with_decimal_point(number: str, where: str, comma_may_be_decimal: bool) -> str:
-    if not _THOUSANDS.fullmatch(number):
-        return number.replace(",", ".") if _DECIMAL_COMMA.fullmatch(number) else number
-    if comma_may_be_decimal:
-        readings = " or ".join(number.replace(",", mark) for mark in ("", "."))
-        raise InputError(f"{where}: {number} could be {readings}; write one of those")
-    return number

@@ -1,4 +1,4 @@
-"""Prompts in an Excel workbook."""
+"""Records in an Excel workbook."""
 
 import datetime
 import io
@@ -6,7 +6,7 @@ import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from experiments import limits
 from experiments.errors import InputError, one_line
 from experiments.spec.prompts import records
-from experiments.spec.prompts.prompt import Prompt
-from experiments.spec.prompts.records import Row
+from experiments.spec.prompts.records import Layout, NoSuchField, Record, Row
 from experiments.spec.text_files import read_bytes
 
 _EXCEL_ROWS = 1 << 20
@@ -28,7 +27,7 @@ class _Sheet(NamedTuple):
     """By the row's place: why one of its cells has no usable value."""
 
 
-def read_xlsx(path: Path) -> Iterator[Prompt]:
+def read_xlsx(path: Path, layout: Layout) -> Iterator[Record]:
     data = read_bytes(path)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -47,11 +46,13 @@ def read_xlsx(path: Path) -> Iterator[Prompt]:
     tables = [
         sheet._replace(rows=sheet.rows[start:])
         for sheet in sheets
-        if (start := records.find_header([row.cells for row in sheet.rows[: records.HEADER_SEARCH_ROWS]]))
-        is not None
+        if (start := layout.find_header(_top(sheet)) if layout.header is True else 0) is not None
     ]
     if not tables:
-        raise records.no_header(sheets[0].rows[0])
+        sheet = max(sheets, key=lambda each: len(each.rows))
+        tables = [sheet._replace(rows=sheet.rows[records.below_title(_top(sheet)) :])]
+        if layout.body:
+            raise NoSuchField(*tables[0].rows[0], is_table=True)
     if len(tables) > 1:
         raise InputError(
             f"{tables[1].rows[0].where}: sheet {tables[0].title!r} has prompts too; delete or hide one"
@@ -60,7 +61,11 @@ def read_xlsx(path: Path) -> Iterator[Prompt]:
     for row in rows:
         if row.where in faults:
             raise InputError(f"{row.where}: {faults[row.where]}")
-    return records.table_prompts(iter(rows))
+    return records.table_records(iter(rows), layout)
+
+
+def _top(sheet: _Sheet) -> list[Sequence[str]]:
+    return [row.cells for row in sheet.rows[: records.HEADER_SEARCH_ROWS]]
 
 
 def _sheets(name: str, data: bytes) -> Iterator[_Sheet]:

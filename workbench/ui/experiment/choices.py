@@ -6,8 +6,8 @@ from experiments.errors import EXPECTED
 from experiments.history import store
 from experiments.presets import catalog
 from experiments.spec.experiment import Experiment
+from experiments.spec.prompts.formats import PROMPT_FILE_TYPES
 from experiments.spec.prompts.prompt import Check
-from experiments.spec.prompts.readers import PROMPT_FILE_TYPES
 from storage.database import Database
 from workbench.charts.text import shorten
 from workbench.ui.experiment import prompts

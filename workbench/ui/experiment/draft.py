@@ -7,12 +7,11 @@ from concurrent.futures import wait
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from experiments.decoding.records import Cancelled
+from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
-from experiments.errors import EXPECTED, InputError, one_line
+from experiments.errors import EXPECTED, Cancelled, InputError, one_line
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
-from experiments.jobs import preflight
+from experiments.jobs import estimate
 from experiments.jobs.queue import Queue
 from experiments.spec import documents, files
 from experiments.spec.expansion import Configuration, expand, trials_per_configuration
@@ -45,7 +44,7 @@ class Draft:
     """None while the form does not make one. `problem` may be set even if it does."""
     configs: list[Configuration] = field(default_factory=list)
     problem: str = ""
-    paces: dict[str, float] = field(default_factory=dict)
+    paces: dict[str, estimate.Pace] = field(default_factory=dict)
     check: _Check | None = None
     started: int | None = None
     """The job that this very experiment last became."""
@@ -59,7 +58,7 @@ class Draft:
         try:
             experiment = from_form(form, self.upload, self._seed)
             configs = expand(experiment)
-            self.paces = preflight.recent_paces(db) | self.paces
+            self.paces = self.paces | estimate.stored_paces(db, configs)
         except EXPECTED as error:
             problem = one_line(error)
         if experiment != self.experiment:
@@ -86,7 +85,7 @@ class Draft:
     def seconds(self) -> float | None:
         if self.experiment is None:
             return None
-        return preflight.estimated_seconds(self.experiment, self.configs, self.paces)
+        return estimate.estimate(self.experiment, self.configs, self.paces).seconds
 
     def wants_a_pace(self) -> bool:
         """Whether to check unasked: only on the default model, since another may be half typed."""
@@ -105,9 +104,10 @@ class Draft:
         check = self.check = _Check()
         control = Control(check, lambda: self.check is not check)
 
-        def task(executor: Executor) -> dict[str, float]:
+        def task(executor: Executor) -> dict[str, estimate.Pace]:
             check.progress("Checking every configuration against its model")
-            return preflight.measured_paces(executor, experiment, configs, control)
+            with executor.reserved(control):
+                return estimate.measured_paces(executor, experiment, configs, control)
 
         future, told = queue.call(task), ""
         try:

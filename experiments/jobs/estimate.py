@@ -1,0 +1,193 @@
+"""How long a study will take on this machine, and whether throughput mode would do."""
+
+import json
+import os
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from experiments.children.control import Control
+from experiments.decoding.prompting import raw_text
+from experiments.decoding.strategy import STRATEGIES
+from experiments.execution.environment import machine
+from experiments.execution.host import Executor
+from experiments.execution.work import case_of
+from experiments.jobs.preflight import check_all
+from experiments.metrics.measures import known_measures
+from experiments.pinning.plan import make_plan
+from experiments.pinning.topology import read_topology
+from experiments.schema import Scope
+from experiments.spec import planning
+from experiments.spec.expansion import Configuration, trials_in_latency_pass
+from experiments.spec.experiment import Experiment
+from experiments.spec.settings import Settings, with_defaults
+from experiments.worker.messages import Setup, WarmUp
+from storage import paces as stored
+from storage.database import Database
+
+# In decode steps of one sequence, on a CPU.
+_FURTHER_SEQUENCE = 0.19
+_PROMPT_TOKEN = 0.14
+_BYTES_A_TOKEN = 3.5
+_LONG_PROMPT = 64
+"""A shorter prompt's time is mostly the cost of a step, and says little of a long one's."""
+
+_MODEL_SETTINGS = ("model", "quant", "gpu_layers")
+_PACE_SETTINGS = (*_MODEL_SETTINGS, "rope", "threads", "workers")
+
+
+class Pace(NamedTuple):
+    step_ms: float
+    prompt_token_ms: float
+
+
+Paces = Mapping[str, Pace]
+"""By `pace_key`."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    seconds: float | None
+    """If every output runs to max_tokens. None if a model has not been timed here."""
+    untimed: list[str]
+    """Those models, each with its quantisation."""
+    suggests_throughput: bool
+    throughput_seconds: float | None
+    """The same estimate in throughput mode, where that is suggested."""
+
+
+def pace_key(settings: Mapping[str, Any]) -> str:
+    """Configurations with the same key take about the same time for a step."""
+    selecting = [cls.selected_by for cls in STRATEGIES.loaded().values() if cls.selected_by]
+    return json.dumps([settings.get(name) for name in (*_PACE_SETTINGS, *selecting)])
+
+
+def stored_paces(db: Database, configs: Sequence[Configuration]) -> dict[str, Pace]:
+    """From this machine's newest trials with the same settings, or else with the same model file."""
+    wanted = {pace_key(settings): settings for settings in (config.settings.stored() for config in configs)}
+    exact: dict[str, Pace] = {}
+    near: dict[str, Pace] = {}
+    for model in {settings["model"] for settings in wanted.values()}:
+        for experiment_id, position, old in stored.configurations(db, model):
+            old = with_defaults(old)
+            alike = [
+                key
+                for key, settings in wanted.items()
+                if key not in near and all(settings[name] == old[name] for name in _MODEL_SETTINGS)
+            ]
+            key = pace_key(old)
+            if not (alike or (key in wanted and key not in exact)):
+                continue
+            if timings := stored.timings(db, experiment_id, position, machine()["id"]):
+                exact.setdefault(key, _pace(timings, _step_cost(old["beam_width"])))
+                for other in alike:
+                    scale = _step_cost(wanted[other]["beam_width"]) / _step_cost(old["beam_width"])
+                    near[other] = exact[key]._replace(step_ms=exact[key].step_ms * scale)
+    return {key: exact.get(key, pace) for key, pace in near.items()}
+
+
+def _pace(timings: Sequence[stored.Timing], step_cost: float) -> Pace:
+    step_ms = statistics.median(timing.step_ms for timing in timings)
+    long = [each.prefill_ms / each.prompt_tokens for each in timings if each.prompt_tokens >= _LONG_PROMPT]
+    return Pace(step_ms, statistics.median(long) if long else step_ms / step_cost * _PROMPT_TOKEN)
+
+
+def measured_paces(
+    executor: Executor, experiment: Experiment, configs: Sequence[Configuration], control: Control
+) -> dict[str, Pace]:
+    """Check everything as a run would, and time a few steps. The caller has reserved the executor."""
+    paces: dict[str, Pace] = {}
+    for position, preflight in check_all(executor, experiment, configs, control).items():
+        settings = configs[position].settings
+        if (key := pace_key(settings.stored())) not in paces:
+            setup = Setup(settings.stored(), make_plan(read_topology(), settings).placements[0], preflight)
+            step_ms = executor.ask(settings, WarmUp(setup, case_of(experiment.prompts[0], 0)), control)
+            paces[key] = Pace(step_ms, step_ms / _step_cost(settings.beam_width) * _PROMPT_TOKEN)
+    return paces
+
+
+def estimate(experiment: Experiment, configs: Sequence[Configuration], paces: Paces) -> Estimate:
+    lacking = (config.settings for config in configs if pace_key(config.settings.stored()) not in paces)
+    untimed = list(dict.fromkeys(_described(settings) for settings in lacking))
+    suggests = _needs_no_clock(experiment, configs)
+    if untimed:
+        return Estimate(None, untimed, suggests, None)
+    load = _load(experiment)
+    batched = experiment.model_copy(update={"mode": "throughput"})
+    return Estimate(
+        _seconds(experiment, configs, paces, load),
+        [],
+        suggests,
+        _seconds(batched, configs, paces, load) if suggests else None,
+    )
+
+
+def _described(settings: Settings) -> str:
+    if settings.model.lower().endswith(".gguf"):
+        return os.path.basename(settings.model)
+    return f"{settings.model} at {settings.quant}"
+
+
+def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) -> bool:
+    """Whether every trial is timed, though nothing says that the study is about time."""
+    if experiment.mode != "latency" or experiment.repeats > 1 or planning.in_rounds(experiment, configs):
+        return False
+    if len(experiment.prompts) * len(experiment.seeds) * len(configs) == 1:
+        return False
+    measures = known_measures()
+    return not any(name in measures and measures[name].kind == "latency" for name in experiment.primary)
+
+
+def _step_cost(sequences: float) -> float:
+    return 1 + _FURTHER_SEQUENCE * (sequences - 1)
+
+
+class _Load(NamedTuple):
+    """What the prompts ask of one configuration and one seed."""
+
+    turns: int
+    tokens: float
+    common_tokens: float
+    """The start that all prompts have."""
+
+
+def _load(experiment: Experiment) -> _Load:
+    prompts = experiment.prompts
+    some = [raw_text(case_of(prompt, 0).messages).encode() for prompt in prompts[:: len(prompts) // 200 + 1]]
+    turns = sum(len(prompt.turns or "1") for prompt in prompts)
+    mean = statistics.fmean(map(len, some)) / _BYTES_A_TOKEN
+    common = os.path.commonprefix(some)  # noqa: RUF071 (these are no paths)
+    return _Load(turns, turns * mean, len(common) / _BYTES_A_TOKEN)
+
+
+def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Paces, load: _Load) -> float:
+    seeds, total_ms = len(experiment.seeds), 0.0
+    prefilled: set[str] = set()
+    for config in configs:
+        settings, pace = config.settings, paces[pace_key(config.settings.stored())]
+        prefill_ms = (load.tokens / load.turns + settings.depth) * pace.prompt_token_ms
+        decode_ms = settings.max_tokens * pace.step_ms
+        if experiment.mode == "latency":
+            count = load.turns * seeds * experiment.repeats
+            arriving_ms = 1e3 / experiment.arrivals.rate if experiment.arrivals else 0
+            total_ms += count * max((prefill_ms + decode_ms) / settings.workers, arriving_ms)
+        elif experiment.mode == "throughput":
+            count = load.turns * (1 if settings.strategy.deterministic else seeds)
+            width = min(experiment.batch, count) if settings.strategy.shares_batch else 1
+            total_ms += count * decode_ms * _step_cost(width) / width
+            forward_pass = str([settings.in_scope(scope) for scope in Scope if scope != Scope.TRIAL])
+            if not getattr(experiment, "share", True):
+                total_ms += load.turns * prefill_ms
+            elif forward_pass not in prefilled:
+                prefilled.add(forward_pass)
+                groups = max(
+                    1, load.turns * seeds * len(configs) / (experiment.batch * planning.GROUP_BATCHES)
+                )
+                spared = load.turns - min(groups, load.turns)
+                total_ms += load.turns * prefill_ms - spared * load.common_tokens * pace.prompt_token_ms
+            timed = trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
+            total_ms += timed * (prefill_ms + decode_ms)
+        else:
+            total_ms += load.turns * prefill_ms
+    return total_ms / 1e3

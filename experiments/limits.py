@@ -41,7 +41,7 @@ CODE_THREADS = Limit(64, "threads", "The threads of an output's code")
 CODE_DISK = Limit(16 * MIB, "bytes", "What an output's code writes or prints")
 CODE_FILES = Limit(256, "files", "The files that an output's code makes")
 IMAGE_SIDE = Limit(8_000, "pixels", "The width or height of an exported chart")
-CHAIN = Limit(64, "stages", "A sampler chain")
+CHAIN = Limit(64, "stages", "A sampler chain, before its selector")
 CHECKPOINT_HEADER = Limit(100_000_000, "bytes", "The header of a safetensors file")
 # The float64 reference and a fused input make a case need about 50 bytes for each element.
 ROPE_CASE = Limit(1 << 26, "elements", "The tensor in one case of the RoPE benchmark")

@@ -17,6 +17,7 @@ from storage.database import Database
 BENCHMARKS = {
     "rope": "RoPE kernels in each layout and type, and the backends inside generation.",
     "topk": "Top-k implementations, and the cost of a sampler chain against a token.",
+    "structured": "The cost of json_schema, and of a grammar for the same text, against a token.",
     "beam": "A beam step against a bare batched decode, and a whole search against Transformers.",
     "loop": "The token loop and throughput mode, with all logging on, against llama_cpp.Llama.",
     "pinning": "Two workers on one core against partitioned ones, and one worker pinned against unpinned.",

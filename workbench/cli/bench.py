@@ -36,6 +36,12 @@ def rope(
 
 
 @app.command()
+def structured(quick: Quick = False, as_json: AsJson = False) -> None:
+    """The cost of json_schema, and of a grammar for the same text, against a token."""
+    _bench("structured", quick, as_json)
+
+
+@app.command()
 def beam(quick: Quick = False, as_json: AsJson = False) -> None:
     """A beam step against a bare batched decode, and a whole search against Transformers."""
     _bench("beam", quick, as_json)

@@ -13,6 +13,7 @@ from experiments.history import store
 from experiments.sampling.trace import Alternative
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
+from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, revisions
 from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, TopLogprobs
 from storage import environments, experiments, trials
@@ -70,12 +71,18 @@ class StoredTrial:
         changes: Mapping[str, Any] | None = None,
     ) -> Any:
         settings = Settings.parse(self._settings() | dict(changes or {}))
+        if settings.reads_columns:
+            settings = settings.for_prompt(self._prompt().columns)
         models = {} if changes else environments.models_in(self.environment)
         hashes = {role: model["sha256"] for role, model in models.items()}
         prompt = [*(self.outcome.prompt_token_ids or ()), *(self.outcome.evidence or {}).get("healed", ())]
         recorded = Recorded(settings.stored(), hashes, prompt, self.outcome.token_ids or [])
         with executor.reserved(control):
             return executor.ask(settings, kind(recorded, *more), control)
+
+    def _prompt(self) -> Prompt:
+        experiment = store.experiment_of(self._db, store.find(self._db, self.record.experiment_id))
+        return experiment.prompts[self.record.key.prompt_index]
 
     def _settings(self) -> dict[str, Any]:
         return self.config.settings | revisions(environments.models_in(self.environment))
@@ -88,7 +95,7 @@ class StoredTrial:
         """An experiment that repeats this output up to `position`, takes `token` there, and goes on."""
         self._check_position(position)
         key, experiment_id = self.record.key, self.record.experiment_id
-        prompt = store.experiment_of(self._db, store.find(self._db, experiment_id)).prompts[key.prompt_index]
+        prompt = self._prompt()
         described: Any = prompt
         if prompt.turns:
             same = {
@@ -102,7 +109,10 @@ class StoredTrial:
                 for each in trials.stream(self._db, experiment_id, trials.BULKY, **same)
             ]
             forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)
-            described = {"messages": messages_of(prompt, replies[: key.turn])[2 * forgotten :]}
+            described = {
+                "messages": messages_of(prompt, replies[: key.turn])[2 * forgotten :],
+                "columns": prompt.columns,
+            }
         forced = [*(self.outcome.token_ids or ())[:position], token]
         settings = non_default(self._settings() | {"forced_tokens": forced, "workers": 1})
         if (strategy := Settings.parse(self._settings()).strategy).is_search:

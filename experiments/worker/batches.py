@@ -1,6 +1,7 @@
 """Throughput mode inside the worker: many trials in one request, and no clock."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -36,21 +37,24 @@ def generate_batch(resources: Resources, request: GenerateBatch) -> list[Generat
     link, watcher = resources.rope(settings), Heartbeat(resources.channel)
     if link:
         link.reset()
-    results: batch.Results = {}
-    for regime in {model.rope_regime(fitted.capacity) for fitted in prompts}:
-        own = {
-            key: fitted
-            for key, fitted in zip(requests, prompts, strict=True)
-            if model.rope_regime(key.capacity) == regime
-        }
-        longest = max(own.values(), key=lambda fitted: len(fitted.tokens))
-        contexts = placed_contexts(resources, settings, setup, longest, request.width)
-        if settings.strategy.shares_batch:
-            results |= batch.generate_batch(contexts[MAIN], settings, list(own), watcher)
+    parts = defaultdict(list)
+    for place, (fitted, case) in enumerate(zip(prompts, request.cases, strict=True)):
+        parts[model.rope_regime(fitted.capacity), settings.for_prompt(case.columns).model_dump_json()].append(
+            place
+        )
+    endings = {}
+    for places in parts.values():
+        own = settings.for_prompt(request.cases[places[0]].columns)
+        distinct = list(dict.fromkeys(requests[place] for place in places))
+        longest = max((prompts[place] for place in places), key=lambda fitted: len(fitted.tokens))
+        contexts = placed_contexts(resources, own, setup, longest, request.width)
+        if own.strategy.shares_batch:
+            results = batch.generate_batch(contexts[MAIN], own, distinct, watcher)
         else:
-            results |= batch.generate_in_turn(contexts, settings.strategy, list(own), watcher)
+            results = batch.generate_in_turn(contexts, own.strategy, distinct, watcher)
+        endings |= {place: results[requests[place]] for place in places}
     answer = _answerer(resources, settings, resources.pinner.observe())
-    return [answer(fitted, results[key]) for key, fitted in zip(requests, prompts, strict=True)]
+    return [answer(fitted, endings[place]) for place, fitted in enumerate(prompts)]
 
 
 def _answerer(
@@ -131,8 +135,8 @@ def generate_group(resources: Resources, request: GenerateGroup) -> list[list[Ge
             ),
         )
         if key not in distinct:
-            distinct[key] = _Script(model, settings[config], cases)
-        scripts.append(distinct[key])
+            distinct[key] = _Script(model, settings[config].for_prompt(cases[0].columns), cases)
+        scripts.append((config, distinct[key]))
 
     if link := resources.rope(first):
         link.reset()
@@ -147,10 +151,10 @@ def generate_group(resources: Resources, request: GenerateGroup) -> list[list[Ge
         tree.generate_tree(context, requests, request.width, Heartbeat(resources.channel))
 
     observed = resources.pinner.observe()
-    answerers = {id(own): _answerer(resources, own, observed) for own in settings.values()}
+    answerers = {config: _answerer(resources, own, observed) for config, own in settings.items()}
     answers, answered = [], set()
-    for script in scripts:
-        turns = [answerers[id(script.settings)](*result) for result in script.results]
+    for config, script in scripts:
+        turns = [answerers[config](*result) for result in script.results]
         answers.append(list(map(_as_copy, turns)) if script in answered else turns)
         answered.add(script)
     return answers

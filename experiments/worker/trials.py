@@ -3,7 +3,6 @@
 import json
 import statistics
 from collections import Counter
-from contextlib import closing
 from time import monotonic, perf_counter
 
 from experiments.decoding.guide import Guide
@@ -40,6 +39,10 @@ def check(resources: Resources, request: Check) -> Preflight:
     for number, case in request.cases:
         try:
             fitted = sizing.fit_case(model, settings, case)
+            if settings.reads_columns:
+                Guide(model, settings.for_prompt(case.columns), fitted.tokens).chain(
+                    0, fitted.capacity
+                ).close()
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
         longest = max(longest, fitted.tokens, key=len)
@@ -51,8 +54,8 @@ def check(resources: Resources, request: Check) -> Preflight:
     for token in settings.forced_tokens:
         model.piece(token)
     capacity = sizing.capacity(model, settings, len(longest))
-    with closing(Guide(model, settings, longest).chain(0, capacity)):
-        pass
+    if not settings.reads_columns:
+        Guide(model, settings, longest).chain(0, capacity).close()
     layers_reached(model, settings)
     resources.reread_kernel(settings)
     found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
@@ -98,7 +101,7 @@ def _warm(
 
 def warm_up(resources: Resources, request: WarmUp) -> float:
     setup = request.setup
-    settings = Settings.parse(setup.settings)
+    settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     fitted = sizing.fit_case(model, settings, request.case)
     contexts = placed_contexts(resources, settings, setup, fitted)
@@ -109,7 +112,7 @@ def warm_up(resources: Resources, request: WarmUp) -> float:
 
 def generate_one(resources: Resources, request: Generate) -> Generated:
     started_at, setup = monotonic(), request.setup
-    settings = Settings.parse(setup.settings)
+    settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     before = perf_counter()
     fitted = sizing.fit_case(model, settings, request.case)

@@ -1,0 +1,147 @@
+from itertools import islice
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from experiments.decoding.records import Watcher
+from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.speculation import strategy as speculation
+from experiments.decoding.speculation.costs import Costs
+from experiments.decoding.speculation.drafter import Drafter, Guess, best_draft
+from experiments.decoding.speculation.lookup import Lookup
+from experiments.decoding.strategy import MAIN, strategy_of
+from experiments.engine.context import Context
+from experiments.engine.model import Model
+from experiments.errors import TrialError
+from tests.decoding import chains
+from tests.tiny_model import write_tiny_model
+
+CPU_COSTS = [1 + 0.2 * size for size in range(65)]
+
+
+@pytest.fixture(scope="module")
+def contexts(tiny_model, tmp_path_factory):
+    # The same seed gives the same first layer, so the draft agrees with the model some of the time.
+    smaller = write_tiny_model(tmp_path_factory.mktemp("draft") / "draft.gguf", layers=1)
+    with Model(tiny_model) as model, Model(smaller) as draft:
+        made = {
+            name: Context(own, cells=512)
+            for name, own in ((MAIN, model), ("twin", model), ("smaller", draft))
+        }
+        yield made
+        for context in made.values():
+            context.close()
+
+
+def run(contexts, settings, prompt=chains.PROMPTS[0], seed=1, capacity=512, drafter=None, precedent=None):
+    own = {MAIN: contexts[MAIN]}
+    if drafter == "lookup":
+        settings = settings | {"speculate": "lookup"}
+    elif drafter:
+        settings, own["draft"] = settings | {"speculate": "draft", "draft_model": drafter}, contexts[drafter]
+    strategy = strategy_of(DecodingSettings.parse(settings))
+    strategy.precedent = precedent
+    return strategy.generate(own, list(prompt), seed, Watcher(), capacity)
+
+
+@pytest.mark.slow
+@given(
+    chains.settings(), st.sampled_from(chains.PROMPTS), st.integers(0, 9), st.sampled_from([30, 512]),
+    st.sampled_from(["lookup", "twin", "smaller"]), st.sampled_from([None, 1, 4, 64]),
+)  # fmt: skip
+@example({"max_tokens": 40, "thinking_budget": 3}, chains.PROMPTS[4], 1, 512, "twin", 4)
+@example({"max_tokens": 40, "heal": True}, chains.PROMPTS[1], 1, 30, "twin", 64)
+@example(
+    {"samplers": [{"type": "dry", "allowed_length": 1}, {"type": "mirostat_v2"}]}, b"O", 1, 99, "twin", 4
+)
+def test_speculation_changes_no_token(contexts, settings, prompt, seed, capacity, drafter, most):
+    def outcome(*more, **drafting):
+        try:
+            found = run(contexts, settings | {"draft_tokens": most}, prompt, seed, capacity, *more)
+        except TrialError as error:
+            return str(error)
+        assert len(found.timing.step_ms) == len(found.token_ids)
+        return (
+            found.token_ids,
+            found.text,
+            found.finish_reason,
+            found.thought,
+            pytest.approx(found.logprobs, abs=2e-3),
+        )
+
+    plain, speculative = outcome(), outcome(drafter)
+    assert speculative[:4] == plain[:4]
+    assert isinstance(plain, str) or speculative[4].expected == plain[4]
+
+
+def test_the_evidence_accounts_for_every_token(contexts):
+    found = run(contexts, {"max_tokens": 60, "draft_tokens": 3}, drafter="smaller")
+    log, rest = found.evidence["speculation"], found.token_ids[1:]
+    for draft, accepted in zip(log["drafted"], log["accepted"], strict=True):
+        assert rest[:accepted] == draft[:accepted]
+        assert [rest[accepted]] != draft[accepted : accepted + 1]
+        rest = rest[accepted + 1 :]
+    assert rest == []
+    assert 0 < found.measures["accept_rate"] == sum(log["accepted"]) / sum(map(len, log["drafted"])) < 1
+    assert found.measures["tokens_per_step"] == pytest.approx(59 / len(log["drafted"]))
+    assert 0 < found.measures["draft_ms"] + found.measures["verify_ms"] < sum(found.timing.step_ms[1:])
+
+
+def test_a_model_that_drafts_for_itself_is_always_accepted(contexts):
+    found = run(contexts, {"max_tokens": 41, "draft_tokens": 4}, drafter="twin")
+    assert (found.measures["accept_rate"], found.measures["tokens_per_step"]) == (1, 5)
+
+
+@pytest.mark.parametrize("drafter", ["lookup", "smaller"])
+def test_a_replay_makes_the_same_batches_whatever_the_machine_costs_now(contexts, monkeypatch, drafter):
+    def drafted(slope, precedent=None):
+        def costs(context, *_):
+            return Costs(1 if context is contexts[MAIN] else 0.01, [1 + slope * size for size in range(65)])
+
+        monkeypatch.setattr(speculation, "batch_costs", costs)
+        return run(contexts, {"max_tokens": 60}, drafter=drafter, precedent=precedent).evidence
+
+    first = drafted(0.02)
+    assert drafted(1)["speculation"]["drafted"] != first["speculation"]["drafted"]
+    assert drafted(1, first)["speculation"]["drafted"] == first["speculation"]["drafted"]
+
+
+class Steady(Drafter):
+    prefill = extend = None
+
+    def __init__(self, chance, cost=0.0):
+        self.chance, self.cost = chance, cost
+
+    def usual_chance(self):
+        return self.chance
+
+    def guesses(self):
+        while True:
+            yield Guess(0, self.chance)
+
+
+@pytest.mark.parametrize("cost", [0, 0.1, 0.5])
+@pytest.mark.parametrize("chance", [0.1, 0.5, 0.8, 0.97])
+def test_the_draft_length_is_the_one_with_the_best_expected_speed_up(chance, cost):
+    def speed_up(size):
+        return (1 - chance ** (size + 1)) / (1 - chance) / (CPU_COSTS[size] + size * cost)
+
+    _, draft = best_draft(Steady(chance, cost), 31, CPU_COSTS)
+    assert len(draft) == max(range(32), key=speed_up)
+
+
+def test_lookup_takes_up_the_copy_where_an_edit_left_it():
+    lookup = Lookup(list(b"one, two, three, four: "), end_tokens=[])
+    lookup.prefill()
+    lookup.extend(b"one, 2, ")
+    assert bytes(guess.token for guess in islice(lookup.guesses(), 6)) == b"three,"
+
+
+def test_lookup_stops_drafting_where_its_guesses_keep_failing():
+    lookup = Lookup([1, 2, 3, 4, 5], end_tokens=[])
+    lookup.prefill()
+    lookup.extend([1, 2, 3])
+    assert best_draft(lookup, 31, CPU_COSTS)[1][:1] == [4]
+    lookup.extend([token for novel in range(100, 130) for token in (novel, 1, 2, 3)])
+    assert best_draft(lookup, 31, CPU_COSTS)[1] == []

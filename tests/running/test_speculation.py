@@ -1,0 +1,63 @@
+"""Speculation as whole jobs."""
+
+import pytest
+
+from experiments.errors import InputError
+from experiments.history import store
+from experiments.jobs import replay
+from storage import environments, trials
+from tests.families.models import write_family
+from tests.tiny_model import write_tiny_model
+
+
+@pytest.mark.slow
+def test_a_draft_is_hashed_and_a_replay_makes_the_same_batches(run, finish, tmp_path, opencl):
+    draft = write_tiny_model(tmp_path / "draft.gguf", layers=1)
+    sweep = {"speculate": ["none", "lookup", "draft"], "rope": ["native", "numpy", "opencl"]}
+    first = run({"draft_model": str(draft), "max_tokens": 40, "pinning": "compact"}, sweep=sweep)
+    db = store.database()
+    assert first.status == "finished" and len(set(map(tuple, first.trials.token_ids))) == 1
+    assert first.trials.tokens_per_step.isna().sum() == 3
+    assert [sorted(models) for models in environments.models(db, first.id).values()].count(
+        ["draft", "model"]
+    ) == 3
+
+    # As if the original had run where batches cost nothing.
+    original = next(trials.stream(db, first.id, config=6))
+    log = original.outcome.evidence["speculation"] | {"asked": [5], "drafted": [[0] * 4]}
+    trials.revise(db, {original.id: {"evidence": {"speculation": log}}})
+    again = finish(replay.submit_replay(db, first.id))
+    assert again.verification.identical
+    (repeated,) = trials.stream(db, again.id, config=original.key.config)
+    assert (
+        repeated.outcome.evidence["speculation"]["asked"][0],
+        len(repeated.outcome.evidence["speculation"]["drafted"][0]),
+    ) == (5, 4)
+
+    write_tiny_model(draft, layers=1, seed=1)
+    assert any("draft" in line for line in finish(replay.submit_replay(db, first.id)).verification.changes)
+
+
+@pytest.mark.parametrize(
+    ("base", "keys", "cause"),
+    [
+        ({"speculate": "draft"}, {}, "needs draft_model"),
+        ({"speculate": "lookup", "beam_width": 2}, {}, "decoded in one way"),
+        ({"speculate": "lookup"}, {"mode": "throughput"}, "changes only the time"),
+    ],
+)
+def test_what_cannot_speculate_is_refused_before_anything_is_stored(submit, base, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        submit(base, **keys)
+    assert store.search(store.database()) == []
+
+
+def test_a_recurrent_model_and_another_vocabulary_are_refused(run, tmp_path, tiny_model):
+    with pytest.raises(InputError, match="keeps a recurrent state"):
+        run({"speculate": "lookup", "model": str(write_family(tmp_path / "mamba.gguf", "Mamba-2"))})
+    other = tmp_path / "other.gguf"
+    other.write_bytes(tiny_model.read_bytes().replace(b"<|start|>", b"<|begin|>"))
+    with pytest.raises(
+        InputError, match=r"token 257 is '<\|begin\|>' in the draft and '<\|start\|>' in the main"
+    ):
+        run({"speculate": "draft", "draft_model": str(other)})

@@ -34,7 +34,7 @@ text ::= "\"" ([^"\\\x00-\x1F\x7F] | "\\" ["\\bfnrt])* "\""
 whole ::= "-"? ("0" | [1-9] [0-9]*)
 comma ::= "," " "?
 """
-STAGES = {"json_schema": {"schema": SCHEMA}, "grammar": {"grammar": GRAMMAR}}
+STAGES: dict[str, dict] = {"json_schema": {"schema": SCHEMA}, "grammar": {"grammar": GRAMMAR}}
 
 
 def run(quick: bool, progress: Progress) -> list[Row]:

@@ -70,7 +70,7 @@ def grammar_of(text: str) -> str:
     """llguidance's grammar for a schema's JSON text."""
     from llguidance import LLMatcher
 
-    keywords = [*validator_of(text).VALIDATORS, *_ANNOTATIONS.split()]  # type: ignore[attr-defined]
+    keywords = [*validator_of(text).VALIDATORS, *_ANNOTATIONS.split()]
     for part in _parts(json.loads(text)):
         _refuse_what_would_slip(part, keywords)
     try:

@@ -56,7 +56,7 @@ def nucleus(candidates: Candidates, p: float) -> Candidates | None:
 
 
 def outline(logits: Logits) -> tuple[Positions, Logits] | None:
-    """The likely tokens, and logits for a draw that falls where it would among all, or None if it seldom would.
+    """The likely tokens, and logits for a draw that falls where it would among all. None if it is flat.
 
     Entry 2n + 1 is likely token n. Each even entry is all that lies between two, and a sliver of both.
     """

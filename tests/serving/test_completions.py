@@ -112,6 +112,39 @@ def test_logprobs(complete):
         assert sum(map(math.exp, top.values())) < 1
 
 
+def test_seed_minus_one_draws_a_new_seed(complete):
+    assert len({complete(seed=-1).choices[0].text for _ in range(3)}) == 3
+
+
+def test_token_ids_are_a_prompt(complete):
+    text, ids = complete(["Hello", "Bye"], temperature=0, echo=True), [list(b"Hello"), list(b"Bye")]
+    answer = complete(ids, temperature=0, echo=True)
+    assert [choice.text for choice in answer.choices] == [choice.text for choice in text.choices]
+    assert "Hello" + complete(ids[0], temperature=0).choices[0].text == text.choices[0].text
+    stored = store.experiment_of(store.database(), store.find(store.database(), answer.experiment))
+    assert [list(prompt.tokens) for prompt in stored.prompts] == ids
+    with pytest.raises(openai.BadRequestError, match="token 259 is outside the model's vocabulary"):
+        complete([1, 259])
+
+
+def test_echo_scores_a_prompt_as_generating_it_did(complete):
+    made = complete(max_tokens=150, seed=1, logprobs=2, extra={"ignore_eos": True})
+    own, tokens = made.choices[0].logprobs, [*b"Hello", *trials_of(made).token_ids[0]]
+    (choice,) = complete(tokens, echo=True, logprobs=2, max_tokens=1).choices
+    found = choice.logprobs
+    assert (found.token_logprobs[0], found.top_logprobs[0], len(found.tokens)) == (None, None, 156)
+    assert found.token_logprobs[5:-1] == pytest.approx(own.token_logprobs, abs=1e-3)
+    for top, expected in zip(found.top_logprobs[5:-1], own.top_logprobs, strict=True):
+        assert top == pytest.approx(expected, abs=1e-3)
+    assert found.text_offset[5:-1] == own.text_offset and choice.text.startswith("Hello")
+
+    alone = complete("Héllo", echo=True, logprobs=0, max_tokens=0)
+    (choice,) = alone.choices
+    assert (choice.text, alone.usage.completion_tokens) == ("Héllo", 0)
+    assert choice.logprobs.text_offset == [0, 1, 1, 2, 3, 4]
+    assert all(logprob < 0 for logprob in choice.logprobs.token_logprobs[1:])
+
+
 @pytest.mark.parametrize("fields", [{"echo": True}, {"extra": {"beam_width": 3}}])
 def test_a_stream_adds_up_to_the_whole_answer(complete, fields):
     fields = {"prompt": ["One", "Two"], "n": 2, "seed": 3} | fields
@@ -154,10 +187,12 @@ def test_a_job_cancelled_by_someone_else_ends_its_stream_with_an_error(complete)
     ("extra", "param", "cause"),
     [
         ({"suffix": "end"}, "suffix", "not supported"),
-        ({"prompt": [1, 2]}, "prompt", "token ids"),
+        ({"prompt": [1, -2]}, "prompt", "greater than or equal to 0"),
+        ({"prompt": [1.5]}, "prompt", "token ids"),
+        ({"prompt": [[]]}, "prompt", "empty"),
         ({"prompt": ""}, "prompt", "empty"),
         ({"prompt": None}, "prompt", "required"),
-        ({"echo": True, "logprobs": 1}, "echo", "not computed"),
+        ({"echo": True, "logprobs": 1, "system": "Be brief."}, "echo", "no chat template"),
         ({"logprobs": 6}, "logprobs", "less than or equal to 5"),
         ({"max_tokens": 0}, "max_tokens", "greater than or equal to 1"),
         ({"n": 3, "best_of": 2}, "best_of", "at least n"),
@@ -206,4 +241,4 @@ def test_models_and_other_routes(client):
     assert [model.id for model in client.models.list()] == [DEFAULT_MODEL]
     assert client.models.retrieve(DEFAULT_MODEL).object == "model"
     with pytest.raises(openai.NotFoundError, match="/v1/completions"):
-        client.chat.completions.create(model=DEFAULT_MODEL, messages=[{"role": "user", "content": "Hi"}])
+        client.embeddings.create(model=DEFAULT_MODEL, input="Hi")

@@ -24,8 +24,14 @@ def ui(
         typer.Option(metavar="FILE", help="Require a login: name:password lines. Or set WORKBENCH_LOGIN."),
     ] = None,
     scheduler: Scheduler = None,
+    session_hours: Annotated[
+        float, typer.Option(min=0.0001, max=8760, metavar="HOURS", help="How long a login lasts.")
+    ] = 168,
+    allow_code: Annotated[
+        bool, typer.Option("--allow-code", help="Let a shared server run experiments that have run_code.")
+    ] = False,
 ) -> None:
     """Serve the browser UI, and the APIs for gradio_client and OpenAI's clients."""
     from workbench.server.lifetime import serve
 
-    serve(host, port, scheduler, models or [], login_file)
+    serve(host, port, scheduler, models or [], login_file, session_hours * 3600, allow_code)

@@ -18,7 +18,12 @@ from workbench.ui import page
 
 
 def build(
-    queue: AdmittingQueue, openai: OpenAIRoutes, transfers: Path, logins: Sequence[str], port: int
+    queue: AdmittingQueue,
+    openai: OpenAIRoutes,
+    transfers: Path,
+    logins: Sequence[str],
+    port: int,
+    session_s: float,
 ) -> ASGIApp:
     blocks = page.build(queue)
     Endpoints(queue).add_to(blocks)
@@ -40,4 +45,4 @@ def build(
         **page.appearance(),
     )
     app: ASGIApp = Confinement(routes, transfers)
-    return Gate(Login(app, logins, port) if logins else app, loopback_only=not logins)
+    return Gate(Login(app, logins, port, session_s) if logins else app, loopback_only=not logins)

@@ -9,7 +9,8 @@ from typing import Any
 import gradio as gr
 
 from experiments.errors import EXPECTED, InputError, one_line
-from experiments.history import store
+from experiments.history import store, users
+from experiments.jobs.job import Job
 from experiments.presets import catalog
 from experiments.spec import documents, files
 from storage.database import Database
@@ -34,14 +35,18 @@ class Endpoints:
             for name in NAMES:
                 gr.api(_reporting(getattr(self, name)), api_name=name, concurrency_limit=None)
 
-    def run(self, experiment: dict | str, wait: bool = False) -> dict:
+    def run(self, request: gr.Request, experiment: dict | str, wait: bool = False) -> dict:
         """Queue an experiment: a mapping, YAML or JSON text, or a preset's name. Returns its status."""
         if isinstance(experiment, str) and experiment in catalog.presets():
             described = files.load(catalog.preset_file(experiment))
         else:
             data = documents.parse(experiment) if isinstance(experiment, str) else experiment
             described = files.from_data(data, None)
-        return self.status(self._queue.add_call(described), wait)
+        self._queue.admit_call(described)
+        # Gradio calls this from its own queue, outside the request that the login saw.
+        with users.acting_as(request.request.scope.get("user", "") if request.request else ""):
+            number = self._queue.add_admitted(Job.submit(self._queue.db, described, "api"))
+        return self.status(number, wait)
 
     def status(self, experiment: int | str, wait: bool = False) -> dict:
         """An experiment's status and its counts of trials; with wait, once it has ended."""

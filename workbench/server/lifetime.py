@@ -26,7 +26,13 @@ _FOLDER_VARIABLES = (
 
 
 def serve(
-    host: str, port: int | None, scheduler: str | None, models: Sequence[Path], login_file: Path | None
+    host: str,
+    port: int | None,
+    scheduler: str | None,
+    models: Sequence[Path],
+    login_file: Path | None,
+    session_s: float,
+    allow_code: bool,
 ) -> None:
     """Until Ctrl-C. All that can be refused is refused before Gradio, which is slow to load, is imported."""
     logins = accounts.read_logins(login_file)
@@ -39,13 +45,13 @@ def serve(
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="workbench-server-", ignore_cleanup_errors=True)
         transfers = Path(stack.enter_context(scratch)).resolve()
-        admission = Admission(db, models if models or logins else None, transfers)
+        admission = Admission(db, models if models or logins else None, transfers, allow_code)
         listener = stack.enter_context(address.listen(host, port))
         if admission.shared:
             stack.enter_context(_in_an_empty_folder(transfers / "empty"))
         queue = AdmittingQueue(db, open_executor(scheduler, admission.admit), admission)
         stack.enter_context(closing(queue))
-        _run(listener, queue, admission, transfers / "files", logins)
+        _run(listener, queue, admission, transfers / "files", logins, session_s)
 
 
 def _in_an_empty_folder(folder: Path) -> chdir:
@@ -58,7 +64,12 @@ def _in_an_empty_folder(folder: Path) -> chdir:
 
 
 def _run(
-    listener: socket.socket, queue: AdmittingQueue, admission: Admission, files: Path, logins: Sequence[str]
+    listener: socket.socket,
+    queue: AdmittingQueue,
+    admission: Admission,
+    files: Path,
+    logins: Sequence[str],
+    session_s: float,
 ) -> None:
     # Gradio's usual folder is shared by all its apps, and it serves whatever lies there.
     os.environ |= {"GRADIO_TEMP_DIR": str(files), "GRADIO_ANALYTICS_ENABLED": "False"}
@@ -70,7 +81,7 @@ def _run(
     from workbench.server.openai.routes import OpenAIRoutes
 
     openai = OpenAIRoutes(queue, admission)
-    app = application.build(queue, openai, files, logins, listener.getsockname()[1])
+    app = application.build(queue, openai, files, logins, listener.getsockname()[1], session_s)
     gc.freeze()
     gc.enable()
 

@@ -1,4 +1,4 @@
-"""Which models and kernels a browser or an API client may name."""
+"""Which models and kernels a browser or an API client may name, and whether it may have code run."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -21,12 +21,15 @@ class Admission:
     A refusal reads the same whether or not the path exists.
     """
 
-    def __init__(self, db: Database, folders: Sequence[Path] | None, uploads: Path) -> None:
+    def __init__(
+        self, db: Database, folders: Sequence[Path] | None, uploads: Path, allow_code: bool = False
+    ) -> None:
         for folder in folders or ():
             if not folder.is_dir():
                 raise InputError(f"--models: {folder} is not a folder")
         self._db = db
         self.shared = folders is not None
+        self._runs_code = allow_code or not self.shared
         self._named = [Path(os.path.abspath(folder)) for folder in folders or ()]
         self._real = [folder.resolve() for folder in folders or ()]
         self._uploads = uploads.resolve()
@@ -42,6 +45,12 @@ class Admission:
             raise InputError(f"revision: {revision!r:.80} is not a branch, a tag or a commit")
         if (model := settings.get("model")) and not self._allows(model):
             raise InputError(f"model {model!r:.200} {self._rule()}")
+
+    def admit_code(self, run_code: bool) -> None:
+        if run_code and not self._runs_code:
+            raise InputError(
+                "run_code: a shared server runs generated code only if started with --allow-code"
+            )
 
     def local_models(self) -> list[str]:
         """The GGUF files and checkpoints in the allowed folders."""

@@ -6,6 +6,7 @@ from experiments.jobs.job import Job
 from experiments.jobs.queue import Queue
 from experiments.spec.expansion import expand, loaded_by
 from experiments.spec.experiment import Experiment
+from storage import experiments
 from storage.database import Database
 from workbench.server.access.admission import NO_KERNEL, Admission
 
@@ -21,15 +22,20 @@ class AdmittingQueue(Queue):
         try:
             for settings in job.loads():
                 self._admission.admit(settings)
+            # Scoring again runs the code too.
+            self._admission.admit_code(bool(experiments.definition(self.db, job.id).get("run_code")))
         except InputError as error:
             job.abandon("failed", str(error))
             raise
-        return super().add(job, stream)
+        return self.add_admitted(job, stream)
 
-    def add_call(self, experiment: Experiment, stream: bool = False) -> int:
-        """An API's experiment. One that is refused leaves nothing in the database."""
+    def admit_call(self, experiment: Experiment) -> None:
+        """An API's experiment is checked first, so that a refused one leaves nothing in the database."""
         for settings in loaded_by(experiment, expand(experiment)):
             if settings.get("rope_kernel"):
                 raise InputError(NO_KERNEL)
             self._admission.admit(settings)
-        return super().add(Job.submit(self.db, experiment, "api"), stream)
+        self._admission.admit_code(experiment.run_code)
+
+    def add_admitted(self, job: Job, stream: bool = False) -> int:
+        return super().add(job, stream)

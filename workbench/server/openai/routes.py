@@ -1,4 +1,4 @@
-"""The HTTP side of the OpenAI API: /v1/completions and /v1/models."""
+"""The HTTP side of the OpenAI API: its two kinds of completion, and its models."""
 
 import asyncio
 import json
@@ -16,8 +16,9 @@ from experiments.engine.settings import DEFAULT_MODEL
 from experiments.errors import EXPECTED, InputError, one_line
 from workbench.server.access.admission import Admission
 from workbench.server.access.admitting_queue import AdmittingQueue
-from workbench.server.openai.completion import Completion
-from workbench.server.openai.requests import FIELDS, CompletionRequest
+from workbench.server.openai.call import Call
+from workbench.server.openai.chat import Chat, ChatRequest
+from workbench.server.openai.completions import Completion, CompletionRequest
 from workbench.server.refusals import Refusal
 
 _STREAM_HEADERS = [
@@ -46,7 +47,9 @@ class OpenAIRoutes:
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
         match scope["method"], scope["path"].split("/", 3)[2:]:
             case "POST", ["completions"]:
-                await self._complete(scope, receive, send)
+                await self._complete(Completion, scope, receive, send)
+            case "POST", ["chat", "completions"]:
+                await self._complete(Chat, scope, receive, send)
             case "GET", ["models"]:
                 listed = await anyio.to_thread.run_sync(self._models)
                 await JSONResponse({"object": "list", "data": list(listed.values())})(scope, receive, send)
@@ -56,7 +59,8 @@ class OpenAIRoutes:
                     raise Refusal(404, f"the model {name!r:.200} is not listed", "model", "model_not_found")
                 await JSONResponse(listed[name])(scope, receive, send)
             case _:
-                raise Refusal(404, "this server answers POST /v1/completions and GET /v1/models only")
+                routes = "POST /v1/completions, POST /v1/chat/completions and GET /v1/models"
+                raise Refusal(404, f"this server answers {routes} only")
 
     def _models(self) -> dict[str, dict[str, Any]]:
         owners = {DEFAULT_MODEL: "hub"} | dict.fromkeys(self._admission.local_models(), "local")
@@ -65,15 +69,17 @@ class OpenAIRoutes:
             for name, owner in owners.items()
         }
 
-    async def _complete(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = await anyio.to_thread.run_sync(CompletionRequest.of, await Request(scope, receive).body())
-        completion = await anyio.to_thread.run_sync(Completion, self._queue, request)
+    async def _complete(
+        self, kind: type[Completion | Chat], scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        body = await Request(scope, receive).body()
+        completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body))
         messages = completion.messages()
-        watching = asyncio.create_task(_cancel_on_disconnect(completion, receive))
+        watching = asyncio.create_task(_cancel_on_disconnect(completion.call, receive))
         try:
             # Nothing is sent before this, so that what the model refuses still gets its own status.
             first = await self._next(messages)
-            if request.stream:
+            if completion.request.stream:
                 await self._stream(first, messages, send)
             else:
                 await JSONResponse(first)(scope, receive, send)
@@ -99,19 +105,18 @@ class OpenAIRoutes:
         await event("[DONE]", more=False)
 
 
-async def _cancel_on_disconnect(completion: Completion, receive: Receive) -> None:
+async def _cancel_on_disconnect(call: Call, receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
-    await anyio.to_thread.run_sync(completion.cancel)
+    await anyio.to_thread.run_sync(call.cancel)
 
 
 def _as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    message = one_line(error)
-    if not isinstance(error, InputError):
-        return Refusal(500, message)
-    # Our messages start with the name of the value at fault.
-    first = re.split(r"\W", message, maxsplit=1)[0]
-    param = "prompt" if first == "prompts" else first
-    return Refusal(400, message, param if param in FIELDS else None)
+    if not isinstance(error, Refusal):
+        error = Refusal(400 if isinstance(error, InputError) else 500, one_line(error))
+    if error.status == 400:
+        # Our messages start with the name of the value at fault.
+        first = re.split(r"\W", str(error), maxsplit=1)[0]
+        param = "prompt" if first == "prompts" else first
+        error.param = param if param in CompletionRequest.fields() | ChatRequest.fields() else None
+    return error

@@ -15,6 +15,7 @@ from workbench.ui.shell import Shell
 TITLES = {
     "rope": "RoPE kernels",
     "topk": "Top-k",
+    "structured": "Structured output",
     "beam": "Beam search",
     "loop": "Token loop",
     "pinning": "Pinning",

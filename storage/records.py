@@ -131,8 +131,9 @@ class BeamRecord(TypedDict):
     score: float
     logprob: float
     finish_reason: Literal["eos", "stop", "length", "context"]
+    reasoning: NotRequired[str]
     answer: NotRequired[str | None]
-    """Present if the text holds thoughts."""
+    """Both are present if the text holds thoughts."""
     correct: NotRequired[float | None]
     extracted: NotRequired[str | None]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from experiments.decoding.partial_text import SplitText, split_so_far
 from experiments.decoding.records import Thought
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
@@ -146,6 +147,9 @@ class Guide:
 
     def thought(self, text: str) -> Thought | None:
         return self._markers.split(text, self._opened)
+
+    def so_far(self, text: str) -> SplitText:
+        return split_so_far(self._markers, text, self._opened)
 
     def measures(self, last: Transcript) -> dict[str, float | None]:
         """A model that could have thought, and did not, spent nothing on it."""

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 Messages = Sequence[Mapping[str, str]]
 
+TOKEN_IDS = "token ids"
+"""The role of a lone message that is a prompt's ids, with spaces between them."""
+
 
 def uses_chat(model: "Model", settings: DecodingSettings) -> bool:
     return settings.template == "chat" or (settings.template == "auto" and model.chat_template is not None)
@@ -19,7 +22,12 @@ def uses_chat(model: "Model", settings: DecodingSettings) -> bool:
 
 def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages) -> list[int]:
     """Tokenise a conversation. Without a chat template its messages are joined by line breaks."""
-    if uses_chat(model, settings):
+    if messages[-1]["role"] == TOKEN_IDS:
+        if uses_chat(model, settings) or settings.chat_only:
+            raise InputError("a prompt of token ids cannot go through a chat template: set template: raw")
+        tokens = list(map(int, messages[-1]["content"].split()))
+        model.piece(max(tokens))  # It refuses one that the vocabulary lacks.
+    elif uses_chat(model, settings):
         if settings.system is not None and messages[0]["role"] != "system":
             messages = [{"role": "system", "content": settings.system}, *messages]
         if settings.heal:

@@ -88,5 +88,5 @@ def _beam_record(beam: Hypothesis) -> BeamRecord:
         finish_reason=beam.finish_reason,
     )
     if beam.thought:
-        record["answer"] = beam.thought.answer
+        record["reasoning"], record["answer"] = beam.thought
     return record

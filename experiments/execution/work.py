@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from typing import Any, Literal
 
-from experiments.decoding.prompting import Messages
+from experiments.decoding.prompting import TOKEN_IDS, Messages
 from experiments.execution.groups import Grouper
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
@@ -19,6 +19,8 @@ Kind = Literal["single", "round", "batch", "group"]
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
     """What the model sees for the turn that follows `replies`."""
+    if prompt.tokens:
+        return [{"role": TOKEN_IDS, "content": prompt.label}]
     if prompt.messages:
         return [message.model_dump() for message in prompt.messages]
     turns = prompt.turns or (prompt.text or "",)

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from experiments.children.control import Control
 from experiments.decoding.inspection import TokenDetail
 from experiments.decoding.records import TreeNode
+from experiments.decoding.token_scores import TokenScores, Wanted
 from experiments.errors import InputError
 from experiments.execution.host import Executor
 from experiments.execution.work import messages_of
 from experiments.history import store
-from experiments.sampling.trace import Alternative
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, revisions
-from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, TopLogprobs
+from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, ScoreTokens
 from storage import environments, experiments, trials
 from storage.database import Database
 
@@ -44,9 +44,8 @@ class StoredTrial:
         """The bytes of each generated token."""
         return self._ask(executor, control, Pieces)
 
-    def top_logprobs(self, executor: Executor, control: Control) -> list[list[Alternative]]:
-        """The model's leading tokens at each position."""
-        return self._ask(executor, control, TopLogprobs)
+    def token_scores(self, wanted: Wanted, executor: Executor, control: Control) -> TokenScores:
+        return self._ask(executor, control, ScoreTokens, self.outcome.logprobs, wanted)
 
     def detail(self, position: int, executor: Executor, control: Control) -> TokenDetail:
         self._check_position(position)

@@ -38,7 +38,10 @@ Keep = Callable[[Iterable[Case]], list[Case]]
 def sampler_seed(seed: int, prompt: Prompt, turn: int) -> int:
     """The same in every configuration, and unrelated between prompts. libllama reserves 2**32 - 1."""
     body = (
-        prompt.text or prompt.turns or [[message.role, message.content] for message in prompt.messages or ()]
+        prompt.text
+        or prompt.turns
+        or prompt.tokens
+        or [[message.role, message.content] for message in prompt.messages or ()]
     )
     digest = hashlib.sha256(json.dumps([seed, body, turn]).encode()).digest()
     return int.from_bytes(digest[:8], "big") % (2**32 - 1)

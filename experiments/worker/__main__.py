@@ -21,7 +21,7 @@ def main() -> None:
         messages.GenerateGroup: batches.generate_group,
         messages.Inspect: probes.inspect,
         messages.Pieces: probes.pieces,
-        messages.TopLogprobs: probes.top_logprobs,
+        messages.ScoreTokens: probes.score_tokens,
         messages.MeasureDrift: probes.drift,
         messages.Judge: probes.judge,
     }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from experiments.decoding.prompting import Messages
 from experiments.decoding.records import Generation
 from experiments.decoding.strategy import Size
+from experiments.decoding.token_scores import Wanted
 from experiments.pinning.plan import Placement
 from experiments.spec.planning import GROUP_BATCHES
 from storage.records import Evidence, Outcome
@@ -147,10 +148,12 @@ class Pieces:
 
 
 @dataclass(frozen=True)
-class TopLogprobs:
-    """Answered with the model's leading Alternatives at each generated token."""
+class ScoreTokens:
+    """Answered with TokenScores."""
 
     recorded: Recorded
+    logprobs: list[float]
+    wanted: Wanted
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from time import monotonic
 from typing import Any
 
 from experiments.children.channel import Channel
+from experiments.decoding.guide import Guide
 from experiments.decoding.records import Watcher
 from experiments.worker import load
 from experiments.worker.rope_link import RopeLink
@@ -24,7 +25,9 @@ class Heartbeat(Watcher):
 class TrialMonitor(Heartbeat):
     """Also streams the text, and measures memory, outside load and RoPE's share of the time."""
 
-    def __init__(self, channel: Channel, link: RopeLink | None, cpus: Sequence[int], stream: bool) -> None:
+    def __init__(
+        self, channel: Channel, link: RopeLink | None, cpus: Sequence[int], stream: Guide | None
+    ) -> None:
         super().__init__(channel)
         self.first_token_at = 0.0
         self._link, self._stream = link, stream
@@ -40,11 +43,11 @@ class TrialMonitor(Heartbeat):
 
     def step(self) -> bool:
         super().step()
-        return self._stream and monotonic() - self._shown_at > SHOW_EVERY_S
+        return self._stream is not None and monotonic() - self._shown_at > SHOW_EVERY_S
 
     def show(self, text: str) -> None:
         with self._outside.paused():
-            self._channel.show(text)
+            self._channel.show(self._stream.so_far(text) if self._stream else text)
         self._shown_at = monotonic()
 
     def finish(self, decode_steps: int) -> dict[str, Any]:

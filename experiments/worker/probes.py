@@ -4,22 +4,21 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from experiments.decoding import token_scores
 from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_tokens
-from experiments.decoding.loop import begin
-from experiments.decoding.prompting import fit
+from experiments.decoding.prompting import TOKEN_IDS, fit
 from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.context import Context
 from experiments.errors import InputError
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
-from experiments.sampling import trace
 from experiments.spec.settings import Settings
 from experiments.worker import sizing
 from experiments.worker.drift import Drift, measure_drift
-from experiments.worker.messages import Inspect, Judge, MeasureDrift, Pieces, Recorded, TopLogprobs
+from experiments.worker.messages import Inspect, Judge, MeasureDrift, Pieces, Recorded, ScoreTokens
 from experiments.worker.resources import Resources
 
 
@@ -56,17 +55,16 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
     return inspect_tokens(context, settings, prompt, tokens, request.sampler_seed, request.position, capacity)
 
 
-def top_logprobs(resources: Resources, request: TopLogprobs) -> list[list[trace.Alternative]]:
-    settings = _reopen(resources, request.recorded)
-    prompt, tokens = request.recorded.prompt_tokens, request.recorded.tokens
-    context, _ = _context(resources, settings, len(prompt), len(tokens))
-    prompt = Guide(context.model, settings, prompt).tokens
-    found = [trace.likeliest(context.model, begin(context, prompt, settings.depth)())]
-    # One token a pass, as in the run: a larger batch would round differently.
-    for position, token in enumerate(tokens[:-1], len(prompt)):
-        found.append(trace.likeliest(context.model, context.decode([token], position, 0)[0]))
-        resources.channel.beat()
-    return found
+def score_tokens(resources: Resources, request: ScoreTokens) -> token_scores.TokenScores:
+    settings, recorded = _reopen(resources, request.recorded), request.recorded
+    guide = Guide(model := resources.loaded[MAIN].model, settings, recorded.prompt_tokens)
+    output = recorded.tokens, request.logprobs
+    if not request.wanted.needs_logits:
+        return token_scores.spelled(model, guide.prompt, *output)
+    context, _ = _context(resources, settings, len(recorded.prompt_tokens), len(recorded.tokens))
+    return token_scores.scored(
+        context, guide.tokens, settings.depth, *output, request.wanted, resources.channel.beat
+    )
 
 
 def drift(resources: Resources, request: MeasureDrift) -> Drift:
@@ -86,6 +84,8 @@ def drift_from_native(
 
 def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
     """The judge tokenises the prompt and the text in its own way, so any model can score any other."""
+    if request.messages[0]["role"] == TOKEN_IDS:
+        raise InputError("a prompt of token ids means nothing to another model")
     settings = Settings.parse(request.settings)
     model = resources.model(settings, {})
     tokens = model.tokenize(request.text, add_special=False, parse_special=False)

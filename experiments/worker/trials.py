@@ -123,7 +123,8 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
 
     link, strategy = resources.rope(settings), settings.strategy
     strategy.precedent = request.case.precedent
-    watcher = TrialMonitor(resources.channel, link, setup.placement.cpus, request.stream)
+    stream = Guide(model, settings, fitted.tokens) if request.stream else None
+    watcher = TrialMonitor(resources.channel, link, setup.placement.cpus, stream)
     resources.pinner.start()
     generation = strategy.generate(
         contexts, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity

@@ -20,6 +20,8 @@ BENCHMARKS = {
     "structured": "The cost of json_schema, and of a grammar for the same text, against a token.",
     "beam": "A beam step against a bare batched decode, and a whole search against Transformers.",
     "loop": "The token loop and throughput mode, with all logging on, against llama_cpp.Llama.",
+    "share": "Studies that share equal work, against share: false, llama_cpp.Llama and their floor.",
+    "speculation": "Speculation against plain decoding, and against llama-cpp-python's prompt lookup.",
     "pinning": "Two workers on one core against partitioned ones, and one worker pinned against unpinned.",
 }
 

@@ -16,14 +16,7 @@ OURS, PEER = "workbench", "llama-cpp-python"
 TOKENS = 64
 _QUICK_TOKENS = 16
 
-# Llama's own defaults, and the chain that does the same.
-_SAMPLED = {"top_k": 40, "top_p": 0.95, "min_p": 0.05, "temp": 0.8}
-_CHAIN = [
-    {"type": "top_k", "k": 40},
-    {"type": "top_p", "p": 0.95},
-    {"type": "min_p", "p": 0.05},
-    {"type": "temperature", "t": 0.8},
-]
+_CHAIN = peer.chain(peer.SAMPLED["temp"])
 _BASE = {"template": "raw", "max_tokens": TOKENS, "ignore_eos": True}
 
 
@@ -33,8 +26,8 @@ def run(quick: bool, progress: Progress) -> list[Row]:
     result = []
     with scratch() as jobs, peer.peer_process() as process:
         for name, chain, sampling in (
-            ("greedy", [{"type": "greedy"}], {"temp": 0.0}),
-            ("sampled", _CHAIN, _SAMPLED),
+            ("greedy", [{"type": "greedy"}], peer.GREEDY),
+            ("sampled", _CHAIN, peer.SAMPLED),
         ):
             progress(case := f"q8_0 {name} token")
             base = _BASE | {"samplers": chain, "max_tokens": _QUICK_TOKENS if quick else TOKENS}
@@ -54,7 +47,7 @@ def _per_token(
     tokens = first["settings"]["max_tokens"]
 
     def theirs() -> float:
-        _, decoding = process.submit(peer.time_tokens, path, threads, [prompt], tokens, sampling).result()
+        _, decoding = process.submit(peer.time_tokens, path, threads, [(prompt, tokens, sampling)]).result()
         return decoding / (tokens - 1) * 1e6
 
     samples = race({OURS: lambda: jobs.run(experiment)[0]["ms_per_token"] * 1e3, PEER: theirs}, rounds)
@@ -79,9 +72,9 @@ def _throughput(
         return (perf_counter() - started) / (len(trials) * TOKENS) * 1e6
 
     def theirs() -> float:
-        chosen = [trial["prompt_token_ids"] for trial in trials[:peer_trials]]
+        chosen = [(trial["prompt_token_ids"], TOKENS, peer.SAMPLED) for trial in trials[:peer_trials]]
         threads = trials[0]["settings"]["threads"]
-        total, _ = process.submit(peer.time_tokens, path, threads, chosen, TOKENS, _SAMPLED).result()
+        total, _ = process.submit(peer.time_tokens, path, threads, chosen).result()
         return total / (len(chosen) * TOKENS) * 1e6
 
     # Both are warm from the cases before, and ours must go first to give the peer its prompts.

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from experiments.children.control import Control, Listener
@@ -12,7 +13,9 @@ from experiments.execution.host import Host
 from experiments.history import results
 from experiments.jobs.job import Job
 from experiments.spec import files
+from storage import trials
 from storage.database import Database
+from storage.records import Shared
 
 
 class _ReservedHost(Host):
@@ -25,11 +28,24 @@ class Scratch:
     def __init__(self, db: Database, host: Host) -> None:
         self._db, self._host = db, host
 
-    def run(self, experiment: Mapping[str, Any]) -> list[results.Row]:
+    def time(self, experiment: Mapping[str, Any]) -> float:
+        """Seconds for the whole job: planning, checking, decoding, scoring and storing."""
+        started = perf_counter()
         record = Job.submit(self._db, files.load(experiment)).run(self._host, Listener())
         if record.status != "finished":
             raise TrialError(f"a trial of the benchmark failed: {record.error}")
-        return list(results.rows(self._db, record.id))
+        self._last = record.id
+        return perf_counter() - started
+
+    def run(self, experiment: Mapping[str, Any]) -> list[results.Row]:
+        self.time(experiment)
+        return list(results.rows(self._db, self._last))
+
+    def shared_work(self) -> Shared:
+        """Of the last job."""
+        work = trials.shared_work(self._db, self._last)
+        assert work is not None
+        return work
 
 
 @contextmanager

@@ -13,7 +13,9 @@ Row = dict[str, Any]
 Progress = Callable[[str], None]
 
 
-def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+def race(
+    contenders: Mapping[str, Callable[[], float]], rounds: int, warm_up: bool = True
+) -> dict[str, list[float]]:
     """Run every contender once a round, in a shuffled order, after one round of warm-up.
 
     A contender times itself, so that it can leave its set-up out, and returns microseconds.
@@ -21,11 +23,11 @@ def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str
     order = list(contenders)
     shuffler = random.Random(0)
     samples: dict[str, list[float]] = {name: [] for name in order}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         shuffler.shuffle(order)
         for name in order:
             samples[name].append(contenders[name]())
-    return {name: times[1:] for name, times in samples.items()}
+    return {name: times[-rounds:] for name, times in samples.items()}
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float, float]:

@@ -12,6 +12,7 @@ app = typer.Typer(
 )
 
 Quick = Annotated[bool, typer.Option("--quick", help="Every case, with fewer repeats.")]
+Rounds = Annotated[int | None, typer.Option(min=1, metavar="N", help="How often each contender runs.")]
 
 
 @app.command()
@@ -51,6 +52,25 @@ def beam(quick: Quick = False, as_json: AsJson = False) -> None:
 def loop(quick: Quick = False, as_json: AsJson = False) -> None:
     """The token loop and throughput mode, with all logging on, against llama_cpp.Llama."""
     _bench("loop", quick, as_json)
+
+
+@app.command()
+def share(quick: Quick = False, rounds: Rounds = None, as_json: AsJson = False) -> None:
+    """Studies that share equal work, against share: false, llama_cpp.Llama and their floor."""
+    _bench("share", quick, as_json, rounds=rounds)
+
+
+@app.command()
+def speculation(
+    large: Annotated[
+        bool, typer.Option("--large", help="Race a draft model for SmolLM2-1.7B, a download of 3.4 GB.")
+    ] = False,
+    quick: Quick = False,
+    rounds: Rounds = None,
+    as_json: AsJson = False,
+) -> None:
+    """Speculation against plain decoding, and against llama-cpp-python's prompt lookup."""
+    _bench("speculation", quick, as_json, large=large, rounds=rounds)
 
 
 @app.command()

@@ -20,16 +20,35 @@ def uses_chat(model: "Model", settings: DecodingSettings) -> bool:
     return settings.template == "chat" or (settings.template == "auto" and model.chat_template is not None)
 
 
+def raw_text(messages: Messages) -> str:
+    """Without a chat template, each message is followed by its `then`, or else by a line break."""
+    earlier = (message["content"] + message.get("then", "\n") for message in messages[:-1])
+    return "".join(earlier) + messages[-1]["content"]
+
+
+def _for_chat(settings: DecodingSettings, messages: Messages) -> Messages:
+    own = [{key: value for key, value in message.items() if key != "then"} for message in messages]
+    if settings.system is not None and own[0]["role"] != "system":
+        return [{"role": "system", "content": settings.system}, *own]
+    return own
+
+
+def prompt_text(model: "Model", settings: DecodingSettings, messages: Messages) -> str:
+    """What `prompt_tokens` tokenises."""
+    if not uses_chat(model, settings):
+        return raw_text(messages)
+    variables, ending = template_inputs(model, settings)
+    return model.render_chat(_for_chat(settings, messages), variables) + ending
+
+
 def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages) -> list[int]:
-    """Tokenise a conversation. Without a chat template its messages are joined by line breaks."""
     if messages[-1]["role"] == TOKEN_IDS:
         if uses_chat(model, settings) or settings.chat_only:
             raise InputError("a prompt of token ids cannot go through a chat template: set template: raw")
         tokens = list(map(int, messages[-1]["content"].split()))
         model.piece(max(tokens))  # It refuses one that the vocabulary lacks.
     elif uses_chat(model, settings):
-        if settings.system is not None and messages[0]["role"] != "system":
-            messages = [{"role": "system", "content": settings.system}, *messages]
+        messages = _for_chat(settings, messages)
         if settings.heal:
             raise InputError("heal acts on the end of a raw prompt: set template: raw, or heal: false")
         variables, ending = template_inputs(model, settings)
@@ -37,7 +56,7 @@ def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages
     elif settings.chat_only:
         raise InputError(f"{settings.chat_only[0]} needs a chat template, and this model has none")
     else:
-        tokens = model.tokenize("\n".join(message["content"] for message in messages))
+        tokens = model.tokenize(raw_text(messages))
     if not tokens:
         raise InputError("the prompt is empty once it is tokenised")
     return tokens

@@ -11,6 +11,7 @@ from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.shots import with_shots
 from experiments.worker.messages import Case, Preflight, Reply
 from storage.records import Evidence, Outcome, TrialKey, TrialRecord
 
@@ -41,7 +42,8 @@ def script_of(prompt: Prompt, seed: int) -> list[Case]:
 
 def _case(prompt: Prompt, seed: int, turn: int) -> Case:
     seed = planning.sampler_seed(seed, prompt, turn)
-    return Case(messages_of(prompt, [""] * turn), seed, prompt.turns is not None, prompt.columns)
+    messages = with_shots(prompt.shots, messages_of(prompt, [""] * turn))
+    return Case(messages, seed, prompt.turns is not None, prompt.columns)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,21 @@ import secrets
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, StringConstraints, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.schema import Schema, setting
-from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
 from experiments.spec.tuning import Tune
 
 
@@ -48,7 +57,7 @@ class Experiment(Schema):
 
     name: Name = setting("Untitled", "Shown in History and on charts.")
     prompts: tuple[Prompt, ...] = setting(
-        help="A list of prompts, {file: PATH} or {set: NAME}.", min_length=1
+        help="A list of prompts, {file: PATH}, {task: NAME} or {set: NAME}.", min_length=1
     )
     seeds: tuple[Seed, ...] = setting(
         help="Each prompt runs once for each. Default: one drawn seed.",
@@ -107,7 +116,13 @@ class Experiment(Schema):
         if not isinstance(data, Mapping):
             raise ValueError(f"an experiment is a mapping with at least prompts, got {repr(data)[:60]}")
         # In YAML a key with nothing after it is null, which means the same as leaving it out.
-        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        return shots_shared_out(
+            {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+        )
+
+    @model_serializer(mode="wrap")
+    def _examples_once(self, dump: SerializerFunctionWrapHandler) -> Any:
+        return shots_gathered(dump(self))
 
     @field_validator("name", mode="before")
     @classmethod

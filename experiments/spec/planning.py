@@ -198,7 +198,8 @@ def forward_pass(settings: Settings) -> str:
 
 def prefix_text(prompt: Prompt) -> str:
     """Prompts whose tokens start alike start alike here too."""
-    return prompt.text or "\n".join(prompt.turns or (message.content for message in prompt.messages or ()))
+    own = prompt.text or "\n".join(prompt.turns or (message.content for message in prompt.messages or ()))
+    return "".join(shot.text + shot.answer for shot in prompt.shots) + own
 
 
 def _shared(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:

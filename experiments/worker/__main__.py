@@ -15,6 +15,7 @@ def main() -> None:
 
     handlers: dict[type, Callable[[Resources, Any], Any]] = {
         messages.Check: trials.check,
+        messages.Render: probes.render,
         messages.WarmUp: trials.warm_up,
         messages.Generate: trials.generate_one,
         messages.GenerateBatch: batches.generate_batch,

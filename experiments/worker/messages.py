@@ -84,6 +84,14 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Render:
+    """Answered with the text of each case as the model gets it."""
+
+    settings: dict[str, Any]
+    cases: list[Case]
+
+
+@dataclass(frozen=True)
 class WarmUp:
     """Answered with the milliseconds that a decode step takes."""
 

@@ -8,7 +8,7 @@ from experiments.decoding import token_scores
 from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_tokens
-from experiments.decoding.prompting import TOKEN_IDS, fit
+from experiments.decoding.prompting import TOKEN_IDS, fit, prompt_text
 from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.context import Context
 from experiments.errors import InputError
@@ -18,7 +18,15 @@ from experiments.pinning.topology import read_topology
 from experiments.spec.settings import Settings
 from experiments.worker import sizing
 from experiments.worker.drift import Drift, measure_drift
-from experiments.worker.messages import Inspect, Judge, MeasureDrift, Pieces, Recorded, ScoreTokens
+from experiments.worker.messages import (
+    Inspect,
+    Judge,
+    MeasureDrift,
+    Pieces,
+    Recorded,
+    Render,
+    ScoreTokens,
+)
 from experiments.worker.resources import Resources
 
 
@@ -103,3 +111,8 @@ def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
     return resources.loaded[MAIN].file.sha256, math.exp(
         -statistics.fmean(forced_logprobs(context, prompt, tokens))
     )
+
+
+def render(resources: Resources, request: Render) -> list[str]:
+    settings = Settings.parse(request.settings)
+    return [prompt_text(resources.model(settings, {}), settings, case.messages) for case in request.cases]

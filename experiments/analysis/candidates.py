@@ -1,0 +1,63 @@
+"""The candidates of a search over settings, and which of them is ahead."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from experiments.metrics.columns import Measure
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    method: str
+    """The name of the configuration that it varies."""
+    point: dict[str, Any]
+    score: float | None = None
+    """None unless all its trials finished and gave the metrics."""
+    low: float | None = None
+    high: float | None = None
+    bounded: float | None = None
+    """Its mean of the bound's metric."""
+    excess: float = 0.0
+    """How far that is past the bound. At most 0 if it keeps it."""
+
+    @property
+    def eligible(self) -> bool:
+        return self.score is not None and self.excess <= 0
+
+
+@dataclass(frozen=True)
+class Search:
+    """Scores here chose the winners, so they flatter them and are never a result."""
+
+    id: int
+    measure: Measure
+    maximize: bool
+    bound: str
+    """In words. Empty if there is none."""
+    budget: int
+    prompts: int
+    candidates: list[Candidate]
+    """In the order in which they were proposed."""
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(candidate.method for candidate in self.candidates))
+
+    def of(self, method: str) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.method == method]
+
+    def best_so_far(self, method: str) -> list[Candidate | None]:
+        """After each of the method's candidates. Of equal ones, the earliest."""
+        sign, best = 1 if self.maximize else -1, None
+        leaders: list[Candidate | None] = []
+        for candidate in self.of(method):
+            if candidate.eligible and (
+                best is None or sign * (candidate.score or 0) > sign * (best.score or 0)
+            ):
+                best = candidate
+            leaders.append(best)
+        return leaders
+
+    def best(self, method: str) -> Candidate | None:
+        return [None, *self.best_so_far(method)][-1]

@@ -11,6 +11,7 @@ from experiments.execution.scoring import scored
 from experiments.execution.work import messages_of
 from experiments.history import store
 from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.shots import with_shots
 from experiments.spec.settings import Settings
 from experiments.worker.messages import Judge
 from storage import experiments, trials
@@ -79,7 +80,9 @@ def judge(
             "system": configs[trial.key.config].settings["system"],
         }
         settings = Settings.parse(model.model_dump() | prompting)
-        request = Judge(settings.stored(), messages_of(prompt, replies), outcome.text or "")
+        request = Judge(
+            settings.stored(), with_shots(prompt.shots, messages_of(prompt, replies)), outcome.text or ""
+        )
         try:
             sha256, perplexity = executor.ask(settings, request, control)
         except WorkbenchError as error:

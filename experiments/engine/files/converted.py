@@ -58,6 +58,12 @@ def cached_conversion(
     return target, sha256
 
 
+def find_conversion(sha256: str) -> Path | None:
+    """The cached conversion that has this hash. Nothing is read but its record, and nothing is made."""
+    files = sorted((paths.cache() / "models").glob("*.gguf"))
+    return next((file for file in files if recall("conversions", file.name).get("sha256") == sha256), None)
+
+
 def _acquire(path: Path, message: str, progress: Progress) -> filelock.AcquireReturnProxy:
     """The OS frees this lock when its holder dies, so a killed conversion blocks nobody."""
     lock = filelock.FileLock(path)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal
 
+from experiments.decoding.strategy import Strategy
 from experiments.errors import InputError
 from experiments.execution import environment
 from experiments.history import store
@@ -14,9 +15,9 @@ from experiments.jobs.job import Job
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.settings import missing_stage, revision_setting, revisions, stages_at, with_defaults
-from storage import environments, experiments, trials
+from storage import environments, experiments, growth, trials
 from storage.database import Database
-from storage.records import ExperimentRecord, PlannedTrial, TrialRecord
+from storage.records import Evidence, ExperimentRecord, PlannedTrial, TrialRecord
 
 _UNUSED = (*trials.BULKY, "text", "metrics", "evidence")
 
@@ -45,12 +46,13 @@ class ReplayReport:
 
     @property
     def identical(self) -> bool:
-        return bool(self.trials) and all(
-            check.verdict in ("identical", "no original") for check in self.trials
-        )
+        """False too if nothing could be compared."""
+        return {check.verdict for check in self.trials} - {"no original"} == {"identical"}
 
     def summary(self) -> str:
         compared = [check for check in self.trials if check.verdict != "no original"]
+        if not compared:
+            return "Nothing was checked: none of these trials finished in the original."
         same = sum(check.verdict == "identical" for check in compared)
         text = f"{same} of {len(compared)} trials gave identical tokens"
         if failed := sum(check.verdict == "failed" for check in compared):
@@ -66,8 +68,12 @@ def submit_replay(
     experiment_id: int | str,
     trial: int | str | None = None,
     overrides: Mapping[str, Any] | None = None,
+    run_code: bool = False,
 ) -> Job:
-    """A new experiment with the same trials in the same units. One trial brings its whole unit along."""
+    """A new experiment with the same trials in the same units. One trial brings its whole unit along.
+
+    `run_code` allows generated code to run where the original does not, as one from a bundle never does.
+    """
     record = store.find(db, experiment_id)
     experiment = store.experiment_of(db, record)
     original = store.configurations_of(db, record.id)
@@ -75,21 +81,44 @@ def submit_replay(
     if experiment.mode == "throughput" and any(config.settings.workers > 1 for config in configs):
         raise InputError("workers above 1 need mode: latency")
 
-    stored = list(trials.in_order_of_plan(db, record.id, trials.RESULTS))
-    units = {each.unit for each in stored if each.outcome.status == "ok"} or {each.unit for each in stored}
+    # What a strategy decided from timings is repeated, unless the replay changes that strategy.
+    follows = {
+        position: config.settings.strategy
+        for position, config in enumerate(configs)
+        if config.settings.strategy.needs_clock
+        and not any(name == "speculate" or name.startswith("draft_") for name in overrides or ())
+    }
+    unread = [name for name in trials.RESULTS if name != "evidence" or not follows]
+    stored = [
+        (each.outcome.status, PlannedTrial(each.key, each.unit, each.timed, _precedent(follows, each)))
+        for each in trials.in_order_of_plan(db, record.id, unread)
+    ]
+    units = {each.unit for status, each in stored if status == "ok"} or {each.unit for _, each in stored}
     if trial is not None:
         chosen = store.find_trial(db, trial)
         if chosen.experiment_id != record.id:
             raise InputError(f"trial {trial} belongs to experiment {chosen.experiment_id}, not {record.id}")
         units = {chosen.unit}
-    plan = [PlannedTrial(each.key, each.unit, each.timed) for each in stored if each.unit in units]
+    plan = [each for _, each in stored if each.unit in units]
+    origin = growth.Origin(growth.extensions_of(db, record.id))
     if planning.in_rounds(experiment, configs) != planning.in_rounds(experiment, original):
-        keys = {planned.key for planned in plan}
-        plan = [planned for planned in planning.plan(experiment, configs) if planned.key in keys]
+        precedents = {planned.key: planned.precedent for planned in plan}
+        plan = [
+            planned._replace(precedent=precedents[planned.key])
+            for planned in planning.plan(experiment, configs)
+            if planned.key in precedents
+        ]
+        origin = growth.Origin()
 
     name = f"Replay of {record.name.removeprefix('Replay of ')}"[:200]
     replay = ExperimentRecord(name, "replay", replay_of=record.uuid)
-    return Job.of_plan(db, replay, experiment.model_copy(update={"name": name}), configs, plan)
+    again = experiment.model_copy(update={"name": name, "run_code": run_code or experiment.run_code})
+    return Job.of_plan(db, replay, again, configs, plan, origin)
+
+
+def _precedent(follows: Mapping[int, Strategy], trial: TrialRecord) -> Evidence | None:
+    strategy = follows.get(trial.key.config)
+    return None if strategy is None else strategy.precedent_in(trial.outcome.evidence or {})
 
 
 def _overridden(

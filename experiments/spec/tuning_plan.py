@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,9 @@ from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, WIN_RATE
 from experiments.metrics.measures import known_measures
+from experiments.spec import planning
 from experiments.spec.expansion import Configuration, expand, point_name, trials_per_configuration
 from experiments.spec.experiment import Experiment
-from experiments.spec.planning import in_rounds
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, missing_stage, stages_at
 from experiments.spec.tuning import Axis, Range, Tune
@@ -80,8 +81,13 @@ def plan_tuning(experiment: Experiment) -> TuningPlan:
     timed = [name for name in tune.metrics if name in measures and measures[name].kind == "latency"]
     if timed and experiment.mode != "latency":
         raise InputError(f"tune: {timed[0]} is a time, and needs mode: latency")
-    if not timed and experiment.mode != "likelihood" and not in_rounds(experiment, configs):
-        searching |= {"mode": "throughput", "repeats": 1, "latency_sample": 0}
+    variants = [*configs, *(variant for method in methods for variant in _variants(method))]
+    planning.refuse_untimed(experiment, variants)
+    needs_clock = timed or any(config.settings.strategy.needs_clock for config in variants)
+    if not needs_clock and experiment.mode == "latency" and not planning.in_rounds(experiment, configs):
+        searching["mode"] = "throughput"
+    if not needs_clock and searching.get("mode", experiment.mode) == "throughput":
+        searching |= {"repeats": 1, "latency_sample": 0}
     primary = experiment.primary or tuple(tune.metrics)
     plan = TuningPlan(
         tune,
@@ -114,7 +120,7 @@ def split(
 
 def body_of(prompt: Prompt) -> str:
     """What the model is given, without what its output is checked against."""
-    return prompt.model_dump_json(include={"text", "messages", "turns"})
+    return prompt.model_dump_json(include={"text", "messages", "turns", "tokens"})
 
 
 def _methods(experiment: Experiment, tune: Tune, configs: Sequence[Configuration]) -> list[Method]:
@@ -138,6 +144,14 @@ def _methods(experiment: Experiment, tune: Tune, configs: Sequence[Configuration
     return methods
 
 
+def _variants(method: Method) -> Iterator[Configuration]:
+    """One for each end of a range and each choice, where that is valid alone."""
+    for path, axis in method.space.items():
+        for value in _extremes(axis):
+            with suppress(InputError):
+                yield method.candidate({path: value})
+
+
 def _takes_whole_numbers(config: Configuration, path: str, space: Mapping[str, Axis]) -> bool:
     """As the setting itself reads each end of its range. Every end and choice is checked on the way."""
     axis = space[path]
@@ -152,7 +166,7 @@ def _extremes(axis: Axis) -> list[Any]:
 
 
 def _as_read(config: Configuration, path: str, value: Any, space: Mapping[str, Axis]) -> Any:
-    """A value may be valid only beside another of the space's, as n_best is beside a wider beam."""
+    """A value may be valid only beside another of the space's, as a kv_type is beside flash_attention."""
     others = [{}, *({p: _extremes(axis)[end] for p, axis in space.items()} for end in (0, -1))]
     refusals = []
     for beside in others:

@@ -6,22 +6,43 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.execution.host import Executor, Host
 from experiments.history import bundle, store
+from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
+from experiments.tuning import starting
 from storage.database import Database
 from workbench.progress import progress_on_stderr
 from workbench.result import Result
 
 
-def run(experiment: files.Source, *, scheduler: str | None = None, progress: bool = True) -> Result:
-    """Run an experiment file, a preset or a mapping; with `scheduler`, on that Dask cluster."""
-    described = files.load(experiment)
-    return _run(lambda db: Job.submit(db, described), scheduler, progress)
+def run(
+    experiment: files.Source,
+    *,
+    limit: int | None = None,
+    extend: int | str | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Run an experiment file, a preset or a mapping; with `scheduler`, on that Dask cluster.
+
+    `limit` takes only the first so many prompts. `extend` adds to that stored experiment the trials that it
+    lacks. With `tune` the result is the confirmation on held-out prompts, whose `search` has the candidates.
+    """
+    with progress_on_stderr(progress) as listener:
+        described = files.load(experiment, listener, limit)
+
+    def submit(db: Database, listener: Listener) -> Job:
+        if extend is None:
+            return starting.submit(db, described, Control(listener))
+        return ExtendJob(db, extend, described)
+
+    return _run(submit, scheduler, progress)
 
 
 def load(experiment: int | str) -> Result:
@@ -31,13 +52,19 @@ def load(experiment: int | str) -> Result:
 
 
 def resume(
-    experiment: int | str, *, latency_sample: int = 0, scheduler: str | None = None, progress: bool = True
+    experiment: int | str,
+    *,
+    latency_sample: int = 0,
+    run_code: bool = False,
+    scheduler: str | None = None,
+    progress: bool = True,
 ) -> Result:
-    """Run the trials that are missing, failed or cancelled.
+    """Run the trials that are missing, failed or cancelled. A search goes on to its confirmation.
 
     `latency_sample` adds a timed pass over that many pairs of prompt and seed to a throughput experiment.
+    `run_code` lets an imported experiment run generated code, which a bundle never allows by itself.
     """
-    return _run(lambda db: Job.resume(db, experiment, latency_sample), scheduler, progress)
+    return _run(lambda db, _: starting.resume(db, experiment, latency_sample, run_code), scheduler, progress)
 
 
 def replay(
@@ -45,11 +72,15 @@ def replay(
     *,
     trial: int | str | None = None,
     overrides: Mapping[str, Any] | None = None,
+    run_code: bool = False,
     scheduler: str | None = None,
     progress: bool = True,
 ) -> Result:
-    """Run a stored experiment, or one trial of it, again. The result's `verification` compares the tokens."""
-    return _run(lambda db: submit_replay(db, experiment, trial, overrides), scheduler, progress)
+    """Run a stored experiment, or one trial of it, again. The result's `verification` compares the tokens.
+
+    `run_code` lets the replay of an imported experiment run generated code.
+    """
+    return _run(lambda db, _: submit_replay(db, experiment, trial, overrides, run_code), scheduler, progress)
 
 
 def score(
@@ -58,7 +89,7 @@ def score(
     """Score stored outputs with the metrics that are installed now, and with `judge` if it is given."""
     given = {"model": judge} if isinstance(judge, str) else judge
     model = None if given is None else ModelSettings.parse(given, "judge")
-    return _run(lambda db: ScoreJob(db, experiment, model), None, progress)
+    return _run(lambda db, _: ScoreJob(db, experiment, model), None, progress)
 
 
 def import_bundle(path: str | os.PathLike[str]) -> Result:
@@ -77,7 +108,7 @@ def open_executor(
     return Cluster(scheduler, admit)
 
 
-def _run(submit: Callable[[Database], Job], scheduler: str | None, progress: bool) -> Result:
+def _run(submit: Callable[[Database, Listener], Job], scheduler: str | None, progress: bool) -> Result:
     db = store.database()
     with closing(open_executor(scheduler)) as executor, progress_on_stderr(progress) as listener:
-        return Result(db, submit(db).run(executor, listener).id)
+        return Result(db, submit(db, listener).run(executor, listener).id)

@@ -1,7 +1,9 @@
 """Bundles: an experiment and its results in one ZIP file. They hold data, and never code.
 
-`manifest.json` has the format number, the experiment, its configurations, environments and votes.
-`trials.jsonl` has a trial on each line. Any change needs a new format number, and a reader for the old one.
+`manifest.json` has the format number, the experiment, its configurations, environments, votes and
+extensions, and for a search the file that it came from. `trials.jsonl` has a trial on each line. The same two
+in `related/` hold a search's confirmation, or a confirmation's search. Any change needs a new format number,
+and a reader for the old one.
 
 A bundle comes from someone else, so all that a table, chart or replay later relies on is checked here.
 """
@@ -11,7 +13,7 @@ import math
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -25,12 +27,18 @@ from experiments.metrics.columns import RECORDED, RESERVED
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import SINCE_FIRST_RELEASE, Settings
+from experiments.spec.tuning import Range
 from storage import environments
+from storage.growth import ExtensionRecord
 from storage.records import ConfigRecord, ExperimentRecord, Outcome, TrialRecord, VoteRecord
 
 FORMAT = 2
 LARGEST_FIGURE = 1e75
 """Statistics take fourth powers, which must stay finite."""
+
+RELATED = "related/"
+WRAPPING = 8
+"""Levels that a manifest may put around what an experiment file or a prompt file held."""
 
 T = TypeVar("T")
 
@@ -47,6 +55,8 @@ class Manifest:
     configs: list[ConfigRecord]
     environments: dict[str, dict[str, Any]]
     votes: list[VoteRecord]
+    extensions: list[ExtensionRecord] = field(default_factory=list)
+    request: dict[str, Any] | None = None
 
 
 class _Shape(BaseModel):
@@ -121,7 +131,7 @@ def _json(data: bytes, where: str, largest_integer: float = math.inf) -> Any:
 
     limits.BUNDLE_RECORD.check(len(data), where)
     parsed = documents.shallow(
-        json.loads(data.decode(), parse_constant=finite, parse_float=finite, parse_int=small)
+        json.loads(data.decode(), parse_constant=finite, parse_float=finite, parse_int=small), WRAPPING
     )
     try:
         json.dumps(parsed, ensure_ascii=False).encode()
@@ -130,8 +140,23 @@ def _json(data: bytes, where: str, largest_integer: float = math.inf) -> Any:
     return parsed
 
 
-def read_manifest(archive: zipfile.ZipFile) -> Manifest:
-    where = "manifest.json"
+def read_manifests(archive: zipfile.ZipFile) -> dict[str, Manifest]:
+    """By folder. None allows generated code to run: only the user who imports it can."""
+    if f"{RELATED}manifest.json" not in archive.namelist():
+        return {"": _read_manifest(archive, "")}
+    manifests = {folder: _read_manifest(archive, folder) for folder in ("", RELATED)}
+    other, search = sorted((each.experiment for each in manifests.values()), key=lambda r: r.kind == "search")
+    if (search.kind, other.kind, other.confirms) != ("search", "experiment", search.uuid) or (
+        other.uuid == search.uuid
+    ):
+        raise InputError("its two experiments are not a search and its confirmation")
+    return manifests
+
+
+def _read_manifest(archive: zipfile.ZipFile, folder: str) -> Manifest:
+    where = f"{folder}manifest.json"
+    if not {where, f"{folder}trials.jsonl"} <= set(archive.namelist()):
+        raise InputError(f"it is not a bundle: {where} or {folder}trials.jsonl is missing")
     limits.BUNDLE_RECORD.check(archive.getinfo(where).file_size, where)
     data = _json(archive.read(where), where)
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
@@ -141,15 +166,51 @@ def read_manifest(archive: zipfile.ZipFile) -> Manifest:
     if not _UUID.fullmatch(data["experiment"].get("uuid", "")):
         raise InputError(f"{where}: the experiment has no valid UUID")
     datetime.fromisoformat(manifest.experiment.created_at)
+    if (manifest.experiment.kind == "search") != (manifest.request is not None):
+        raise InputError(f"{where}: a search has a request, and nothing else does")
     if manifest.experiment.kind == "benchmark":
         _check_benchmark(manifest)
     else:
         _check_configurations(manifest.configs, manifest.format)
+        Experiment.parse({"name": manifest.experiment.name, "prompts": ["-"]}, where)
+        _check_growth(manifest, _disarmed(manifest.definition, where), where)
     for digest, described in manifest.environments.items():
         if digest != environments.digest(described):
             raise InputError(f"{where}: the environment {digest[:40]!r} does not match its digest")
         _parse(_ENVIRONMENT, described, f"{where}: environment {digest}")
     return manifest
+
+
+def _disarmed(definition: dict[str, Any], where: str) -> Experiment:
+    """Leaves the definition in the form in which it is stored."""
+    experiment = Experiment.stored(definition, where).model_copy(update={"run_code": False})
+    definition.clear()
+    definition.update(experiment.model_dump(mode="json"))
+    return experiment
+
+
+def _check_growth(manifest: Manifest, experiment: Experiment, where: str) -> None:
+    if experiment.tune is not None:
+        raise InputError(f"{where}: tune belongs in a search's request")
+    last, now = 0, (len(experiment.prompts), len(experiment.seeds), len(manifest.configs), experiment.repeats)
+    for number, entry in enumerate(manifest.extensions, 1):
+        *sizes, finished = vars(entry.before).values()
+        within = all(1 <= size <= most for size, most in zip(sizes, now, strict=True))
+        if not (within and last < entry.first_unit < 2**63 and 0 <= finished <= limits.TRIALS.most):
+            raise InputError(f"{where}: extension {number} is not one of this experiment's")
+        datetime.fromisoformat(entry.created_at)
+        last = entry.first_unit
+    if manifest.request is None:
+        return
+    if (tune := _disarmed(manifest.request, f"{where}: request").tune) is None:
+        raise InputError(f"{where}: the search's request has no tune")
+    for config in manifest.configs:
+        for path, value in config.point.items():
+            axis = tune.space.get(path, [])
+            if isinstance(axis, Range):
+                axis = [value] if type(value) in (int, float) and axis.low <= value <= axis.high else []
+            if value not in axis:
+                raise InputError(f"{where}: {config.name[:200]!r} is outside the search's space")
 
 
 def _check_benchmark(manifest: Manifest) -> None:
@@ -188,25 +249,25 @@ def _check_configurations(configs: list[ConfigRecord], format: int) -> None:
         )
 
 
-def read_trials(archive: zipfile.ZipFile, manifest: Manifest) -> Iterator[TrialRecord]:
+def read_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> Iterator[TrialRecord]:
     if manifest.experiment.kind == "benchmark":
         return
-    Experiment.parse({"name": manifest.experiment.name, "prompts": ["-"]}, "manifest.json")
-    experiment = Experiment.stored(manifest.definition, "manifest.json")
-    manifest.definition.update(experiment.model_dump(mode="json"))
-    prompts = experiment.prompts
+    experiment = Experiment.stored(manifest.definition)
+    prompts, seeds = experiment.prompts, {seed: place for place, seed in enumerate(experiment.seeds)}
     seen: set[object] = set()
-    with archive.open("trials.jsonl") as lines:
+    with archive.open(f"{folder}trials.jsonl") as lines:
         for number, line in enumerate(iter(lambda: lines.readline(limits.BUNDLE_RECORD.most + 1), b""), 1):
             limits.TRIALS.check(number, "the experiment")
-            where = f"trials.jsonl, line {number}"
+            where = f"{folder}trials.jsonl, line {number}"
             trial = _parse(_TRIAL, _json(line, where, 2**63 - 1), where)
             key = trial.key
+            then = next((each.before for each in manifest.extensions if trial.unit < each.first_unit), None)
             if not (
                 min(*key, trial.unit) >= 0
                 and max(*key, trial.unit, abs(trial.outcome.sampler_seed or 0)) < 2**63
                 and key.config < len(manifest.configs)
-                and key.prompt_index < len(prompts)
+                and key.prompt_index < (then.prompts if then else len(prompts))
+                and seeds.get(key.seed, math.inf) < (then.seeds if then else len(seeds))
                 and key.turn < len(prompts[key.prompt_index].turns or "1")
                 and _UUID.fullmatch(trial.uuid)
             ):

@@ -40,11 +40,16 @@ class Schema(BaseModel):
         if isinstance(data, Mapping):
             for key, value in data.items():
                 if key not in cls.model_fields:
-                    raise ValueError(f"unknown {cls.key_noun} {key!r}: {suggestion(key, cls.model_fields)}")
+                    raise ValueError(f"unknown {cls.key_noun} {key!r}: {cls.instead_of(key, data)}")
                 # Pydantic would take true for 1.
                 if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
                     raise ValueError(f"{key}: should be a number, got {str(value).lower()}")
         return data
+
+    @classmethod
+    def instead_of(cls, key: Any, data: Mapping[Any, Any]) -> str:
+        """What to write in place of an unknown key of `data`."""
+        return suggestion(key, cls.model_fields)
 
     @classmethod
     def parse(cls, data: Any, where: str = "") -> Self:

@@ -1,5 +1,6 @@
 """A sampler chain as `llama-cli` flags, and what of it those cannot say."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from experiments.sampling.base import Sampler
 from experiments.sampling.chain import RANDOM_SEED
 from experiments.sampling.constraints import Grammar, LogitBias
 from experiments.sampling.dry import Dry
+from experiments.sampling.json_schema import JsonSchema
 from experiments.sampling.repetition import WHOLE_CONTEXT, Penalties
 from experiments.sampling.reshaping import DynamicTemperature, Temperature
 from experiments.sampling.selectors import Greedy, Mirostat, MirostatV2, Sample
@@ -65,7 +67,7 @@ def llama_flags(samplers: Sequence[Sampler], context_size: int, seed: int | None
     for index, stage in enumerate(samplers):
         if not is_built_in(type(stage)):
             result.lost.append(f"{stage.type} is a plug-in, which llama.cpp cannot run")
-        elif isinstance(stage, LogitBias | Grammar):
+        elif isinstance(stage, LogitBias | Grammar | JsonSchema):
             _add_constraint(result, stage, samplers[:index])
         elif stage.type in _ORDERED:
             name, flags = _ORDERED[stage.type][0], _parameter_flags(stage, context_size)
@@ -129,21 +131,30 @@ def _differences(stage: Sampler, earlier: Sequence[Sampler]) -> list[str]:
     return []
 
 
-def _add_constraint(result: LlamaFlags, stage: LogitBias | Grammar, earlier: Sequence[Sampler]) -> None:
-    if isinstance(stage, Grammar):
-        if "--grammar" in result.flags:
-            result.lost.append("a second grammar is left out: llama-cli takes one")
-            return
-        result.flags += ["--grammar", stage.grammar]
-        result.lost.append(
-            "the grammar holds, but the text can differ: llama-cli draws first, and checks afterwards"
-        )
+def _add_constraint(
+    result: LlamaFlags, stage: LogitBias | Grammar | JsonSchema, earlier: Sequence[Sampler]
+) -> None:
+    if not isinstance(stage, LogitBias):
+        if {"--grammar", "--json-schema"} & set(result.flags):
+            result.lost.append(f"a second {stage.type} is left out: llama-cli takes one grammar or schema")
+        elif isinstance(stage, Grammar):
+            result.flags += ["--grammar", stage.grammar]
+            result.lost.append(
+                "the grammar holds, but the text can differ: llama-cli draws first, and checks afterwards"
+            )
+        elif stage.column:
+            result.lost.append(f"json_schema is left out: give each prompt's {stage.column} to --json-schema")
+        else:
+            result.flags += ["--json-schema", json.dumps(stage.schema)]
+            result.lost.append(
+                "the text under json_schema can differ: llama.cpp allows more white space, and fewer keywords"
+            )
         return
     for token, amount in stage.bias.items():
         result.flags += ["--logit-bias", f"{token}{amount:+}"]
     if stage.text:
         result.lost.append("logit_bias by text is left out: llama-cli takes token ids only")
-    if any(not isinstance(other, LogitBias | Grammar) for other in earlier):
+    if any(not isinstance(other, LogitBias | Grammar | JsonSchema) for other in earlier):
         result.lost.append("logit_bias moves to the front: llama-cli applies it before every other stage")
 
 

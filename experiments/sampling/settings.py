@@ -11,6 +11,7 @@ from experiments.plugins import source_hash
 from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
 from experiments.sampling.chains import NAMED_CHAINS
 from experiments.sampling.constraints import Constraint
+from experiments.sampling.foreign import hints, llama
 from experiments.sampling.json_schema import JsonSchema
 from experiments.sampling.selectors import Greedy, Sample
 from experiments.sampling.top_k import TopKFilter
@@ -26,16 +27,38 @@ def parse_stage(data: object) -> Sampler:
     return SAMPLERS.get(data["type"]).parse(data, data["type"])
 
 
+def _from_flags(text: str) -> list[dict[str, Any]]:
+    try:
+        flags = llama.from_flags(text)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    if flags.settings:
+        raise ValueError("--ignore-eos is no part of a chain: write ignore_eos: true beside samplers")
+    return flags.samplers
+
+
 class SamplingSettings(Schema):
     samplers: tuple[Sampler, ...] = setting(
         (Greedy(),),
-        "Filters in order, then one selector (sample, if none is given); or the name of a starting chain.",
+        "Filters in order, then one selector (sample, if none is given); or the name of a starting chain, "
+        "llama.cpp's flags, or {file: PATH} for another tool's preset.",
     )
+
+    @classmethod
+    def instead_of(cls, key: Any, data: Mapping[Any, Any]) -> str:
+        line = hints.line_for(key, data)
+        return f"write {line}" if line else super().instead_of(key, data)
 
     @field_validator("samplers", mode="before")
     @classmethod
     def _parse_chain(cls, value: Any) -> tuple[Sampler, ...]:
-        if isinstance(value, str):
+        if isinstance(value, str) and llama.looks_like_flags(value):
+            value = _from_flags(value)
+        elif isinstance(value, Mapping) and "file" in value:
+            raise ValueError("{file: PATH} is read only from an experiment file: here, give the stages")
+        elif isinstance(value, str):
+            if value.lower().endswith((".yaml", ".yml", ".json", ".txt")):
+                raise ValueError(f"another tool's preset is written {{file: {value:.200}}}")
             if value not in NAMED_CHAINS:
                 raise ValueError(f"unknown starting chain {value!r}: {suggestion(value, NAMED_CHAINS)}")
             value = NAMED_CHAINS[value]

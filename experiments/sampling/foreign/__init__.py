@@ -1,0 +1,1 @@
+"""Other tools' sampler settings, read as chains."""

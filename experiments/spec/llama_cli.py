@@ -1,14 +1,16 @@
 """A configuration as a `llama-cli` command, and what of it will not carry over."""
 
 import shlex
+from collections.abc import Mapping
+from pathlib import Path
 
+from experiments.decoding.strategy import MAIN
+from experiments.engine.settings import ModelSettings
 from experiments.sampling.llama_flags import LlamaFlags, llama_flags
 from experiments.spec.settings import Settings
 
 _FLAGS = {
-    "max_tokens": "--n-predict",
     "context": "--ctx-size",
-    "system": "--system-prompt",
     "gpu_layers": "--gpu-layers",
     "threads": "--threads",
     "rope_scaling": "--rope-scaling",
@@ -19,11 +21,13 @@ _FLAGS = {
     "yarn_beta_fast": "--yarn-beta-fast",
     "yarn_beta_slow": "--yarn-beta-slow",
     "yarn_orig_ctx": "--yarn-orig-ctx",
+    "draft_tokens": "--spec-draft-n-max",
 }
 
 _SWITCH = {True: "on", False: "off", None: "auto"}
+_SPECULATION = {"lookup": "ngram-simple", "draft": "draft-simple"}
 
-_LOST = {
+LOST_IN_LLAMA_CPP = {
     "beam_width": "llama.cpp has no beam search",
     "rope": "llama.cpp computes RoPE itself",
     "min_tokens": "llama.cpp has no minimum length",
@@ -33,41 +37,77 @@ _LOST = {
     "template_args": "give them to --chat-template-kwargs",
     "heal": "llama.cpp has no token healing",
     "depth": "only llama-bench fills the cache first",
+    "speculate": "llama.cpp drafts by its own rules, so the speed will differ",
     "workers": "llama-cli is one process",
     "waiting": "set OMP_WAIT_POLICY instead",
 }
 
 
-def llama_cli(settings: Settings, cpus: list[int]) -> str:
-    """Shell text. `settings` are a trial's resolved ones, and `cpus` where its threads were pinned."""
+def in_use(settings: Settings, reasons: Mapping[str, str]) -> list[str]:
+    """A sentence for each of these settings that is not at its default."""
+    defaults = Settings()
+    return [
+        f"{name}: {why}"
+        for name, why in reasons.items()
+        if getattr(settings, name) != getattr(defaults, name)
+    ]
+
+
+def llama_cli(settings: Settings, cpus: list[int], files: Mapping[str, Path] | None = None) -> str:
+    """Shell text. `settings` are a trial's resolved ones, and `cpus` where its threads were pinned.
+
+    `files` are the converted checkpoints that it ran, by role.
+    """
     result = llama_flags(settings.samplers, settings.context or settings.max_tokens)
-    flags = [*_model(settings, result), "--flash-attn", _SWITCH[settings.flash_attention]]
-    for name, flag in _FLAGS.items():
-        if (value := getattr(settings, name)) is not None:
-            flags += [flag, str(value)]
-    if settings.kv_type:
-        flags += ["--cache-type-k", settings.kv_type, "--cache-type-v", settings.kv_type]
+    start = starting_flags(settings, cpus, files or {})
+    flags = [*start.flags, "--n-predict", str(settings.max_tokens), *["--ignore-eos"] * settings.ignore_eos]
+    if settings.system is not None:
+        flags += ["--system-prompt", settings.system]
     for stop in settings.stop:
         # llama-cli reads backslash escapes in it.
         flags += ["--reverse-prompt", stop.replace("\\", "\\\\").replace("\n", "\\n")]
-    flags += ["--ignore-eos"] * settings.ignore_eos + ["--load-mode", "none"] * (not settings.mmap)
-    if cpus:
-        flags += ["--cpu-mask", f"{sum(1 << cpu for cpu in set(cpus)):x}", "--cpu-strict", "1"]
     if settings.template == "raw":
         result.lost.append("llama-cli applies the chat template: give the flags to llama-completion -no-cnv")
-    defaults = Settings()
-    for name, why in _LOST.items():
-        if getattr(settings, name) != getattr(defaults, name):
-            result.lost.append(f"{name}: {why}")
-    comments = [f"# Will not carry over: {' '.join(line.split())}\n" for line in result.lost]
+    lost = [*result.lost, *start.lost, *in_use(settings, LOST_IN_LLAMA_CPP)]
+    comments = [f"# Will not carry over: {' '.join(line.split())}\n" for line in lost]
     return "".join(comments) + shlex.join(["llama-cli", *flags, *result.flags]) + "\n"
 
 
-def _model(settings: Settings, result: LlamaFlags) -> list[str]:
-    repo, colon, file = settings.model.partition(":")
-    if not settings.model.lower().endswith(".gguf"):
+def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path]) -> LlamaFlags:
+    """What llama-cli and llama-server both take when they start: the models, the context and the threads."""
+    result = LlamaFlags()
+    for role, model in settings.models().items():
+        _add_model(result, role, model, files.get(role))
+    result.flags += ["--flash-attn", _SWITCH[settings.flash_attention]]
+    if settings.speculate != "none":
+        result.flags += ["--spec-type", _SPECULATION[settings.speculate]]
+    for name, flag in _FLAGS.items():
+        if (value := getattr(settings, name)) is not None:
+            result.flags += [flag, str(value)]
+    if settings.kv_type:
+        result.flags += ["--cache-type-k", settings.kv_type, "--cache-type-v", settings.kv_type]
+    result.flags += ["--load-mode", "none"] * (not settings.mmap)
+    if cpus:
+        result.flags += ["--cpu-mask", f"{sum(1 << cpu for cpu in set(cpus)):x}", "--cpu-strict", "1"]
+    return result
+
+
+def _add_model(result: LlamaFlags, role: str, settings: ModelSettings, file: Path | None) -> None:
+    flag = "--model" if role == MAIN else "--model-draft"
+    repo, colon, name = settings.model.partition(":")
+    is_on_the_hub = colon and len(repo) > 1
+    if file:
+        result.flags += [flag, str(file)]
+    elif not settings.model.lower().endswith(".gguf"):
+        result.flags += [flag, f"{role.upper()}.gguf"]
         result.lost.append(
-            f"{settings.model} is a checkpoint: use its {settings.quant} GGUF from WORKBENCH_CACHE"
+            f"{settings.model} is a checkpoint, and its {settings.quant} GGUF is not in the cache here: "
+            "run or replay the experiment here, and export it again"
         )
-        return ["--model", "MODEL.gguf"]
-    return ["--hf-repo", repo, "--hf-file", file] if colon and len(repo) > 1 else ["--model", settings.model]
+    elif not is_on_the_hub:
+        result.flags += [flag, settings.model]
+    elif role == MAIN:
+        result.flags += ["--hf-repo", repo, "--hf-file", name]
+    else:
+        result.flags += [flag, name]
+        result.lost.append(f"the draft is on the hub: download {name} from {repo}")

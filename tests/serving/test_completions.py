@@ -112,6 +112,12 @@ def test_logprobs(complete):
         assert sum(map(math.exp, top.values())) < 1
 
 
+def test_the_address_may_hold_settings_and_the_body_wins(complete):
+    answer = complete(extra_query={"ignore_eos": "true", "kv_type": "f16", "max_tokens": 3, "api-version": 1})
+    settings = trials_of(answer).settings[0]
+    assert (settings["ignore_eos"], settings["kv_type"], settings["max_tokens"]) == (True, "f16", 8)
+
+
 def test_seed_minus_one_draws_a_new_seed(complete):
     assert len({complete(seed=-1).choices[0].text for _ in range(3)}) == 3
 

@@ -1,6 +1,6 @@
 """POST /v1/chat/completions: its request and its answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import JsonValue, StrictBool, StrictInt, field_validator, model_validator
@@ -102,8 +102,8 @@ def _message(given: Any) -> Any:
 class Chat:
     """Making it queues the job."""
 
-    def __init__(self, queue: AdmittingQueue, body: bytes) -> None:
-        self.request = request = ChatRequest.of(body)
+    def __init__(self, queue: AdmittingQueue, body: bytes, query: Mapping[str, str]) -> None:
+        self.request = request = ChatRequest.of(body, query)
         wanted = None if request.alternatives is None else Wanted(request.alternatives)
         self.call = Call(queue, request, wanted, request.stream)
         self._sent: dict[int, tuple[str, str]] = {}

@@ -1,7 +1,7 @@
 """POST /v1/completions: its request and its answer."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -77,8 +77,8 @@ class CompletionRequest(GenerationRequest):
 class Completion:
     """Making it queues the job."""
 
-    def __init__(self, queue: AdmittingQueue, body: bytes) -> None:
-        self.request = request = CompletionRequest.of(body)
+    def __init__(self, queue: AdmittingQueue, body: bytes, query: Mapping[str, str]) -> None:
+        self.request = request = CompletionRequest.of(body, query)
         # Only the worker can spell out token ids, and it does so last.
         spells = request.echo and not all(isinstance(each, str) for each in request.prompt)
         wanted = Wanted(request.logprobs or 0, request.scores_prompt)

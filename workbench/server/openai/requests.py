@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, StrictInt, model_validator
@@ -72,7 +73,8 @@ class GenerationRequest(Schema):
         return (cls.model_fields.keys() - {"settings"}) | Settings.model_fields.keys()
 
     @classmethod
-    def of(cls, body: bytes) -> Self:
+    def of(cls, body: bytes, query: Mapping[str, str]) -> Self:
+        """`query` may hold settings too, for clients that let their user choose only the address."""
         try:
             fields = documents.shallow(json.loads(body))
             json.dumps(fields, ensure_ascii=False).encode()
@@ -81,6 +83,11 @@ class GenerationRequest(Schema):
         if not isinstance(fields, dict):
             raise InputError("the body must be a JSON object")
         known, given = cls.fields(), {name: value for name, value in fields.items() if value is not None}
+        for name in query.keys() & Settings.model_fields.keys() - given.keys():
+            try:
+                given[name] = documents.shallow(json.loads(query[name]))
+            except (ValueError, RecursionError):
+                given[name] = query[name]
         for name in given:
             if name not in known and not name.startswith("samplers."):
                 raise InputError(f"unknown field {name!r:.60}: {suggestion(name, known)}")

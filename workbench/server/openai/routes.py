@@ -72,8 +72,9 @@ class OpenAIRoutes:
     async def _complete(
         self, kind: type[Completion | Chat], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        body = await Request(scope, receive).body()
-        completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body))
+        http = Request(scope, receive)
+        body = await http.body()
+        completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body, http.query_params))
         messages = completion.messages()
         watching = asyncio.create_task(_cancel_on_disconnect(completion.call, receive))
         try:

@@ -14,6 +14,13 @@ from workbench.ui.shell import Shell
 expect.set_options(timeout=60_000)
 
 
+def pytest_itemcollected(item):
+    if "browser" in item.fixturenames:
+        item.add_marker(pytest.mark.browser)
+    if {"browser", "server"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("ui") / "home") as running:

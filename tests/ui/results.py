@@ -23,6 +23,11 @@ def press(panel, name):
     panel.get_by_role("button", name=name, exact=True).click()
 
 
+def setting(scope, name):
+    """The control of a setting, by the name that a file gives it."""
+    return scope.locator(f'.field[data-name="{name}"] > :is(input, select, textarea)')
+
+
 def unfold(panel, name):
     panel.locator("summary").filter(has_text=name).click()
 

@@ -10,7 +10,7 @@ from storage import experiments
 
 def races(server):
     children = psutil.Process(server.process.pid).children(recursive=True)
-    return [child for child in children if "experiments.rope.child" in child.cmdline()]
+    return [child for child in children if "experiments.children.call" in child.cmdline()]
 
 
 def test_run_cancel_and_export(context, server, server_home, opencl):

@@ -6,20 +6,24 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench
+from experiments.children.control import Control
 from experiments.errors import InputError
 from experiments.execution import locks
-from experiments.execution.listener import Control
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from storage import experiments
 from tests.processes import start, until, write_experiment
 from tests.server import Server
+from tests.ui.audit import LAPTOP, assert_in_view, audit
+from tests.ui.results import setting
 from workbench.ui.kit.drift import DriftNote
 from workbench.ui.playground import draft
 from workbench.ui.playground.rounding import Rounding
 from workbench.ui.settings.form import to_columns
 
 MARKUP = '<img src=x onerror="window.ran=1">${window.ran=1}{{value}}`'
+
+GREEDY = to_columns({}, {"a": {}, "b": {"samplers": "greedy + dry"}})
 
 PLUG_IN = '''
 from workbench import Sampler, setting
@@ -41,8 +45,8 @@ def field(scope, name):
 def open_playground(page, server, model, max_tokens=12):
     page.goto(server.url)
     shared = page.locator("#playground-settings .shared")
-    field(shared, "model").fill(str(model))
-    field(shared, "max_tokens").fill(str(max_tokens))
+    setting(shared, "model").fill(str(model))
+    setting(shared, "max_tokens").fill(str(max_tokens))
     return shared, page.locator("#playground-settings .configuration")
 
 
@@ -61,20 +65,23 @@ def test_four_knobs_act_and_the_run_is_replayed_after_a_restart(
     _, cards = open_playground(page, server, tiny_model)
     card = cards.nth(1)
     field(card, "Start from").select_option("llama.cpp + dry")
-    field(card, "beam_width").fill("3")
-    field(card, "pinning").select_option("manual")
-    field(card, "cpus").fill(str(cpu))
-    field(card, "rope").select_option("opencl")
-    field(card, "rope_device").select_option(opencl[0].label)
+    setting(card, "beam_width").fill("3")
+    setting(card, "pinning").select_option("manual")
+    setting(card, "cpus").fill(str(cpu))
+    setting(card, "rope").select_option("opencl")
+    setting(card, "rope_device").select_option(opencl[0].label)
     page.get_by_text("Planned CPU placement").click()
     expect(page.locator(".planned").nth(1).locator(".cpu.pinned")).to_have_attribute("data-cpu", str(cpu))
 
+    name = "llama.cpp + dry, 3 beams, manual pinning, opencl RoPE"
+    expect(field(card, "Name of the configuration")).to_have_value(name)
     press(page, "Generate")
+    press(page, "Show charts")
     expect(page.locator("#playground-chart .js-plotly-plot")).to_contain_text("llama.cpp + dry")
     expect(page.locator("#playground-tree .js-plotly-plot")).to_be_visible()
     expect(page.locator("#playground-chart [name=chart]:checked")).to_have_count(1)
     run = newest()
-    trial = workbench.load(run.id).trials.set_index("config").loc["llama.cpp + dry"]
+    trial = workbench.load(run.id).trials.set_index("config").loc[name]
     assert [stage["type"] for stage in trial.settings["samplers"]][:2] == ["dry", "top_k"]
     assert (len(trial.beams), trial.thread_cpus) == (3, [[cpu]]) and trial.rope_calls > 0
     output = page.locator(".output").nth(1)
@@ -108,32 +115,43 @@ def test_bad_input_is_explained_and_the_page_goes_on(context, tmp_path, tiny_mod
     with Server(tmp_path / "home", environment=no_opencl) as server:
         page = context.new_page()
         shared, cards = open_playground(page, server, tiny_model)
-        prompt, alert = field(page, "Prompt"), page.locator("#playground-status [role=alert]")
-        expect(cards.first).to_contain_text("OpenCL is unavailable: install")
-        expect(field(cards.first, "rope")).to_contain_text("opencl (unavailable)")
+        prompt, alert = field(page, "Prompt"), page.locator("#playground [role=alert]")
+        expect(setting(cards.first, "rope")).to_contain_text("opencl (unavailable)")
 
-        def refused(cause):
+        def refused(cause, beside=None):
             press(page, "Generate")
             expect(alert).to_contain_text(re.compile(cause))
             assert "\n" not in alert.text_content()
+            assert_in_view(alert)
+            if beside:
+                expect(beside).to_be_focused()
 
         prompt.fill("  ")
-        refused("the prompt is empty")
+        refused("the prompt is empty", prompt)
         prompt.fill("x" * 5000)
         refused("5,?000 tokens")
         prompt.fill("Once")
-        field(cards.first, "beam_width").fill("99")
-        expect(field(cards.first, "beam_width")).to_have_attribute("aria-invalid", "true")
-        refused("greedy: beam_width: should be less than or equal to 64, got 99")
-        field(cards.first, "beam_width").fill("")
-        field(cards.first, "rope").select_option("opencl")
+        setting(cards.first, "beam_width").fill("99")
+        expect(setting(cards.first, "beam_width")).to_have_attribute("aria-invalid", "true")
+        refused(
+            "99 beams: beam_width: should be less than or equal to 64, got 99",
+            setting(cards.first, "beam_width"),
+        )
+        setting(cards.first, "beam_width").fill("")
+        setting(cards.first, "rope").select_option("opencl")
+        expect(cards.first).to_contain_text("OpenCL is unavailable: install")
         refused("no OpenCL device was found: install")
-        field(cards.first, "rope").select_option("native")
+        setting(cards.first, "rope").select_option("native")
+        shared.get_by_text("More settings").click()
+        setting(shared, "min_tokens").fill("many")
+        shared.get_by_text("More settings").click()
+        refused("^min_tokens: should be a valid integer", setting(shared, "min_tokens"))
+        setting(shared, "min_tokens").fill("")
         for model in (tmp_path / "missing.gguf", corrupt):
-            field(shared, "model").fill(str(model))
+            setting(shared, "model").fill(str(model))
             refused(model.name)
 
-        field(shared, "model").fill(str(tiny_model))
+        setting(shared, "model").fill(str(tiny_model))
         press(page, "Generate")
         expect(page.locator(".output .evidence")).to_have_count(2)
         expect(alert).to_have_count(0)
@@ -147,23 +165,25 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     field(page, "Prompt").fill(MARKUP)
     field(cards.first, "Name of the configuration").fill(MARKUP)
     cards.first.get_by_text("More settings").click()
-    field(cards.first, "forced_tokens").fill(", ".join(map(str, MARKUP.encode())))
+    setting(cards.first, "forced_tokens").fill(", ".join(map(str, MARKUP.encode())))
 
     cards.nth(1).get_by_role("button", name="Copy").click()
     card = cards.nth(2)
     for stage in ("temperature", "only_byte", "top_p"):
         field(card, "Add a stage").select_option(stage)
-    field(card, "Move only_byte up").click()
-    field(card, "Remove top_p").click()
-    expect(field(card, "byte")).to_have_attribute(
-        "aria-description", "The byte to keep. Range: from 0 up to 255."
+    field(card, "Only byte: help and parameters").click()
+    card.get_by_role("button", name="Move earlier").click()
+    field(card, "Remove Top-p").click()
+    expect(setting(card, "byte")).to_have_attribute(
+        "aria-description", "byte: The byte to keep. Range: from 0 up to 255."
     )
-    field(card, "byte").fill("66")
-    field(card, "Help and parameters of dry").click()
-    field(card, "breakers").fill(r'"\n", "."')
-    field(card, "selector").select_option("sample")
+    setting(card, "byte").fill("66")
+    field(card, "DRY: help and parameters").click()
+    setting(card, "breakers").fill(r'"\n", "."')
+    field(card, "Selector").select_option("sample")
 
     press(page, "Generate")
+    press(page, "Show charts")
     expect(page.locator("#playground-chart .js-plotly-plot")).to_be_visible()
     dry, *rest = experiments.configurations(store.database(), newest().id)[2].settings["samplers"]
     assert dry["breakers"] == ["\n", "."]
@@ -173,10 +193,13 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     expect(outputs.first.locator("h3")).to_have_text(MARKUP)
     expect(outputs.first.locator(".generated")).to_contain_text(MARKUP)
 
-    field(shared, "max_tokens").fill("4000")
+    setting(shared, "max_tokens").fill("4000")
     press(page, "Run again with error bars")
     expect(page.get_by_role("textbox", name="Seeds")).to_have_value("1-10")
     expect(page.locator(".output .streaming").first).not_to_be_empty()
+    page.reload()
+    expect(field(page, "Prompt")).to_have_value(MARKUP)
+    expect(setting(card, "byte")).to_have_value("66")
     press(page, "Stop")
     expect(page.locator("#playground-status")).to_contain_text(re.compile(r"Stopped after \d+ of 30 trials"))
     assert newest().status == "cancelled"
@@ -184,8 +207,50 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     press(page, "Carry to Experiment")
     carried = page.locator("#tab-experiment .configuration")
     expect(field(carried.first, "Name of the configuration")).to_have_value(MARKUP)
-    expect(field(carried.nth(2), "byte")).to_have_value("66")
+    expect(setting(carried.nth(2), "byte")).to_have_value("66")
     assert page.evaluate("window.ran") is None and page.locator("img[src=x]").count() == 0
+
+
+def test_the_answer_is_on_the_first_screen_and_nothing_acts_twice(page, server, server_home, tiny_model):
+    page.set_viewport_size(LAPTOP)
+    shared, cards = open_playground(page, server, tiny_model, max_tokens=40)
+    names = field(cards, "Name of the configuration")
+    field(page, "Load an example").select_option("temperature")
+    expect(cards).to_have_count(3)
+    press(page, "Undo")
+    expect(setting(shared, "max_tokens")).to_have_value("40")
+
+    cards.first.get_by_role("button", name="Copy").dblclick()
+    cards.first.get_by_role("button", name="Copy").click()
+    setting(cards.nth(1), "beam_width").fill("2")
+    field(cards.nth(2), "Selector").select_option("sample")
+    field(cards.nth(3), "Start from").press("ArrowDown")
+    page.keyboard.press("Escape")
+    assert [name.input_value() for name in names.all()] == ["greedy", "2 beams", "sample", "DRY"]
+
+    shared.get_by_text("More settings").click()
+    attention = setting(shared, "flash_attention").locator("option")
+    expect(attention).to_have_text(["auto: on, or off at F32", "on", "off"])
+    setting(shared, "kv_type").select_option("f32")
+    expect(attention.first).to_have_text("auto: off")
+    shared.get_by_text("More settings").click()
+
+    before = len(experiments.search(store.database()))
+    page.get_by_role("button", name="Generate").dblclick()
+    expect(page.locator(".output > .stats").filter(has_text="Per token")).to_have_count(4)
+    assert len(experiments.search(store.database())) == before + 1
+    assert_in_view(
+        page.locator("#playground-top, .configuration, .output > .stats, .output > .part > .generated")
+    )
+    expect(page.locator("[data-knob=Resolved]").first).to_contain_text("flash attention off")
+    audit(page)
+
+    setting(cards.first, "beam_width").fill("3")
+    expect(page.locator(".stale")).to_be_visible()
+    press(page, "Open in Compare")
+    expect(page.locator("#compare")).to_contain_text("2 beams")
+    page.go_back()
+    expect(names.first).to_have_value("3 beams")
 
 
 def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny_model, tmp_path):
@@ -217,7 +282,7 @@ def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny
 
 def test_seeds_are_read_as_typed():
     def seeds(text):
-        return draft.experiment_of("Once", text, "", draft.EXAMPLE_COLUMNS).seeds
+        return draft.experiment_of("Once", text, "", GREEDY).seeds
 
     assert seeds("7, 1 - 3 9") == (7, 1, 2, 3, 9)
     assert len(seeds(" ")) == 1
@@ -234,8 +299,13 @@ def test_seeds_are_read_as_typed():
 
 def test_error_bars_come_from_repeats_where_seeds_change_nothing():
     sampled = to_columns({}, {"a": {}, "b": {"samplers": "nucleus"}})
-    assert draft.with_error_bars(draft.experiment_of("Once", "5", "1", draft.EXAMPLE_COLUMNS)) == ("5", "10")
+    assert draft.with_error_bars(draft.experiment_of("Once", "5", "1", GREEDY)) == ("5", "10")
     assert draft.with_error_bars(draft.experiment_of("Once", "5", "1", sampled)) == ("5-14", "1")
+    assert draft.with_error_bars(draft.experiment_of("Once", "44, 42", "", GREEDY)) == ("44, 42", "10")
+    assert draft.with_error_bars(draft.experiment_of("Once", "44, 42", "", sampled)) == (
+        "44, 42, 43, 45-51",
+        "1",
+    )
 
 
 def test_only_a_small_quantised_checkpoint_is_measured_at_f32_unasked(tiny_model):

@@ -18,6 +18,7 @@ SELECT_TAB = "(tab) => ({ __type__: 'update', selected: tab })"
 """JavaScript for an event whose output is the tabs: what gr.Tabs(selected=tab) sends, without a request."""
 
 IS_DARK = "() => document.body.classList.contains('dark')"
+SET_DARK = "(dark) => document.body.classList.toggle('dark', dark)"
 
 STYLES = """
 .gradio-container { width: 100% !important; max-width: 1560px !important; margin: 0 auto !important; }

@@ -1,15 +1,22 @@
 // Turns clicks, keys and edits into the actions that data attributes name.
 import { follow, Tab } from "./kit/address.js";
 import { host } from "./kit/host.js";
+import { user } from "./kit/memory.js";
 import { Panel, panelOf } from "./kit/panel.js";
 import { notice } from "./kit/regions.js";
 
 const TYPING_PAUSE_MS = 200;
+const SAME_PRESS_MS = 700;
 /** The call that waits for typing to pause. @type {{control: Element, timer: number} | undefined} */
 let typing;
 
 customElements.define("work-panel", Panel);
 customElements.define("work-tab", Tab);
+
+if (user) {
+  document.querySelector(".account b")?.append(user);
+  document.querySelector(".account")?.removeAttribute("hidden");
+}
 
 /** @template {keyof DocumentEventMap} T
  * @param {T} type @param {string} selector @param {(target: any, event: DocumentEventMap[T]) => unknown} handle */
@@ -34,23 +41,62 @@ async function finishTyping() {
   if (typed) await changed(typed.control);
 }
 
-/** A button that is waiting ignores a second press, which would queue a second job or cast a second vote.
- * @param {HTMLButtonElement} button @param {HTMLElement} source */
+/** What was last pressed, with all that it sent, and when that was answered. */
+let lastPress = { sent: "", at: 0 };
+
+/** A second press would queue a second job or cast a second vote. It is ignored while the first is waiting, and
+ * for a moment after if nothing has changed. @param {HTMLButtonElement} button @param {HTMLElement} source */
 async function press(button, source) {
   const [held, panel] = [button.closest("[data-one-press]") ?? button, panelOf(source)];
   if (held.ariaDisabled === "true") return;
   held.ariaDisabled = "true";
   if (typing) await finishTyping();
-  const own = button.name ? { [button.name]: button.value } : {};
-  await panel.call(source.dataset.action ?? "", source.isConnected ? source : panel, { ...panel.fields(), ...own });
+  const action = source.dataset.action ?? "";
+  const fields = { ...panel.fields(), ...(button.name ? { [button.name]: button.value } : {}) };
+  const sent = JSON.stringify([panel.id, action, fields]);
+  const isRepeat = sent === lastPress.sent && performance.now() - lastPress.at < SAME_PRESS_MS;
+  if (!isRepeat || button.hasAttribute("data-repeats")) {
+    await panel.call(action, source.isConnected ? source : panel, fields);
+    lastPress = { sent, at: performance.now() };
+  }
   held.ariaDisabled = null;
 }
 
-on("click", "button[data-action]", (button, { detail }) => {
-  if (detail < 2 || !button.hasAttribute("data-no-double-click")) press(button, button);
+// Captured, so that no control sees the second click of a double click, not even one that the first has drawn.
+document.addEventListener(
+  "click",
+  (event) => {
+    const button = event.target instanceof Element && event.target.closest("work-panel button:not([data-repeats])");
+    if (!button || event.detail < 2) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  true,
+);
+on("click", "button[data-action]", (button) => press(button, button));
+on("keydown", "button:not([data-repeats])", (_, event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();
+});
+// On a closed menu these keys would choose, and so act, with each press.
+on("keydown", "select[data-commands]", (menu, event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || !/^(Arrow|Page|Home|End|\S$)/.test(event.key)) return;
+  event.preventDefault();
+  menu.showPicker?.();
+});
+on("keydown", "[data-submits]", (field, { key, ctrlKey, metaKey, repeat }) => {
+  const button = panelOf(field).querySelector(`button[data-action="${field.dataset.submits}"]`);
+  if (key === "Enter" && (ctrlKey || metaKey) && !repeat && button instanceof HTMLElement) button.click();
+});
+on("keydown", "details.menu[open]", (menu, { key }) => {
+  if (key !== "Escape") return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
 });
 on("click", "[data-presses]", (button) => document.getElementById(button.dataset.presses)?.click());
-on("click", "[data-folds]", (button) => button.closest("details").removeAttribute("open"));
+on("click", "[data-folds]", (button) => {
+  button.closest("details").open = false;
+  button.closest("details").querySelector("summary").focus();
+});
 on("click", "body", (_, event) => {
   for (const menu of document.querySelectorAll("details.menu[open]")) {
     menu.toggleAttribute("open", event.composedPath().includes(menu));

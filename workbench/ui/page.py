@@ -6,19 +6,22 @@ from pathlib import Path
 
 import gradio as gr
 
+from experiments.history import users
 from experiments.jobs.queue import Queue
 from workbench.ui import gradio_internals
 from workbench.ui.kit import chart, drift, jobs
 from workbench.ui.kit.panel import Actions, macros
 from workbench.ui.kit.streams import server_functions
 from workbench.ui.settings.catalog import catalog, opencl
+from workbench.ui.settings.resolved import resolved
 from workbench.ui.shell import TABS, Shell
 
 _FOLDER = Path(__file__).parent
 
 HEADER = (
     '<header class="masthead"><h1>Decoding Workbench</h1>'
-    "<p>Samplers, beams, pinning and RoPE on your model and your machine, with error bars.</p></header>"
+    "<p>Samplers, beams, pinning and RoPE on your model and your machine, with error bars.</p>"
+    '<span class="account" hidden><b></b> <a href="logout">Log out</a></span></header>'
 )
 
 # Our scripts are modules, and get from Gradio only what kit/host.js names.
@@ -30,6 +33,10 @@ for (const script of props.scripts) import(new URL(script, location.href));
 """
 
 
+def user(_: object = None) -> str:
+    return users.logged_in()
+
+
 def build(queue: Queue) -> gr.Blocks:
     panels: dict[str, Actions] = {"chart": chart.ACTIONS, "drift": drift.ACTIONS, "jobs": jobs.ACTIONS}
     for name in TABS:
@@ -38,7 +45,7 @@ def build(queue: Queue) -> gr.Blocks:
         header = gr.HTML(
             html_template=HEADER,
             js_on_load=_START,
-            server_functions=[*server_functions(Shell(queue), panels), catalog, opencl],
+            server_functions=[*server_functions(Shell(queue), panels), catalog, opencl, resolved, user],
             tabs=list(TABS),
             scripts=[gradio_internals.publish(script) for script in sorted(_FOLDER.rglob("*.js"))],
             # The plotly.js that exports use, so that a chart looks the same on screen and on paper.
@@ -63,7 +70,8 @@ def appearance() -> dict[str, object]:
         font=["system-ui", "-apple-system", "Segoe UI", "sans-serif"],
         font_mono=["ui-monospace", "Menlo", "Consolas", "monospace"],
     ).set(
-        body_text_color_subdued="*neutral_500",
+        body_text_color_subdued="*neutral_600",
+        color_accent="*primary_600",
         link_text_color_dark="*primary_400",
         layout_gap="*spacing_xl",
         block_radius="8px",

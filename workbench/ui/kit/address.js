@@ -3,10 +3,12 @@
 import { host } from "./host.js";
 
 /** Where a link or Back is leading, until Gradio shows that tab.
- * @type {{tab: string, params: Fields, back: boolean} | undefined} */
+ * @type {{tab: string, params: Fields} | undefined} */
 let destination;
 /** @type {Element | undefined} */
 let inView;
+/** @type {Set<Element>} */
+const visited = new Set();
 
 /** With `tab`, the parameters replace those in the address, and otherwise they amend them.
  * @param {Fields} params @param {boolean} isStep Whether Back undoes it. */
@@ -17,19 +19,21 @@ export function remember(params, isStep) {
     if (value) address.set(name, value);
     else address.delete(name);
   }
-  history[isStep ? "pushState" : "replaceState"](null, "", `?${address}`.replaceAll("%2C", ","));
+  history[isStep ? "pushState" : "replaceState"](null, "", address.size ? `?${address}`.replaceAll("%2C", ",") : null);
+  sessionStorage.setItem(`address/${address.get("tab")}`, String(address));
 }
 
 /** Without a reload, which would lose what is typed. @param {string} link @param {Fields} [carried] */
 export function follow(link, carried) {
   remember(Object.fromEntries(new URLSearchParams(link)), true);
-  openAddress(false, carried);
+  scrollTo(0, 0);
+  openAddress(carried);
 }
 
-/** @param {boolean} back @param {Fields} [carried] */
-function openAddress(back, carried) {
+/** @param {Fields} [carried] */
+function openAddress(carried) {
   const { tab, __theme, ...params } = Object.fromEntries(new URLSearchParams(location.search));
-  destination = { tab: host.tabs.includes(tab) ? tab : host.tabs[0], params: { ...params, ...carried }, back };
+  destination = { tab: host.tabs.includes(tab) ? tab : host.tabs[0], params: { ...params, ...carried } };
   if (inView?.getAttribute("name") === destination.tab) arrive(inView);
   else host.selectTab(destination.tab);
 }
@@ -38,8 +42,17 @@ function openAddress(back, carried) {
 function arrive(element) {
   const tab = element.getAttribute("name") ?? "";
   if (destination && destination.tab !== tab) return;
-  if (!destination) remember({ tab }, true);
-  for (const panel of element.children) panel.dispatchEvent(new CustomEvent("visit", { detail: destination }));
+  let detail = destination?.params;
+  if (detail) remember({}, false);
+  else {
+    // A click on a tab leads back to what it last showed, which a reload may have come between.
+    const stored = new URLSearchParams(sessionStorage.getItem(`address/${tab}`) ?? "");
+    const { __theme, tab: _, ...last } = Object.fromEntries(stored);
+    remember({ ...last, tab }, visited.size > 0);
+    if (!visited.has(element)) detail = last;
+  }
+  visited.add(element);
+  for (const panel of element.children) panel.dispatchEvent(new CustomEvent("visit", { detail }));
   destination = undefined;
 }
 
@@ -53,8 +66,9 @@ const sizes = new ResizeObserver((entries) => {
   arrive(opened);
 });
 
-openAddress(false);
-addEventListener("popstate", () => openAddress(true));
+// Without one, the user may have clicked a tab while the scripts were loading.
+if (new URLSearchParams(location.search).has("tab")) openAddress();
+addEventListener("popstate", () => openAddress());
 export class Tab extends HTMLElement {
   connectedCallback() {
     sizes.observe(this);

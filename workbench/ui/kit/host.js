@@ -1,12 +1,13 @@
 // What page.py hands over from Gradio. A server function gives undefined when the server does not answer.
 /**
  * @typedef {Record<string, string>} Fields
- * @typedef {{regions?: Fields, fields?: Fields, notice?: string, error?: string, address?: Fields,
- *   download?: string, go?: string, then?: [string, string, Fields]}} Reply
- * @typedef {Promise<{replies: Reply[], stream?: string} | undefined>} Answer
+ * @typedef {{regions?: Fields, fields?: Fields, notice?: string, error?: string, cause?: string, address?: Fields,
+ *   download?: string, go?: string, discard?: string, show?: string, then?: [string, string, Fields]}} Reply
+ * @typedef {Promise<{replies: Reply[], stream?: string, pause_ms?: number, lost?: boolean} | undefined>} Answer
  * @typedef {object} Host
  * @property {{act(request: object): Answer, more(stream: string): Answer, close(stream: string): unknown,
- *   catalog(): Promise<any>, opencl(): Promise<any>}} server
+ *   user(): Promise<string | undefined>, catalog(): Promise<any>, opencl(): Promise<any>,
+ *   resolved(columns: object): Promise<Record<string, unknown>[] | undefined>}} server
  * @property {(file: File) => Promise<{path: string}>} upload
  * @property {(tab: string) => void} selectTab
  * @property {() => boolean} isDark

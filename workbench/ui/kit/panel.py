@@ -5,7 +5,8 @@ regions of the panel (see panel.js). The fields are its whole state, so an addre
 """
 
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ class Fields(dict[str, str]):
     def whole(self, name: str) -> int | None:
         text = self[name].strip()
         if text and not (text.isdecimal() and len(text) < 13):
-            raise InputError(f"{name} must be a whole number, got {text[:40]!r}")
+            raise Blamed(f"{name} must be a whole number, got {text[:40]!r}", name)
         return int(text) if text else None
 
     def nested(self, name: str) -> Any:
@@ -73,6 +74,25 @@ class Fields(dict[str, str]):
         return Fields(self | {name: str(value) for name, value in changes.items()})
 
 
+class Blamed(InputError):
+    """A refusal that the page shows beside the control of this name, or the element of this `data-cause`."""
+
+    def __init__(self, message: str, cause: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+@contextmanager
+def blame(cause: str) -> Iterator[None]:
+    """The innermost one holds."""
+    try:
+        yield
+    except Blamed:
+        raise
+    except InputError as error:
+        raise Blamed(str(error), cause) from None
+
+
 class Call(NamedTuple):
     """An action of the panel that has this id, with `fields` added to that panel's own."""
 
@@ -89,6 +109,12 @@ class Reply:
     """New values for controls, or with `go` for the tab that opens, where they stay out of the address."""
     notice: str = ""
     error: str = ""
+    cause: str = ""
+    """Where the error belongs, as in `Blamed`."""
+    discard: str = ""
+    """The `data-draft` whose unsaved edits have been dealt with."""
+    show: str = ""
+    """A region to scroll into view."""
     address: dict[str, str] | None = None
     """Parameters for the address bar. Those that are empty are dropped."""
     download: str = ""

@@ -1,37 +1,44 @@
 // Putting a reply's HTML in place, with what the user had unfolded, focused or typed there.
+import { controlsIn, read, write } from "./controls.js";
+import { restoreDrafts } from "./drafts.js";
 import { host } from "./host.js";
 
 /** @type {Promise<any> | undefined} */
 let plotly;
 
-/** @param {string} text @param {"info" | "error"} level */
+/** @param {string} text @param {"info" | "warning" | "error"} level */
 export function notice(text, level) {
   const role = level === "error" ? "alert" : "status";
   return Object.assign(document.createElement("div"), { className: `notice ${level}`, role, textContent: text });
 }
 
-/** Those that hold a panel's fields. @param {Element} scope */
-export const controlsIn = (scope) =>
-  /** @type {HTMLInputElement[]} */ ([...scope.querySelectorAll(":is(input, select, textarea)[name]")]);
-
-/** @param {Element} region @param {string} html @param {boolean} keepsTyped */
-export function replace(region, html, keepsTyped) {
+/** @param {Element} region @param {string} html @param {(control: HTMLInputElement) => boolean} staysAsTyped */
+export function replace(region, html, staysAsTyped) {
   const folds = () => [...region.querySelectorAll("details")].filter((each) => each.dataset.fold);
   const unfolded = folds().flatMap((each) => (each.open ? [each.dataset.fold] : []));
-  const typed = controlsIn(region).filter((each) => keepsTyped && each.form && each.value !== each.defaultValue);
-  const focused = controlsIn(region).find((each) => each === document.activeElement);
-  const focusedId = region.contains(document.activeElement) && document.activeElement?.id;
+  const typed = read(controlsIn(region).filter(staysAsTyped));
+  const focused = region.contains(document.activeElement) ? document.activeElement : null;
   for (const plot of region.querySelectorAll(".js-plotly-plot")) plotly?.then((library) => library.purge(plot));
 
   region.innerHTML = html;
 
-  const named = (/** @type {string} */ name) => controlsIn(region).filter((each) => each.name === name);
   for (const each of folds()) each.open ||= unfolded.includes(each.dataset.fold);
-  for (const { name, value } of typed) for (const each of named(name)) each.value = value;
-  const alike = named(focused?.name ?? "");
-  const successor = alike.find((each) => each.value === focused?.value) ?? alike[0];
-  (focusedId ? document.getElementById(focusedId) : successor)?.focus({ preventScroll: true });
+  restoreDrafts(region);
+  write(controlsIn(region), typed);
+  if (focused) successor(region, focused)?.focus({ preventScroll: true });
   region.querySelectorAll("[data-figure]").forEach(draw);
+}
+
+/** Without it, the keyboard would be back at the top of the page after each reply.
+ * @param {Element} region @param {Element} old */
+function successor(region, old) {
+  const same = (/** @type {string[]} */ names) => (/** @type {Element} */ each) =>
+    names.every((name) => each.getAttribute(name) === old.getAttribute(name));
+  const alike = /** @type {HTMLElement[]} */ ([...region.querySelectorAll(old.tagName)]);
+  if (old.id) return alike.find(same(["id"]));
+  const named = alike.filter(same(["name", "data-action", "href"]));
+  const worded = named.filter((each) => each.textContent === old.textContent);
+  return worded.find(same(["value"])) ?? worded[0] ?? (old.hasAttribute("name") ? named[0] : undefined);
 }
 
 /** @param {Element} plot */

@@ -1,8 +1,10 @@
 """Running actions, and holding their replies until the page fetches them.
 
-A fetch waits for news, but never for long: a browser has six connections to a server for all its tabs.
+A browser has six connections to a server for all its tabs. So only a few fetches may wait for news, and
+not for long. The others are answered at once, and told to pause before they ask again.
 """
 
+import contextvars
 import logging
 import secrets
 import threading
@@ -12,10 +14,12 @@ from time import monotonic
 from typing import Any
 
 from experiments.errors import EXPECTED, InputError, one_line
-from workbench.ui.kit.panel import Actions, Fields, Replies, Reply
+from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply
 from workbench.ui.shell import Shell
 
 WAIT_S = 2.0
+MOST_WAITING = 3
+PAUSE_MS = 700
 ABANDONED_S = 20.0
 """A page that has not fetched for this long was closed or reloaded."""
 
@@ -28,7 +32,9 @@ class _Stream:
         self._unfetched: list[Reply] = []
         self._ended = False
         self._changed = threading.Condition()
-        threading.Thread(target=self._run, args=(replies,), name="action", daemon=True).start()
+        # The request's context says who is acting.
+        run = contextvars.copy_context().run
+        threading.Thread(target=run, args=(self._run, replies), name="action", daemon=True).start()
 
     @property
     def is_abandoned(self) -> bool:
@@ -44,7 +50,7 @@ class _Stream:
                     if reply != last:
                         self._add(last := reply)
         except EXPECTED as error:
-            self._add(Reply(error=one_line(error)))
+            self._add(Reply(error=one_line(error), cause=error.cause if isinstance(error, Blamed) else ""))
         except Exception:
             logging.getLogger(__name__).exception("An action of the page failed")
             self._add(Reply(error="Something went wrong on the server. Its log says more."))
@@ -57,16 +63,17 @@ class _Stream:
             self._unfetched.append(reply)
             self._changed.notify_all()
 
-    def fetch(self) -> tuple[list[Reply], bool]:
+    def fetch(self, wait_s: float) -> tuple[list[Reply], bool]:
         """The new replies, and whether they are the last."""
         self.wanted_until = monotonic() + ABANDONED_S
         with self._changed:
-            self._changed.wait_for(lambda: self._unfetched or self._ended, WAIT_S)
+            self._changed.wait_for(lambda: self._unfetched or self._ended, wait_s)
             replies, self._unfetched = self._unfetched, []
             return replies, self._ended
 
 
 _streams: dict[str, _Stream] = {}
+_may_wait = threading.Semaphore(MOST_WAITING)
 
 
 def server_functions(shell: Shell, panels: Mapping[str, Actions]) -> list[Callable[..., Any]]:
@@ -83,14 +90,26 @@ def server_functions(shell: Shell, panels: Mapping[str, Actions]) -> list[Callab
             if stream.is_abandoned:
                 close(key)
         _streams[key := secrets.token_hex(16)] = _Stream(replies(**request))
-        return more(key)
+        return _fetch(key, WAIT_S)
 
     return [act, more, close]
 
 
 def more(key: str) -> dict[str, Any]:
-    stream = _streams.get(key)
-    replies, ended = stream.fetch() if stream and not stream.is_abandoned else ([_LOST], True)
+    if not _may_wait.acquire(blocking=False):
+        answer = _fetch(key, 0)
+        return answer | {"pause_ms": PAUSE_MS if answer["stream"] else 0}
+    try:
+        return _fetch(key, WAIT_S)
+    finally:
+        _may_wait.release()
+
+
+def _fetch(key: str, wait_s: float) -> dict[str, Any]:
+    if (stream := _streams.get(key)) is None or stream.is_abandoned:
+        close(key)
+        return {"replies": [vars(_LOST)], "stream": None, "lost": True}
+    replies, ended = stream.fetch(wait_s)
     if ended:
         close(key)
     return {"replies": [vars(reply) for reply in replies], "stream": None if ended else key}

@@ -4,8 +4,8 @@ from collections.abc import Callable, Generator
 from concurrent.futures import wait
 from typing import TypeVar
 
+from experiments.children.control import Control, Listener
 from experiments.execution.host import Executor
-from experiments.execution.listener import Control, Listener
 from experiments.jobs.queue import Queue
 from workbench.ui.kit.panel import Reply, controls
 

@@ -19,11 +19,18 @@ from workbench.ui.kit.panel import macros
 from workbench.ui.playground.evidence import evidence
 from workbench.ui.playground.rounding import Rounding
 
-_SHOWN = ("ms_per_token", "ttft_ms", "total_ms", "rep_4", "perplexity", "tokens_per_s")
+_HEADLINE = {
+    "ms_per_token": "Per token",
+    "ttft_ms": "First token",
+    "rep_4": "Repetition",
+    "perplexity": "Perplexity",
+}
+"""Under labels that fit four to a narrow column."""
+_FOLDED = ("total_ms", "tokens_per_s", "reasoning_tokens")
 _ENDINGS = {
     "eos": "an end token",
     "stop": "a stop string",
-    "length": "max_tokens",
+    "length": "the token limit",
     "context": "a full context",
 }
 
@@ -46,6 +53,7 @@ class Column:
     """A finished one for each seed. The first is the one in view."""
     error: str = ""
     stats: list[Stat] = field(default_factory=list)
+    more_stats: list[Stat] = field(default_factory=list)
     verdict: str = ""
     rounding: Rounding | None = None
 
@@ -86,14 +94,15 @@ class Columns:
             column.verdict, divergence = summary.text, divergences.get(column.name)
             drifted = StoredTrial(self.db, divergence.trial if divergence else column.trials[0].id)
             column.rounding = Rounding.of(drifted, divergence)
-            for row in filter(None, (rows.get((column.name, metric)) for metric in _SHOWN)):
+            for row in filter(None, (rows.get((column.name, metric)) for metric in (*_HEADLINE, *_FOLDED))):
                 measure = comparison.measures[row.metric]
                 scale = 100 if measure.unit == "share" else 1
                 ends = [number(scale * end) for end in (row.low, row.high) if end is not None]
                 interval = " to ".join(ends) if len(set(ends)) == 2 else ""
-                column.stats.append(
-                    Stat(measure.label, amount(row.estimate, measure), interval, measure.definition)
-                )
+                label = _HEADLINE.get(row.metric, measure.label)
+                stats = column.stats if row.metric in _HEADLINE else column.more_stats
+                help = f"{row.metric}: {measure.definition}"
+                stats.append(Stat(label, amount(row.estimate, measure), interval, help))
 
     def html(self) -> str:
         views = [(column, self._view(column)) for column in self.each]
@@ -102,14 +111,14 @@ class Columns:
     def _view(self, column: Column) -> Mapping[str, Any] | None:
         if not column.trials:
             return None
-        baseline = {trial.key.seed: trial.outcome.text for trial in self.each[0].trials}
+        baseline = {trial.key.seed: trial.outcome.reply for trial in self.each[0].trials}
         first, *others = column.trials
         # Seeds that change nothing would list one text over and over.
         others = [trial for trial in others if trial.outcome.text != first.outcome.text]
         outcome = first.outcome
         return {
             "outputs": [
-                (trial, mark(trial.outcome.text or "", baseline.get(trial.key.seed)))
+                (trial, mark(trial.outcome.reply or "", baseline.get(trial.key.seed)))
                 for trial in (first, *others)
             ],
             "ending": _ENDINGS[outcome.finish_reason or ""],

@@ -1,4 +1,4 @@
-"""What each of the four knobs did in a trial, from what the worker read back."""
+"""What each knob did in a trial, from what the worker read back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from experiments.analysis.wording import count, number
 from experiments.pinning.cpu_lists import format_cpus
 from storage.records import Outcome
+from workbench.ui.settings.labels import label_of
 
 _THREADS_NAMED = 16
 
@@ -13,15 +14,47 @@ _THREADS_NAMED = 16
 def evidence(settings: Mapping[str, Any], outcome: Outcome) -> dict[str, list[str]]:
     """For each knob its value, and then a line for each fact."""
     measures: dict[str, Any] = outcome.measures or {}
-    return {
+    knobs = {
         "Samplers": [
-            " → ".join(stage["type"] for stage in settings["samplers"]),
+            " → ".join(label_of(stage["type"]) for stage in settings["samplers"]),
             f"{number(100 * measures['sampling_ms'] / measures['total_ms'])}% of the time",
         ],
         "Beams": _beams(settings, outcome),
         "Pinning": _pinning(settings, outcome, measures),
-        "RoPE": _rope(settings, outcome, measures),
+        "RoPE": _rope(settings, outcome, measures) + _rope_layers(outcome),
+        "Speculation": _speculation(settings, outcome, measures),
+        "Resolved": _resolved(outcome),
     }
+    return {knob: lines for knob, lines in knobs.items() if lines}
+
+
+def _speculation(settings: Mapping[str, Any], outcome: Outcome, measures: Mapping[str, Any]) -> list[str]:
+    if (steps := (outcome.evidence or {}).get("speculation")) is None:
+        return []
+    drafted = count(sum(map(len, steps["drafted"])), "drafted tokens")
+    lines = [settings["speculate"], f"{sum(steps['accepted']):,} of {drafted} accepted"]
+    if measures.get("tokens_per_step") is not None:
+        lines.append(f"{number(measures['tokens_per_step'])} tokens a step")
+    return lines
+
+
+def _resolved(outcome: Outcome) -> list[str]:
+    """What the worker made of the settings that were left to it."""
+    found = (outcome.evidence or {})["resolved"]
+    return [
+        found["quant"],
+        f"{found['template']} template",
+        f"flash attention {'on' if found['flash_attention'] else 'off'}",
+        f"{found['kv_type']} KV cache",
+        f"context of {count(found['context'], 'tokens')}",
+    ]
+
+
+def _rope_layers(outcome: Outcome) -> list[str]:
+    return [
+        f"{label_of(name)} reached " + (f"layers {format_cpus(layers)}" if layers else "no layer")
+        for name, layers in (outcome.evidence or {}).get("rope_layers", {}).items()
+    ]
 
 
 def _beams(settings: Mapping[str, Any], outcome: Outcome) -> list[str]:

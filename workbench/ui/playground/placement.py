@@ -20,7 +20,7 @@ def planned_html(columns: Mapping[str, Any]) -> str:
         try:
             plan = make_plan(topology, Settings.parse(with_overrides(columns["base"], config["settings"])))
         except EXPECTED as error:
-            cards.append((config["name"], hue, None, controls.notice(one_line(error), "error")))
+            cards.append((config["name"], hue, None, controls.empty(f"No plan: {one_line(error)}")))
         else:
             threads = [placement.thread_cpus for placement in plan.placements]
             cards.append((config["name"], hue, plan, machine_map_html(topology, threads)))

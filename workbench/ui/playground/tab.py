@@ -1,28 +1,75 @@
-"""The Playground's actions."""
+"""The Playground's actions. The browser keeps its form, and in `job` the run that it shows."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import files
 from experiments.spec.experiment import Experiment
+from storage import experiments
+from storage.records import ACTIVE
 from workbench.exporting import Selection
 from workbench.ui.kit import jobs
 from workbench.ui.kit.chart import chart_panel
 from workbench.ui.kit.panel import Actions, Fields, Replies, Reply, controls, macros
 from workbench.ui.playground import draft
 from workbench.ui.playground.columns import Columns
+from workbench.ui.playground.examples import EXAMPLES, FIRST
 from workbench.ui.playground.placement import planned_html
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell, link
 
 _CHARTS = "tradeoff,speed,time_split,repetition_by_position,token_latency,latency_by_position,metric"
+_FORM = ("prompt", "seeds", "repeats", "columns")
 
 
-def _open(shell: Shell, fields: Fields) -> Reply:
-    editor = columns_editor(draft.EXAMPLE_COLUMNS, "playground-settings", least=2, most=4)
-    placement = planned_html(draft.EXAMPLE_COLUMNS)
-    return Reply({"all": macros("playground/tab").whole(draft.EXAMPLE_PROMPT, editor, placement)})
+def _open(shell: Shell, fields: Fields) -> Replies:
+    if not fields["columns"]:
+        yield _whole(FIRST.fields())
+    elif fields["restored"]:
+        yield _whole(fields)
+    if fields["job"] and (record := experiments.find(shell.db, fields["job"])):
+        yield from _follow(shell, record.id)
+
+
+def _whole(fields: Fields) -> Reply:
+    return Reply({"all": macros("playground/tab").whole(fields)} | _form(fields))
+
+
+def _form(fields: Fields) -> dict[str, str]:
+    editor = columns_editor(fields.nested("columns"), "playground-settings", least=2, most=4)
+    return {"prompt": macros("playground/tab").prompt(fields, EXAMPLES), "settings": editor} | _edited(
+        fields
+    ).regions
+
+
+def _example(_: Shell, fields: Fields) -> Reply:
+    example = EXAMPLES.get(fields["example"], FIRST)
+    return _replace(fields, example.fields(), macros("playground/tab").loaded(example.title))
+
+
+def _undo(_: Shell, fields: Fields) -> Reply:
+    return _replace(fields, Fields(fields.nested("replaced")), "")
+
+
+def _replace(old: Fields, new: Fields, told: str) -> Reply:
+    replaced = json.dumps({name: old[name] for name in _FORM})
+    return Reply(_form(old.but(**new)) | {"undo": told}, {"replaced": replaced})
+
+
+def _fingerprint(fields: Fields) -> str:
+    """Of what decides the outputs. Names do not."""
+    columns = fields.nested("columns")
+    settings = [columns["base"], *(config["settings"] for config in columns["configs"])]
+    return hashlib.sha256(json.dumps([fields["prompt"], settings], sort_keys=True).encode()).hexdigest()
+
+
+def _edited(fields: Fields) -> Reply:
+    is_stale = fields["ran"] not in ("", _fingerprint(fields))
+    stale = macros("playground/tab").stale() if is_stale else ""
+    return Reply({"placement": planned_html(fields.nested("columns")), "stale": stale})
 
 
 def _experiment(fields: Fields) -> Experiment:
@@ -30,31 +77,41 @@ def _experiment(fields: Fields) -> Experiment:
 
 
 def _generate(shell: Shell, fields: Fields) -> Replies:
-    job, view = Job.submit(shell.db, _experiment(fields), "playground"), macros("playground/tab")
-    shell.queue.add(job, stream=True)
-    columns = Columns(shell.db, job.id)
-    cleared = {"status": controls.working("Starting…", 0), "outputs": columns.html(), "charts": ""}
-    yield Reply(cleared | {"start": view.start(job.id), "next": view.next()})
+    job = Job.submit(shell.db, _experiment(fields), "playground")
+    record = store.find(shell.db, shell.queue.add(job, stream=True))
+    cleared = {"status": controls.working("Starting…", 0), "stale": "", "undo": "", "charts": ""}
+    yield Reply(cleared | _buttons(job.id), {"job": record.uuid, "ran": _fingerprint(fields)}, show="status")
+    yield from _follow(shell, job.id)
+
+
+def _buttons(running: int | None = None, finished: int | None = None) -> dict[str, str]:
+    view = macros("playground/tab")
+    return {"start": view.start(running), "next": view.next(running, finished)}
+
+
+def _follow(shell: Shell, number: int) -> Iterator[Reply]:
     try:
-        yield from _follow(shell, columns)
+        columns = Columns(shell.db, number)
+        for live in shell.queue.watch(number):
+            columns.follow(record := store.find(shell.db, number), live)
+            shown = {"status": macros("kit/jobs").status(record, live), "outputs": columns.html()}
+            yield Reply(shown | (_buttons(number) if record.status in ACTIVE else {}))
+        if not any(column.trials for column in columns.each):
+            yield Reply(_buttons())
+            return
+        columns.compare(Selection(shell.db, [number]))
     except Exception:
-        yield Reply({"start": view.start()})
+        yield Reply(_buttons())
         raise
-    yield Reply({"start": view.start()})
+    yield Reply({"outputs": columns.html()} | _buttons(finished=number))
 
 
-def _follow(shell: Shell, columns: Columns) -> Iterator[Reply]:
-    for live in shell.queue.watch(columns.id):
-        record = store.find(shell.db, columns.id)
-        columns.follow(record, live)
-        yield Reply({"status": macros("kit/jobs").status(record, live), "outputs": columns.html()})
-    if finished := [column.trials[0] for column in columns.each if column.trials]:
-        columns.compare(selection := Selection(shell.db, [columns.id]))
-        charts = chart_panel("playground-chart", selection, _CHARTS)
-        if any(trial.outcome.beams for trial in finished):
-            charts += chart_panel("playground-tree", selection, "beam_tree")
-        following = macros("playground/tab").next(columns.id)
-        yield Reply({"outputs": columns.html(), "charts": charts, "next": following})
+def _charts(shell: Shell, fields: Fields) -> Reply:
+    number = store.find(shell.db, fields["job"]).id
+    charts = chart_panel("playground-chart", selection := Selection(shell.db, [number]), _CHARTS)
+    if any(config.settings.strategy.is_search for config in store.configurations_of(shell.db, number)):
+        charts += chart_panel("playground-tree", selection, "beam_tree")
+    return Reply({"charts": charts}, show="charts")
 
 
 def _generate_with_error_bars(shell: Shell, fields: Fields) -> Replies:
@@ -70,10 +127,13 @@ def _carry(shell: Shell, fields: Fields) -> Reply:
 PANELS: dict[str, Actions] = {
     "playground": {
         "open": _open,
-        "plan": lambda _, fields: Reply({"placement": planned_html(fields.nested("columns"))}),
+        "example": _example,
+        "undo": _undo,
+        "edited": lambda _, fields: _edited(fields),
         "generate": _generate,
         "error_bars": _generate_with_error_bars,
         "stop": jobs.stop,
+        "charts": _charts,
         "compare": lambda _, fields: Reply(go=link("compare", ids=fields["ids"])),
         "carry": _carry,
     }

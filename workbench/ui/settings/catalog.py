@@ -1,5 +1,6 @@
 """What the settings forms are drawn from: the schema, the sampler registry and the OpenCL devices."""
 
+import re
 from typing import Any
 
 from experiments import plugins
@@ -7,9 +8,11 @@ from experiments.rope.devices import INSTALL_HINT, list_devices
 from experiments.rope.settings import OPENCL_BACKENDS
 from experiments.sampling.base import SAMPLERS, TOP_KS
 from experiments.sampling.chains import NAMED_CHAINS
+from experiments.sampling.constraints import Constraint
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema
 from experiments.spec.settings import Settings
+from workbench.ui.settings.labels import label_of
 
 _REVEALED_BY = {"cpus": ("pinning", ("manual",)), "rope_device": ("rope", OPENCL_BACKENDS)}
 """Settings that mean something at some values of a knob only, and appear beside it then."""
@@ -21,6 +24,8 @@ def catalog(_: object = None) -> dict[str, Any]:
     """Read for each page, so that a new plug-in shows after a reload."""
     stages: dict[str, dict[str, Any]] = {
         name: {
+            "label": label_of(name),
+            "goesFirst": issubclass(cls, Constraint),
             "help": (cls.__doc__ or "").strip().partition("\n")[0],
             "selector": cls.is_selector,
             "fields": fields_of(cls),
@@ -53,7 +58,10 @@ def opencl(_: object = None) -> dict[str, Any]:
 
 def fields_of(model: type[Schema]) -> dict[str, dict[str, Any]]:
     schema = model.model_json_schema()
-    return {name: _field(spec, schema.get("$defs", {})) for name, spec in schema["properties"].items()}
+    return {
+        name: {"label": label_of(name)} | _field(spec, schema.get("$defs", {}))
+        for name, spec in schema["properties"].items()
+    }
 
 
 def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
@@ -62,6 +70,8 @@ def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     # A union of several types is typed as JSON.
     shape = shapes[0] if len(shapes) == 1 else {}
     shape = definitions.get(shape.get("$ref", "").rpartition("/")[2], shape)
+    if shape.get("type") == "boolean" and len(shapes) < len(members):
+        shape = {"enum": [True, False]}
     kind = "choice" if "enum" in shape else shape.get("type", "json")
     words = {"minimum": "from", "exclusiveMinimum": "above", "maximum": "up to", "exclusiveMaximum": "below"}
     bounds = {key: shape[key] for key in words if key in shape}
@@ -69,7 +79,15 @@ def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
         "kind": "text" if shape.get("maxLength", 0) > _LONG_TEXT else kind,
         "default": spec.get("default"),
         "help": spec.get("description", ""),
+        "empty": _when_empty(spec.get("description", "")),
         "choices": [None] * (len(shapes) < len(members)) + shape.get("enum", []),
         "bounds": bounds,
         "range": " ".join(f"{words[key]} {bound:,.10g}" for key, bound in bounds.items()),
     }
+
+
+def _when_empty(help: str) -> str:
+    """A setting that may be empty says in its help what that means: "Empty: no limit." """
+    if (found := re.search(r"Empty: ([^.]+)", help)) is None:
+        return "none"
+    return "automatic" if "," in found[1] else found[1]

@@ -1,94 +1,104 @@
 // The chain editor: filters in any order, then one selector.
 import { copyOf, fill, h, iconButton } from "../kit/dom.js";
-import { fieldRow } from "./fields.js";
+import { fieldRow, sameValue } from "./fields.js";
+import { stagesOf } from "./names.js";
 
 export function chainEditor(catalog, given, set) {
   const root = h("div.chain");
-  const unfolded = new Set();
-  const isSelector = (stage) => catalog.stages[stage?.type]?.selector;
-  let stages = load(given);
+  let stages = stagesOf(catalog, given);
+  let unfolded = null;
+  const kindOf = (stage) =>
+    catalog.stages[stage.type] ?? { label: stage.type, help: "No sampler has this name. Is its plug-in missing?", fields: {} };
+  const mainOf = (stage) => Object.entries(kindOf(stage).fields).slice(0, 1)
+    .filter(([, field]) => field.kind === "number" || field.kind === "integer");
+  const restOf = (stage) => Object.entries(kindOf(stage).fields).slice(mainOf(stage).length);
+  const at = (position, selector) => `.stage:nth-child(${position + 1}) ${selector}`;
 
-  function load(chain) {
-    const listed = typeof chain === "string" ? (catalog.chains[chain] ?? [{ type: chain }]) : chain;
-    const loaded = copyOf([listed].flat()).map((stage) => (stage?.type ? stage : { type: String(stage) }));
-    return isSelector(loaded.at(-1)) ? loaded : [...loaded, { type: "sample" }];
+  function show(focus) {
+    draw();
+    root.querySelector(focus)?.focus();
   }
 
   function edit(change, focus) {
     change();
     set(copyOf(stages));
-    draw();
-    root.querySelector(focus)?.focus();
+    show(focus);
   }
 
-  function parameter(stage, name, field) {
+  function parameter(stage, [name, field]) {
     const canBeEmptied = field.kind === "array" || field.kind === "object";
     const value = name in stage ? stage[name] : field.default;
-    return fieldRow(name, { ...field, canBeEmptied }, value, field.default, (typed) => {
+    const row = fieldRow(name, { ...field, canBeEmptied }, value, field.default, (typed) => {
       if (typed === undefined) delete stage[name];
       else stage[name] = typed;
       set(copyOf(stages));
     });
+    row.querySelector("[aria-label]").ariaLabel = `${kindOf(stage).label}: ${field.label}`;
+    return row;
   }
 
   function options(selectors, chosen) {
     return Object.entries(catalog.stages).filter(([, kind]) => kind.selector === selectors)
-      .map(([type, kind]) => h("option", { value: type, title: kind.help, selected: type === chosen }, type));
+      .map(([type, kind]) => h("option", { value: type, title: `${type}: ${kind.help}`, selected: type === chosen }, kind.label));
   }
 
   function stageRow(stage, index) {
-    const kind = catalog.stages[stage.type] ?? { help: "No sampler has this name. Is its plug-in missing?", fields: {} };
+    const { label, help } = kindOf(stage);
     const isLast = index === stages.length - 1;
-    const rows = Object.entries(kind.fields).map(([name, field]) => parameter(stage, name, field));
-    const main = rows[0]?.matches(".is-number, .is-integer") ? rows.shift() : null;
-    const at = (position, selector) => `.stage:nth-child(${position + 1}) ${selector}`;
-    const move = (to) => edit(() => stages.splice(to, 0, ...stages.splice(index, 1)),
-      at(to, `.${to < index ? "up" : "down"}`));
-    const button = (name, ...described) => {
-      const made = iconButton(...described);
-      made.classList.add(name);
-      return made;
-    };
-    const fold = button("fold", "⋯", `Help and parameters of ${stage.type}`, () => {
-      if (!unfolded.delete(stage)) unfolded.add(stage);
-      draw();
-      root.querySelector(at(index, ".fold")).focus();
-    });
-    fold.setAttribute("aria-expanded", String(unfolded.has(stage)));
-    const title = isLast
-      ? h("select.selector", {
-          "aria-label": "selector", title: kind.help,
-          onchange: (event) => edit(() => (stages[index] = { type: event.target.value }), ".selector"),
-        }, options(true, stage.type))
-      : h("span.type", { title: kind.help }, stage.type);
-    return h("li.stage", { "data-type": stage.type },
-      h("div.line", {}, title, main, fold, !isLast && [
-        button("up", "↑", `Move ${stage.type} up`, () => move(index - 1), index === 0),
-        button("down", "↓", `Move ${stage.type} down`, () => move(index + 1), index === stages.length - 2),
-        iconButton("×", `Remove ${stage.type}`, () => edit(() => stages.splice(index, 1), ".add")),
-      ]),
-      unfolded.has(stage) && h("div.parameters", {}, h("p.quiet", {}, kind.help), h("div.fields", {}, rows)));
+    const isAdjusted = restOf(stage).some(([name, field]) => name in stage && !sameValue(stage[name], field.default));
+    const fold = h(isAdjusted ? "button.type.adjusted" : "button.type", {
+      type: "button", title: `${stage.type}: ${help}`, "aria-label": `${label}: help and parameters`,
+      "aria-expanded": String(unfolded === stage),
+      onclick() {
+        unfolded = unfolded === stage ? null : stage;
+        show(at(index, ".type"));
+      },
+    }, isLast ? "⋯" : label);
+    const main = mainOf(stage).map((entry) => parameter(stage, entry));
+    if (!isLast) {
+      return h("li.stage", { "data-type": stage.type }, fold, main,
+        iconButton("×", `Remove ${label}`, () => edit(() => stages.splice(index, 1), ".add")));
+    }
+    const selector = h("select.selector", {
+      "aria-label": "Selector", title: `${stage.type}: ${help}`, "data-commands": true,
+      onchange: (event) => edit(() => (stages[index] = { type: event.target.value }), ".selector"),
+    }, options(true, stage.type));
+    return h("li.stage", { "data-type": stage.type }, selector, main, restOf(stage).length > 0 && fold);
+  }
+
+  function parameters(stage, index) {
+    const move = (name, text, to) => h(`button.small.${name}`, {
+      type: "button", "data-repeats": true, disabled: to < 0 || to > stages.length - 2,
+      onclick: () => edit(() => stages.splice(to, 0, ...stages.splice(index, 1)), `.${name}:enabled`),
+    }, text);
+    return h("div.parameters", {},
+      h("p.quiet", {}, h("code", {}, stage.type), " ", kindOf(stage).help),
+      h("div.fields", {}, restOf(stage).map((entry) => parameter(stage, entry))),
+      index < stages.length - 1 && stages.length > 2 &&
+        h("div.line", {}, move("earlier", "Move earlier", index - 1), move("later", "Move later", index + 1)));
   }
 
   function add(type) {
     const stage = { type };
-    const first = Object.values(catalog.stages[type].fields)[0];
-    if (first && first.kind !== "number" && first.kind !== "integer") unfolded.add(stage);
-    stages.splice(-1, 0, stage);
+    if (!mainOf(stage).length && restOf(stage).length) unfolded = stage;
+    stages.splice(catalog.stages[type].goesFirst ? 0 : -1, 0, stage);
   }
 
   function draw() {
     const menu = (name, label, choices, choose) =>
-      h(`select.menu.${name}`, { "aria-label": label, onchange: (event) => edit(() => choose(event.target.value), `.${name}`) },
-        h("option", { value: "", disabled: true, selected: true }, label), choices);
+      h(`select.menu.${name}`, {
+        "aria-label": label, "data-commands": true,
+        onchange: (event) => edit(() => choose(event.target.value), `.${name}`),
+      }, h("option", { value: "", disabled: true, selected: true }, label), choices);
     const named = Object.entries(catalog.chains).map(([name, chain]) =>
       h("option", { value: name, title: chain.map((stage) => stage.type).join(" → ") }, name));
     fill(root,
       h("div.line", {},
-        h("span.name", { title: "Filters act from top to bottom, and the selector picks the token." }, "samplers"),
+        h("span.name", { title: "samplers: filters act in this order, and the selector picks the token." }, "Samplers"),
         menu("add", "Add a stage", options(false), add),
-        menu("start", "Start from", named, (name) => (stages = load(name)))),
-      h("ol", {}, stages.map(stageRow)));
+        menu("start", "Start from", named, (name) => (stages = stagesOf(catalog, name)))),
+      h("ol", {}, stages.map(stageRow)),
+      stages.includes(unfolded) && parameters(unfolded, stages.indexOf(unfolded)));
   }
 
   draw();

@@ -1,66 +1,88 @@
 // Shared settings above one card for each configuration, which inherits them.
 import { copyOf, fill, h, iconButton } from "../kit/dom.js";
+import { host } from "../kit/host.js";
 import { settingsEditor } from "./editor.js";
 import { defineEditor } from "./element.js";
-import { sameValue } from "./fields.js";
+import { describe } from "./names.js";
 
-defineEditor("columns", (catalog, { base, configs }, changed, { shared, knobs, without, hues, least, most }) => {
+const RESOLVING_PAUSE_MS = 300;
+
+defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues, least, most }) => {
+  const { base, configs } = value;
   const cards = h("div.columns");
+  const descriptions = () => describe(catalog, base, configs.map((config) => config.settings));
+  const described = new Map(descriptions().map((text, index) => [configs[index], text]));
+  let resolving;
 
-  function edit(change) {
-    change();
+  // A name from a file counts as automatic if it only says what the chain is, or a column called greedy could sample.
+  for (const config of configs) {
+    const chain = describe(catalog, base, [config.settings])[0].toLowerCase();
+    const automatic = ["default", chain, `greedy + ${chain}`, config.settings.samplers, described.get(config).toLowerCase()];
+    config.automatic ??= automatic.includes(config.name.toLowerCase());
+  }
+
+  function rename() {
+    for (const [index, text] of descriptions().entries()) {
+      const config = configs[index];
+      const stays = !config.automatic || (config.name && text === described.get(config) && !config.name.startsWith(`${text} (`));
+      described.set(config, text);
+      if (stays) continue;
+      const isTaken = (name) => configs.some((other, at) => other !== config && other.name === name && (at < index || !other.automatic || described.get(other) !== text));
+      config.name = text;
+      for (let number = 2; isTaken(config.name); number += 1) config.name = `${text} (${number})`;
+    }
+    for (const [index, name] of cards.querySelectorAll(".title").entries()) {
+      if (name !== document.activeElement && configs[index]) name.value = configs[index].name;
+    }
+  }
+
+  function resolve() {
+    clearTimeout(resolving);
+    const timer = (resolving = setTimeout(async () => {
+      const found = await host.server.resolved(value);
+      const editors = [sharedEditor, ...cards.querySelectorAll(".settings")];
+      if (timer === resolving) editors.forEach((editor, index) => editor.showResolved(found?.[index] ?? {}));
+    }, RESOLVING_PAUSE_MS));
+  }
+
+  function edited() {
+    rename();
     changed();
+    resolve();
+  }
+
+  function edit(change, focus) {
+    change();
+    edited();
     draw();
-  }
-
-  function copied(config) {
-    const stem = config.name.replace(/ \d+$/, "");
-    let number = 2;
-    while (configs.some((each) => each.name === `${stem} ${number}`)) number += 1;
-    return { name: `${stem} ${number}`, settings: copyOf(config.settings) };
-  }
-
-  // The names that say what a configuration's chain is, the best first.
-  function namesOf(config) {
-    const given = config.settings.samplers ?? base.samplers ?? catalog.fields.samplers.default;
-    const types = (chain) => [chain].flat().map((stage) => stage.type ?? stage);
-    const own = types(catalog.chains[given] ?? given);
-    const named = Object.keys(catalog.chains).filter((name) => sameValue(types(catalog.chains[name]), own));
-    const filters = own.length > 1 && ["greedy", "sample"].includes(own.at(-1)) ? own.slice(0, -1) : own;
-    return [...named, filters.join(" + ")];
+    if (focus !== undefined) cards.children[Math.min(focus, configs.length - 1)].querySelector(".copy:enabled, .title").focus();
   }
 
   function card(config, index) {
-    let described = namesOf(config);
-    // A name that only described the chain follows it, or a column called greedy could be sampling.
-    function edited() {
-      const [before, stem] = [described, config.name.toLowerCase().replace(/ \d+$/, "")];
-      described = namesOf(config);
-      if (before.includes(stem) && !described.includes(stem)) {
-        const taken = configs.some((each) => each.name === described[0]);
-        name.value = config.name = taken ? copied({ name: described[0], settings: {} }).name : described[0];
-      }
-      changed();
-    }
-    const name = h("input.title", {
-      type: "text", value: config.name, "aria-label": "Name of the configuration", spellcheck: "false",
+    const name = h("textarea.title", {
+      rows: 1, "aria-label": "Name of the configuration", spellcheck: "false", placeholder: "Named by what differs",
+      onkeydown: (event) => event.key === "Enter" && event.preventDefault(),
       oninput() {
-        config.name = name.value;
-        changed();
+        config.name = name.value.replace(/\s+/g, " ");
+        config.automatic = !config.name.trim();
+        if (config.automatic) config.name = "";
+        edited();
       },
-    });
+      onblur: () => (name.value = config.name),
+    }, config.name);
     const full = configs.length >= most;
+    const copy = () => ({ name: "", automatic: true, settings: copyOf(config.settings) });
     return h("section.card.configuration", { style: `--hue: ${hues[index % hues.length]}` },
-      h("div.line", {}, h("span.swatch"), name,
+      h("div.line", { "data-cause": `columns/${index}/name` }, h("span.swatch"), name,
         index === 0
           ? h("span.chip", { title: "The others are compared with this one." }, "baseline")
-          : iconButton("←", "Move earlier", () => edit(() => configs.splice(index - 1, 0, ...configs.splice(index, 1)))),
-        h("button.small", {
+          : iconButton("←", "Move this configuration earlier", () => edit(() => configs.splice(index - 1, 0, ...configs.splice(index, 1)), index - 1)),
+        h("button.small.copy", {
           type: "button", disabled: full, title: full ? `At most ${most} fit here.` : "Add a configuration like this one.",
-          onclick: () => edit(() => configs.splice(index + 1, 0, copied(config))),
+          hidden: full, onclick: () => edit(() => configs.splice(index + 1, 0, copy()), index + 1),
         }, "+ Copy"),
-        iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1)), configs.length <= least)),
-      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base }, edited));
+        iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1), index), configs.length <= least)),
+      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base, cause: `columns/${index}` }, edited));
   }
 
   function draw() {
@@ -68,10 +90,12 @@ defineEditor("columns", (catalog, { base, configs }, changed, { shared, knobs, w
     fill(cards, configs.map(card));
   }
 
+  const sharedEditor = settingsEditor(catalog, base, { first: shared, without, cause: "columns/base" }, () => edit(() => {}));
   draw();
+  resolve();
   return [
     ...catalog.failures.map((failure) => h("div.notice.warning", { role: "status" }, failure)),
-    h("section.card.shared", {}, settingsEditor(catalog, base, { first: shared, without }, () => edit(() => {}))),
+    h("section.card.shared", { "aria-label": "Settings that all configurations share" }, sharedEditor),
     cards,
   ];
 });

@@ -3,9 +3,11 @@ import { fill, h, iconButton } from "../kit/dom.js";
 import { chainEditor } from "./chain.js";
 import { openclLoaded } from "./element.js";
 import { fieldRow, sameValue } from "./fields.js";
+import { phrase } from "./names.js";
 
 // `first` are in view and the rest folded away. `inherited` holds what applies where nothing is overridden.
-export function settingsEditor(catalog, settings, { first, without, inherited = {} }, changed) {
+// `cause` is the path by which a refusal finds it. The element has `showResolved`, for what automatic values come to.
+export function settingsEditor(catalog, settings, { first, without, inherited = {}, cause }, changed) {
   const base = (name) => (name in inherited ? inherited[name] : catalog.fields[name].default);
   const effective = (name) => (name in settings ? settings[name] : base(name));
   const dependants = (knob) => Object.keys(catalog.revealedBy).filter((name) => catalog.revealedBy[name][0] === knob);
@@ -18,6 +20,7 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   const folded = h("div.folded");
   const others = h("div.others");
   let opencl = null;
+  let resolved = {};
 
   function set(name, value) {
     if (value === undefined) delete settings[name];
@@ -42,9 +45,11 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
 
   function row(name) {
     const sameChain = (chain) => sameValue(chain, base(name));
-    return (rows[name] = name === "samplers"
+    rows[name] = name === "samplers"
       ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain))
-      : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value)));
+      : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value));
+    rows[name].dataset.cause = `${cause}/${name}`;
+    return rows[name];
   }
 
   function redraw(name) {
@@ -54,13 +59,14 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   function mark() {
     for (const [name, each] of Object.entries(rows)) {
       each.classList.toggle("changed", name in settings);
+      each.showResolved?.(resolved[name]);
       if (name in catalog.revealedBy && leading.includes(name)) each.hidden = !applies(name) && settings[name] == null;
     }
-    const changes = Object.keys(settings).filter(isFolded);
+    const changes = Object.keys(settings).filter(isFolded).map((name) => phrase(catalog.fields[name], settings[name]));
     fill(summary, "More settings", changes.length > 0 && h("span.changes", {}, changes.join(", ")));
     const unlisted = Object.keys(settings).filter((name) => !(name in catalog.fields) || without.includes(name));
     fill(others,
-      first.includes("rope") && opencl?.devices.length === 0 && h("p.quiet", {}, opencl.hint),
+      opencl?.devices.length === 0 && first.includes("rope") && opencl.backends.includes(effective("rope")) && h("p.quiet", {}, opencl.hint),
       unlisted.map((name) => h("span.chip", {}, `${name} = ${JSON.stringify(settings[name])}`,
         iconButton("×", `Remove ${name}`, () => set(name, undefined)))));
   }
@@ -80,6 +86,12 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
     redraw("rope_device");
     mark();
   });
-  return h("div.settings", {}, knobs, others,
+  const onblame = ({ detail }) => isFolded(detail.split("/").at(-1)) && unfold();
+  const root = h("div.settings", { "data-cause": cause, onblame }, knobs, others,
     Object.keys(catalog.fields).some(isFolded) && h("details", { ontoggle: unfold }, summary, folded));
+  root.showResolved = (found) => {
+    resolved = found;
+    mark();
+  };
+  return root;
 }

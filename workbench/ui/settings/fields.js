@@ -5,9 +5,18 @@ const HOW_TO_TYPE = {
   array: 'Separate items with commas, and quote text: "a", "\\n".',
   object: 'Pairs, such as "word": -5.',
   json: "As JSON.",
+  document: "As JSON.",
 };
 
 export const sameValue = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);
+
+// Where a column is to leave empty what the shared settings fill in.
+const AUTOMATIC = /^(auto|automatic|none|null)$/i;
+
+export function wordFor(field, value) {
+  if (value == null) return field.empty ?? "automatic";
+  return typeof value === "boolean" ? (value ? "on" : "off") : String(value);
+}
 
 function asText(field, value) {
   if (value == null) return "";
@@ -19,6 +28,7 @@ function asText(field, value) {
 function fromText(field, text) {
   if (field.kind === "string" || field.kind === "text") return text;
   if (field.kind === "integer" || field.kind === "number") {
+    if (field.choices?.includes(null) && AUTOMATIC.test(text.trim())) return null;
     return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
   }
   const [open, close] = { array: "[]", object: "{}" }[field.kind] ?? ["", ""];
@@ -38,17 +48,23 @@ function isInRange(field, value) {
 
 function choiceControl(field, shown, set) {
   const choices = field.choices.some((choice) => sameValue(choice, shown)) ? field.choices : [...field.choices, shown];
-  const name = (choice) => field.describe?.(choice) ?? String(choice ?? "automatic");
-  return h("select", { onchange: (event) => set(choices[event.target.selectedIndex]) },
+  const name = (choice) => field.describe?.(choice) ?? wordFor(field, choice);
+  const control = h("select", { onchange: () => set(choices[control.selectedIndex]) },
     choices.map((choice) => h("option", { value: String(choice ?? ""), selected: sameValue(choice, shown) }, name(choice))));
+  control.showResolved = (resolved) => {
+    const at = choices.findIndex((choice) => choice == null || choice === "auto");
+    if (at >= 0) control.options[at].text = resolved && at === control.selectedIndex ? `auto: ${resolved}` : name(choices[at]);
+  };
+  return control;
 }
 
 function textControl(field, value, inherited, set) {
-  const control = h(field.kind === "text" ? "textarea" : "input", {
-    type: field.kind !== "text" && "text",
-    rows: field.kind === "text" && 2,
+  const isLong = field.kind === "text" || field.kind === "document";
+  const control = h(isLong ? "textarea" : "input", {
+    type: !isLong && "text",
+    rows: isLong && 2,
     spellcheck: "false",
-    placeholder: inherited == null && field.kind !== "text" ? "automatic" : asText(field, inherited),
+    placeholder: inherited == null ? wordFor(field, null) : asText(field, inherited) || "none",
     "aria-invalid": String(!isInRange(field, value)),
     oninput() {
       const emptied = field.canBeEmptied ? fromText(field, "") : undefined;
@@ -57,7 +73,9 @@ function textControl(field, value, inherited, set) {
       set(typed);
     },
   });
-  control.value = asText(field, value);
+  const isNumber = field.kind === "integer" || field.kind === "number";
+  control.value = value === null && inherited != null && isNumber ? "auto" : asText(field, value);
+  if (inherited == null) control.showResolved = (resolved) => (control.placeholder = resolved ? `auto: ${resolved}` : wordFor(field, null));
   if (field.canBeEmptied) control.placeholder = "none";
   return control;
 }
@@ -73,8 +91,11 @@ export function fieldRow(name, field, value, inherited, set) {
   } else control = textControl(field, value, inherited, set);
   const range = field.range && `Range: ${field.range}.`;
   const help = [field.help, range, HOW_TO_TYPE[field.kind]].filter(Boolean).join(" ");
-  control.setAttribute("aria-label", name);
-  control.setAttribute("aria-description", help);
-  return h(`label.field.is-${field.kind}`, { "data-name": name },
-    h("span.name", {}, name), control, help !== "" && h("span.help", { "aria-hidden": "true" }, help));
+  const label = field.label ?? name;
+  control.setAttribute("aria-label", label);
+  control.setAttribute("aria-description", `${name}: ${help}`);
+  const row = h(`label.field.is-${field.kind}`, { "data-name": name },
+    h("span.name", {}, label), control, h("span.help", { "aria-hidden": "true" }, h("code", {}, name), " ", help));
+  row.showResolved = control.showResolved;
+  return row;
 }

@@ -3,12 +3,15 @@
 What a user typed comes back unchecked: `Settings.parse` or `Experiment.parse` explains what is wrong with it.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from experiments.errors import InputError
+from experiments.spec.settings import Settings, with_overrides
 from workbench.charts.theme import HUES
-from workbench.ui.kit.panel import controls
+from workbench.ui.kit.panel import Blamed, controls
 
 KNOBS = ("samplers", "beam_width", "pinning", "rope")
 SHARED = ("model", "quant", "template", "max_tokens")
@@ -34,6 +37,36 @@ def from_columns(value: Mapping[str, Any]) -> dict[str, Any]:
     for position, config in enumerate(value["configs"], 1):
         name = config["name"].strip() or f"column {position}"
         if name in configs:
-            raise InputError(f"two configurations are named {name!r}: rename one")
+            raise Blamed(f"two configurations are named {name!r}: rename one", f"columns/{position - 1}/name")
         configs[name] = config["settings"]
     return {"base": value["base"], "configs": configs}
+
+
+@contextmanager
+def blame_columns(value: Mapping[str, Any]) -> Iterator[None]:
+    """Lays a refusal of settings at the field that caused it, which is a shared one if they alone earn it."""
+    try:
+        yield
+    except Blamed:
+        raise
+    except InputError as error:
+        base = value["base"]
+        for position, config in enumerate(value["configs"]):
+            own = config["settings"]
+            if (fault := _fault(base | own)) is None or fault not in str(error):
+                continue
+            named = [word for word in re.findall(r"\w+", fault) if word in Settings.model_fields]
+            if fault == _fault(base):
+                name = next((name for name in named if name in base), "")
+                raise Blamed(fault, f"columns/base/{name}") from None
+            name = next((name for name in named if name in own), "")
+            raise Blamed(f"{config['name']}: {fault}", f"columns/{position}/{name}") from None
+        raise
+
+
+def _fault(settings: Mapping[str, Any]) -> str | None:
+    try:
+        Settings.parse(with_overrides({}, settings))
+    except InputError as error:
+        return str(error)
+    return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import groupby
 
 from experiments import limits
 from experiments.errors import InputError
@@ -19,6 +20,5 @@ def parse_seeds(text: str) -> list[int]:
 
 
 def seeds_text(seeds: Sequence[int]) -> str:
-    if len(seeds) > 3 and all(seed == seeds[0] + at for at, seed in enumerate(seeds)):
-        return f"{seeds[0]}-{seeds[-1]}"
-    return ", ".join(map(str, seeds))
+    runs = ([seed for _, seed in run] for _, run in groupby(enumerate(seeds), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 3 else ", ".join(map(str, run)) for run in runs)

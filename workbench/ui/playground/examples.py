@@ -1,0 +1,57 @@
+"""What the Playground starts with, and the other examples of its menu. All run on the default model."""
+
+import json
+from typing import Any, NamedTuple
+
+from workbench.ui.kit.panel import Fields
+
+
+class Example(NamedTuple):
+    title: str
+    prompt: str
+    base: dict[str, Any]
+    columns: dict[str, dict[str, Any]]
+    """Under the names that the editor gives them, so that they are renamed when they are edited."""
+    repeats: int = 1
+
+    def fields(self) -> Fields:
+        configs = [{"name": name, "automatic": True, "settings": own} for name, own in self.columns.items()]
+        columns = json.dumps({"base": self.base, "configs": configs})
+        return Fields(prompt=self.prompt, seeds="1", repeats=str(self.repeats), columns=columns)
+
+
+# The default model's greedy continuation of it loops from its third sentence.
+_STORY = "The old lighthouse keeper looked out at the sea and"
+_DRY = {"samplers": [{"type": "dry"}, {"type": "greedy"}]}
+
+_TO_EDIT = (
+    "The ferry leaves the north pier at seven every morning. It calls at the two small islands, waits an "
+    "hour for the post, and is back before the evening tide. In winter it does not sail on Sundays."
+)
+
+EXAMPLES = {
+    "repetition": Example("Break a loop with DRY", _STORY, {"template": "raw"}, {"greedy": {}, "DRY": _DRY}),
+    "knobs": Example(
+        "Samplers, beams and RoPE",
+        _STORY,
+        {"template": "raw", "max_tokens": 64},
+        {"greedy": {}, "DRY": _DRY, "4 beams": {"beam_width": 4}, "numpy RoPE": {"rope": "numpy"}},
+    ),
+    "temperature": Example(
+        "Three temperatures",
+        _STORY,
+        {"template": "raw", "max_tokens": 64},
+        {
+            f"temperature {t}": {"samplers": [{"type": "temperature", "t": t}, {"type": "sample"}]}
+            for t in (0.5, 0.9, 1.5)
+        },
+    ),
+    "speculation": Example(
+        "Edit a text faster, by speculation",
+        f'Text: {_TO_EDIT}\nThe same text with "ferry" changed to "boat": The boat',
+        {"template": "raw", "max_tokens": 44},
+        {"greedy": {}, "lookup speculation": {"speculate": "lookup"}},
+        repeats=6,
+    ),
+}
+FIRST = EXAMPLES["repetition"]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from experiments.history import store
-from experiments.jobs.queue import Live
 from storage import experiments
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord
@@ -12,6 +11,7 @@ from workbench.ui.kit.panel import Actions, Call, Fields, Replies, Reply, macros
 from workbench.ui.shell import Shell
 
 _ENDED = ("finished", "failed", "cancelled", "interrupted")
+_LISTED = ("experiment", "replay")
 
 
 def awaiting(job_list: str, experiment_id: int) -> Call:
@@ -20,19 +20,18 @@ def awaiting(job_list: str, experiment_id: int) -> Call:
 
 
 def follow(shell: Shell, fields: Fields) -> Replies:
-    """`awaited` is the job that was last followed. The next follower reports its end, if this does not."""
-    db, awaited, recent = shell.db, fields.whole("awaited"), fields.whole("recent") or 0
-    for lives in _news(shell):
-        records = _active(db) + store.search(
-            db, statuses=_ENDED, kinds=("experiment", "replay"), limit=recent
-        )
-        ended = None
-        if awaited and not ((record := experiments.find(db, awaited)) and record.status in ACTIVE):
-            ended = Call(fields["owner"], "ended", {"job": str(awaited)}) if record else None
-            awaited = None
-        awaited = next(iter(lives), awaited)
+    """`awaited` are the jobs that were last active. The next follower reports their end, if this does not."""
+    db, recent = shell.db, fields.whole("recent") or 0
+    awaited = [int(each) for each in fields.many("awaited") if each.isdecimal()]
+    for _ in _news(shell):
+        active = _active(db)
+        lives = {record.id: shell.queue.live(record.id) for record in active}
+        records = active + store.search(db, statuses=_ENDED, kinds=_LISTED, limit=recent)
         html = macros("kit/jobs").listing(records, lives, idle=recent > 0).strip()
-        yield Reply({"all": html}, {"awaited": str(awaited or "")}, then=ended)
+        ended = [number for number in awaited if number not in lives and experiments.find(db, number)]
+        awaited = list(lives)
+        for call in [Call(fields["owner"], "ended", {"job": str(number)}) for number in ended] or (None,):
+            yield Reply({"all": html}, {"awaited": ",".join(map(str, awaited))}, then=call)
 
 
 def stop(shell: Shell, fields: Fields) -> Reply:
@@ -46,18 +45,19 @@ def _cancel(shell: Shell, fields: Fields) -> Replies:
     return follow(shell, fields)
 
 
-def _news(shell: Shell) -> Iterator[dict[int, Live]]:
-    yield {}
+def _news(shell: Shell) -> Iterator[None]:
+    """It watches one job, which also tells of it when another takes a turn."""
+    yield
     while active := _active(shell.db):
         number = active[0].id
         with closing(shell.queue.watch(number)) as news:  # type: ignore[type-var]
-            for live in news:
+            for _ in news:
                 # A job of another process may get the machine first.
                 if [record.id for record in _active(shell.db)[:1]] != [number]:
                     break
-                yield {number: live}
-    # Also when none was active: the awaited job may have ended since the first look.
-    yield {}
+                yield
+    # Also when none was active: an awaited job may have ended since the first look.
+    yield
 
 
 def _active(db: Database) -> list[ExperimentRecord]:

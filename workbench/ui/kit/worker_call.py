@@ -30,8 +30,7 @@ def worker_call(
     future = queue.call(lambda executor: task(executor, Control(news, lambda: abandoned)))
     try:
         while wait([future], _LOOK_EVERY_S).not_done:
-            text = f"{doing} {news.message}" if future.running() else "Waiting for the running job to end…"
-            yield Reply({region: controls.working(text, news.fraction)})
+            yield Reply({region: controls.working(f"{doing} {news.message}", news.fraction)})
         return future.result()
     finally:
         abandoned = True

@@ -51,7 +51,6 @@ class Model:
         ) or llama_cpp.llama_model_is_hybrid(self.pointer)
         """Some or all of its layers keep one state for each sequence, in place of a cell for each token."""
         self.has_attention: bool = not llama_cpp.llama_model_is_recurrent(self.pointer)
-        self.can_fork = True
         self.n_parameters: int = llama_cpp.llama_model_n_params(self.pointer)
         self.can_take_back = not self.is_recurrent
         self.sliding_window: int = llama_cpp.llama_model_n_swa(self.pointer)

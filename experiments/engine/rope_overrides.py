@@ -33,6 +33,11 @@ def layers_reached(model: Model, settings: ContextSettings) -> dict[str, list[in
     return known[given]
 
 
+def rotates(model: Model) -> bool:
+    """Whether any layer has RoPE. A file may switch off the RoPE that its architecture has."""
+    return model.has_rope and bool(_angles(model, ContextSettings(), {}))
+
+
 def _probe(model: Model, given: _Given) -> dict[str, list[int]]:
     settings = ContextSettings.parse(dict(given))
     own, reached = _angles(model, settings, {}), {}

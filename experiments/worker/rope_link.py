@@ -7,6 +7,7 @@ import numpy as np
 from experiments.engine import ggml
 from experiments.engine.graph_hook import GraphHook, RopeTotals, Rotate
 from experiments.engine.model import Model
+from experiments.engine.rope_overrides import rotates
 from experiments.errors import InputError
 from experiments.rope.angles import Angles
 from experiments.rope.backend import Backend, NumpyBackend
@@ -59,8 +60,8 @@ def open_rope(settings: RopeSettings, model: Model) -> RopeLink | None:
 
 def refusal(model: Model) -> str | None:
     """Why no backend but `native` can serve this model, if that is so."""
-    if not model.has_rope:
-        return f"a {model.architecture} model has no RoPE to replace: use rope: native"
+    if not rotates(model):
+        return f"this {model.architecture} model has no RoPE to replace: use rope: native"
     if model.rope_type not in ggml.MODES:
         return f"a {model.architecture} model uses multi-position RoPE for images: use rope: native"
     return None

@@ -104,8 +104,9 @@ def test_the_gap_shows_wrong_tokens_and_wrong_probabilities(tiny_model):
 @pytest.mark.slow
 def test_verify_passes_a_real_trial_on_a_pool(repacked):
     passed, note = verify_decoding(ModelSettings(model=str(repacked)), Control())
+    assert passed, note
     threads, gap = re.fullmatch(r"16 greedy tokens on (\d+) threads .* up to (\S+) nats", note).groups()
-    assert passed and int(threads) >= 2 and float(gap) < 1e-4
+    assert int(threads) >= 2 and float(gap) < 1e-4
 
 
 @pytest.mark.slow

@@ -27,6 +27,15 @@ def test_no_setting_reaches_nothing(model):
     assert layers_reached(model, ContextSettings()) == {}
 
 
+@pytest.mark.parametrize(("family", "layers"), [("Qwen3", [0, 1]), ("gpt-oss", [1])])
+def test_a_base_acts_as_the_files_own_would_on_the_layers_that_it_reaches(models, tmp_path, family, layers):
+    assert layers_reached(models[family], BASE) == {"rope_freq_base": layers}
+    for window_base, same in ((10_000.0, True), (500.0, layers == [0, 1])):
+        written = {"rope.freq_base": 500.0, "rope.freq_base_swa": window_base}
+        with Model(write_family(tmp_path / "model.gguf", family, written)) as model:
+            assert np.array_equal(logits(model), logits(models[family], BASE)) == same
+
+
 def test_a_layer_without_rope_is_not_reached(tmp_path):
     """SmolLM3 leaves RoPE out of every fourth layer."""
     with Model(write_tiny_model(tmp_path / "model.gguf", "smollm3", layers=5)) as model:

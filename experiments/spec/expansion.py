@@ -9,6 +9,7 @@ from typing import Any
 
 from experiments import limits
 from experiments.errors import InputError, suggestion
+from experiments.sampling.foreign.hints import axis_for
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import Settings, missing_stage, stages_at, with_overrides
 from storage.records import ConfigRecord
@@ -101,7 +102,8 @@ def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dic
     axes: dict[str, list[str]] = {name: [] for name in families}
     for axis, values in experiment.sweep.items():
         if "." not in axis and axis not in Settings.model_fields:
-            raise InputError(f"sweep: unknown setting {axis!r}: {suggestion(axis, Settings.model_fields)}")
+            hint = axis_for(axis) or suggestion(axis, Settings.model_fields)
+            raise InputError(f"sweep: unknown setting {axis!r}: {hint}")
         if len(set(map(_spelled_alike, values))) < len(values):
             raise InputError(f"sweep: {axis} lists a value twice")
         reached = [

@@ -11,6 +11,7 @@ from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, WIN_RATE
 from experiments.metrics.measures import known_measures
+from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, expand, point_name, trials_per_configuration
 from experiments.spec.experiment import Experiment
@@ -131,7 +132,8 @@ def _methods(experiment: Experiment, tune: Tune, configs: Sequence[Configuration
     chains = [config.settings.stored() for config in configs]
     for path in tune.space:
         if "." not in path and path not in Settings.model_fields:
-            raise InputError(f"space: unknown setting {path!r}: {suggestion(path, Settings.model_fields)}")
+            hint = axis_for(path) or suggestion(path, Settings.model_fields)
+            raise InputError(f"space: unknown setting {path!r}: {hint}")
         if path in experiment.sweep:
             raise InputError(f"space: {path} is swept as well: leave it out of one of the two")
         if "." in path and not any(stages_at(chain, path) for chain in chains):

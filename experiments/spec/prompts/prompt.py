@@ -5,9 +5,9 @@ import json
 import math
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
 from experiments import limits
 from experiments.errors import InputError
@@ -34,6 +34,9 @@ class Prompt(Schema):
     text: str | None = setting(None, "The text to continue, or the user's message.")
     messages: tuple[Message, ...] | None = setting(None, "A conversation so far, which the model answers.")
     turns: tuple[str, ...] | None = setting(None, "User messages in order. Each reply feeds the next turn.")
+    tokens: tuple[Annotated[StrictInt, Field(ge=0, lt=2**31)], ...] | None = setting(
+        None, "Token ids, which the model gets as they are.", exclude_if=lambda tokens: tokens is None
+    )
     expected: str | None = setting(None, "The answer that the output is checked against.")
     check: Check | None = setting(None, "How the output is checked.")
     columns: dict[str, Any] = setting({}, "Further values, which metrics can read.")
@@ -50,6 +53,8 @@ class Prompt(Schema):
     def _parts(self) -> tuple[str, ...]:
         if self.messages is not None:
             return tuple(message.content for message in self.messages)
+        if self.tokens is not None:
+            return (" ".join(map(str, self.tokens)),)
         return self.turns or (self.text or "",)
 
     @model_validator(mode="before")
@@ -91,7 +96,7 @@ class Prompt(Schema):
 
     @model_validator(mode="after")
     def _has_one_body(self) -> Self:
-        given = [name for name in ("text", "messages", "turns") if getattr(self, name) is not None]
+        given = [name for name in ("text", "messages", "turns", "tokens") if getattr(self, name) is not None]
         if len(given) != 1:
             got = " and ".join(given) or "none"
             raise ValueError(f"a prompt needs exactly one of text, messages and turns, got {got}")

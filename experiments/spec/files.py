@@ -15,6 +15,7 @@ from experiments.spec.experiment import Experiment
 from experiments.spec.prompts import readers
 from experiments.spec.prompts.readers import Finder
 from experiments.spec.prompts.source import PromptSource
+from experiments.spec.sampler_files import read_sampler_files
 from experiments.spec.settings import Settings
 from experiments.spec.text_files import read_text
 
@@ -59,6 +60,7 @@ def from_data(
             _read_prompts(data, find, listener, limit)
         if isinstance(data.get("prompts"), list):
             data["prompts"] = data["prompts"][:limit]
+        read_sampler_files(data, folder, listener.warning)
         if folder is not None:
             _anchor_paths(data, folder)
     experiment = Experiment.parse(data)

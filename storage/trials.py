@@ -14,6 +14,7 @@ from storage.records import Outcome, Shared, TrialKey, TrialRecord
 from storage.tables import experiments, trials
 
 PAGE = 200
+PAST_ALL_UNITS = 2**63 - 1
 OUTCOME = tuple(field.name for field in fields(Outcome))
 RESULTS = tuple(name for name in OUTCOME if name != "status")
 BULKY = ("prompt_token_ids", "logprobs", "token_ms", "beams", "tree")
@@ -62,22 +63,25 @@ def _store(connection: Connection, experiment_id: int, outcomes: Mapping[int, Ou
     return len(after)
 
 
-def merge(db: Database, experiment_id: int, records: Iterable[TrialRecord]) -> None:
-    """Take results for trials that have none here, and trials that are not here at all. All or nothing."""
+def merge(connection: Connection, experiment_id: int, records: Iterable[TrialRecord]) -> dict[int, int]:
+    """Take results for trials that have none here, and trials that are not here at all.
+
+    Returns the number that each unit of the latter has here.
+    """
     remaining = iter(records)
-    with db.write() as connection:
-        ours = connection.execute(
-            select(trials.c.id, trials.c.unit, *_KEY).where(trials.c.experiment_id == experiment_id)
-        ).all()
-        ids = {TrialKey(*key): trial_id for trial_id, _, *key in ours}
-        # Two copies of an experiment number the units of their own latency passes alike.
-        free = count(max((row.unit for row in ours), default=-1) + 1)
-        units: defaultdict[int, int] = defaultdict(lambda: next(free))
-        while page := list(islice(remaining, PAGE)):
-            added = [replace(trial, unit=units[trial.unit]) for trial in page if trial.key not in ids]
-            insert_all(connection, experiment_id, added)
-            finished = (trial for trial in page if trial.key in ids and trial.outcome.status == "ok")
-            _store(connection, experiment_id, {ids[trial.key]: trial.outcome for trial in finished})
+    ours = connection.execute(
+        select(trials.c.id, trials.c.unit, *_KEY).where(trials.c.experiment_id == experiment_id)
+    ).all()
+    ids = {TrialKey(*key): trial_id for trial_id, _, *key in ours}
+    # Two copies of an experiment number the units of their own latency passes alike.
+    free = count(max((row.unit for row in ours), default=-1) + 1)
+    units: defaultdict[int, int] = defaultdict(lambda: next(free))
+    while page := list(islice(remaining, PAGE)):
+        added = [replace(trial, unit=units[trial.unit]) for trial in page if trial.key not in ids]
+        insert_all(connection, experiment_id, added)
+        finished = (trial for trial in page if trial.key in ids and trial.outcome.status == "ok")
+        _store(connection, experiment_id, {ids[trial.key]: trial.outcome for trial in finished})
+    return units
 
 
 def _count(
@@ -144,23 +148,27 @@ def in_order_of_plan(db: Database, experiment_id: int, without: Sequence[str] = 
         page = _fetch(db, [ours, tuple_(*order) > (page[-1].unit, page[-1].id)], order, without, PAGE)
 
 
-def unfinished_configs(db: Database, experiment_id: int, first_unit: int = 0) -> set[int]:
+def unfinished_configs(db: Database, experiment_id: int, first_unit: int, end_unit: int) -> set[int]:
     """Those with a trial in a unit that is not finished."""
     ours = trials.c.experiment_id == experiment_id
-    units = select(trials.c.unit).where(ours, trials.c.unit >= first_unit, trials.c.status != "ok")
+    within = trials.c.unit.between(first_unit, end_unit - 1)
+    units = select(trials.c.unit).where(ours, within, trials.c.status != "ok")
     with db.read() as connection:
         return set(
             connection.scalars(select(trials.c.config).where(ours, trials.c.unit.in_(units)).distinct())
         )
 
 
-def unfinished_units(db: Database, experiment_id: int, first_unit: int = 0) -> Iterator[list[TrialRecord]]:
+def unfinished_units(
+    db: Database, experiment_id: int, first_unit: int = 0, end_unit: int = PAST_ALL_UNITS
+) -> Iterator[list[TrialRecord]]:
     """Each unit that has a trial left to run, whole and in order."""
     ours = trials.c.experiment_id == experiment_id
     last = first_unit - 1
     while True:
         with db.read() as connection:
-            query = select(trials.c.unit).where(ours, trials.c.unit > last, trials.c.status != "ok")
+            within = trials.c.unit > last, trials.c.unit < end_unit
+            query = select(trials.c.unit).where(ours, *within, trials.c.status != "ok")
             numbers = list(connection.scalars(query.distinct().order_by(trials.c.unit).limit(32)))
         if not numbers:
             return

@@ -12,7 +12,7 @@ from experiments.errors import Cancelled, InputError, one_line
 from experiments.execution import locks
 from experiments.execution.host import Executor
 from experiments.execution.work import Commit, work_of
-from experiments.history import ownership, store, users
+from experiments.history import extensions, ownership, store, users
 from experiments.jobs import rescoring
 from experiments.jobs.preflight import check_all
 from experiments.spec import planning
@@ -167,13 +167,13 @@ class Job:
         with executor.reserved(control):
             jobs.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)
-            left = trials.unfinished_configs(db, self.id, self._first_unit)
-            preflight = check_all(executor, experiment, configs, control, hashes, left)
-            units = trials.unfinished_units(db, self.id, self._first_unit)
-            with closing(
-                executor.execute(work_of(experiment, configs, preflight, units), control)
-            ) as commits:
-                self._store(commits, record, listener)
+            for planned, span in extensions.as_planned(db, self.id, experiment):
+                ends = max(span.start, self._first_unit), span.stop
+                if left := trials.unfinished_configs(db, self.id, *ends):
+                    preflight = check_all(executor, planned, configs, control, hashes, left)
+                    work = work_of(planned, configs, preflight, trials.unfinished_units(db, self.id, *ends))
+                    with closing(executor.execute(work, control)) as commits:
+                        self._store(commits, store.find(db, self.id), listener)
             if experiment.judge is not None:
                 rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)
         failed = trials.stream(db, self.id, trials.BULKY, status="failed")

@@ -19,8 +19,10 @@ from pydantic import (
 
 from experiments import limits
 from experiments.engine.settings import ModelSettings
+from experiments.sampling.foreign import hints
 from experiments.schema import Schema, setting
 from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
+from experiments.spec.settings import Settings
 from experiments.spec.tuning import Tune
 
 
@@ -101,6 +103,16 @@ class Experiment(Schema):
     )
     order_seed: Seed = setting(0, "Seeds the order of trials, and what `sample` and `tune` draw.")
     stall_timeout_s: float = setting(600, "A trial that makes no progress for this long is failed.", gt=0)
+
+    @classmethod
+    def instead_of(cls, key: Any, data: Mapping[Any, Any]) -> str:
+        if line := hints.line_for(key, data):
+            return f"write base: {{{line}}}"
+        return (
+            "it is a setting: put it under base"
+            if key in Settings.model_fields
+            else super().instead_of(key, data)
+        )
 
     @classmethod
     def stored(cls, definition: Mapping[str, Any], where: str = "") -> Self:

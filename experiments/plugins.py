@@ -1,16 +1,19 @@
 """Registries of samplers, top-k implementations, strategies and metrics, and the loading of users' own."""
 
+import ctypes
 import functools
 import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from experiments import paths
 from experiments.errors import InputError, one_line, suggestion
@@ -19,9 +22,21 @@ ENTRY_POINT_GROUP = "decoding_workbench"
 
 T = TypeVar("T")
 
+
+class Origin(NamedTuple):
+    """All that another process needs to load a plug-in as this one did, even if its file has been edited."""
+
+    source: str
+    """A file's path, or an entry point."""
+    code: bytes | None = None
+    """What the file held."""
+
+
 _loading = threading.RLock()
 _attempts: dict[str, str | None] = {}
 """Every plug-in that was tried, and why it failed if it did."""
+_being_loaded: list[Origin] = []
+_origins: dict[type, Origin] = {}
 
 
 class Registry(Generic[T]):
@@ -50,6 +65,9 @@ class Registry(Generic[T]):
         if taken is not None and taken.__module__ != cls.__module__:
             raise InputError(f"the {self.noun} name {name!r} is already taken by {taken.__module__}")
         self._plugged_in[name] = cls
+        with _loading:
+            if _being_loaded:
+                _origins[cls] = _being_loaded[-1]
         # Hash now: the file may be edited while this process goes on running the code that it loaded.
         source_hash(cls)
 
@@ -75,6 +93,11 @@ def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("experiments.")
 
 
+def origin(cls: type) -> Origin | None:
+    """None for a class that the running program defined or imported itself."""
+    return _origins.get(cls)
+
+
 def source_hash(cls: type) -> str | None:
     """SHA-256 of the file that defines a plug-in. None for built-ins, which the release number identifies."""
     return _hash_once(cls)
@@ -94,9 +117,9 @@ def load() -> dict[str, str]:
     """Import the plug-ins that are not loaded yet. Returns those that failed, with the cause."""
     with _loading:
         for file in sorted((paths.home() / "plugins").glob("*.py")):
-            _attempt(str(file), functools.partial(_import_file, file))
+            _attempt(str(file), file)
         for entry in _entry_points():
-            _attempt(entry.value, entry.load)
+            _attempt(entry.value)
         return {
             source: why
             for source, why in _attempts.items()
@@ -109,18 +132,47 @@ def _entry_points() -> tuple[importlib.metadata.EntryPoint, ...]:
     return tuple(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP))
 
 
-def _attempt(source: str, run: Callable[[], object]) -> None:
+def _attempt(source: str, file: Path | None = None) -> None:
     if source in _attempts:
         return
     _attempts[source] = None
     try:
-        run()
+        with _printing_aside():
+            load_from(Origin(source, file.read_bytes() if file else None))
     except (Exception, SystemExit) as error:
         _attempts[source] = one_line(error)
 
 
-def _import_file(file: Path) -> None:
-    spec = importlib.util.spec_from_file_location(f"workbench_plugin_{file.stem}", file)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+def load_from(plugin: Origin) -> None:
+    _being_loaded.append(plugin)
+    try:
+        if plugin.code is None:
+            importlib.metadata.EntryPoint("", plugin.source, ENTRY_POINT_GROUP).load()
+            return
+        name = f"workbench_plugin_{Path(plugin.source).stem}"
+        spec = importlib.util.spec_from_file_location(name, plugin.source)
+        assert spec is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        exec(compile(plugin.code, plugin.source, "exec", dont_inherit=True), vars(module))
+    finally:
+        _being_loaded.pop()
+
+
+@contextmanager
+def _printing_aside() -> Iterator[None]:
+    """Standard output is for results. Native code and other programs write to its descriptor."""
+    if (stream := sys.__stdout__) is None or stream.closed:
+        yield
+        return
+    stream.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        stream.flush()
+        if os.name == "posix":
+            ctypes.CDLL(None).fflush(None)
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -1,18 +1,22 @@
-"""Call a function in a fresh process.
+"""Call a function in another process: a fresh one, or one that stays.
 
 An OpenCL runtime reads its configuration once, installs signal handlers and may crash, so a process that
 outlives the work never loads one.
 """
 
+import atexit
 import math
 import pkgutil
+import sys
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
 from experiments.children.channel import Channel
 from experiments.children.control import Control, Listener
-from experiments.children.process import Child
+from experiments.children.process import POLL_S, Child
+from experiments.errors import Cancelled
 
 
 class _Relay(Listener):
@@ -39,6 +43,47 @@ def call_in_child(
         return child.ask(
             (function, arguments, progress is not None), Control(_Relay(progress), cancelled, math.inf)
         )
+
+
+class Resident:
+    """A child that keeps what it has loaded, and is started again after it hangs or dies. Threads may share it."""
+
+    def __init__(self, name: str, setup: str, *arguments: Any) -> None:
+        """Each new child first calls `setup`, which has at least the time that a child gets to start."""
+        self._name, self._setup = name, (setup, arguments, False)
+        self._child: Child | None = None
+        self._turn = threading.Lock()
+        atexit.register(self.close)
+
+    def call(self, function: str, *arguments: Any, control: Control) -> Any:
+        """What the child prints goes to standard error."""
+        while not self._turn.acquire(timeout=POLL_S):
+            if control.cancelled():
+                raise Cancelled
+        try:
+            child = self._child if self._child and self._child.alive else self._start(control)
+            try:
+                return child.ask((function, arguments, False), control)
+            finally:
+                if child.alive:
+                    sys.stderr.write(child.printed())
+        finally:
+            self._turn.release()
+
+    def _start(self, control: Control) -> Child:
+        self.close()
+        child = self._child = Child(__name__, self._name, {"PYTHONUNBUFFERED": "1"})
+        try:
+            child.ask(self._setup, control)
+        except BaseException:
+            self.close()
+            raise
+        return child
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+            self._child = None
 
 
 if __name__ == "__main__":

@@ -25,6 +25,12 @@ START_UP_S = 60
 """The least that a new child is given to load its libraries, whatever the stall timeout."""
 EXIT_S = 5
 """How long a child that has closed its output is given to end."""
+LOG_BYTES = 1 << 24
+LOG_TAIL_BYTES = 16_000
+
+
+class Hung(TrialError):
+    """A child gave no sign of life in the time that it had."""
 
 
 class Child:
@@ -83,8 +89,7 @@ class Child:
         try:
             if self._started:
                 # So that the log stays small, and an old line is not taken for a cause of death.
-                self._log.seek(0)
-                self._log.truncate()
+                self._clear_log()
             self._send(request)
             answer = self._wait(control, show)
         except BaseException:
@@ -104,6 +109,8 @@ class Child:
                 event = self._events.get(timeout=POLL_S)
             except queue.Empty:
                 silent_s += POLL_S
+                if os.fstat(self._log.fileno()).st_size > LOG_BYTES:
+                    self._clear_log()
             else:
                 silent_s, self._started = 0.0, True
                 match event:
@@ -123,9 +130,18 @@ class Child:
             if give_up is not None and monotonic() > give_up:
                 raise Cancelled
             if silent_s > max(control.stall_timeout_s, 0 if self._started else START_UP_S):
-                raise TrialError(
+                raise Hung(
                     f"{self._name} hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s)"
                 )
+
+    def _clear_log(self) -> None:
+        self._log.seek(0)
+        self._log.truncate()
+
+    def printed(self) -> str:
+        """The end of what it has printed since the last request began."""
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
+        return self._log.read().decode(errors="replace")
 
     def _cause_of_death(self) -> str:
         """It completes a sentence that begins with the child's name."""
@@ -141,8 +157,7 @@ class Child:
             if name == "SIGBUS":
                 return "crashed (SIGBUS), as happens when a model file is overwritten while it is in use"
             how = f"was stopped ({name})" if name in ("SIGTERM", "SIGHUP") else f"crashed ({name})"
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 16_000))
-        lines = list(filter(None, map(str.strip, self._log.read().decode(errors="replace").splitlines())))
+        lines = list(filter(None, map(str.strip, self.printed().splitlines())))
         # Native libraries may print more after the line that matters.
         telling = [
             line for line in lines if any(s in line for s in ("GGML_ASSERT", "what():", "fatal error"))

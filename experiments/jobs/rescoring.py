@@ -1,15 +1,18 @@
 """Scoring stored trials again, without generating."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from dataclasses import replace
+from time import monotonic
 
 from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.errors import Cancelled, InputError, WorkbenchError
+from experiments.execution import locks
 from experiments.execution.host import Executor
-from experiments.execution.scoring import scored
+from experiments.execution.scoring import scored, with_thoughts_split
 from experiments.execution.work import messages_of
 from experiments.history import store
+from experiments.metrics import readiness
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.prompts.shots import with_shots
 from experiments.spec.settings import Settings
@@ -18,8 +21,9 @@ from storage import experiments, trials
 from storage.database import Database
 from storage.records import ExperimentRecord, Outcome, TrialRecord
 
-_SCORED_AT_ONCE = 20
-"""Few enough that a slow metric does not hold up a cancel."""
+_PAGE_S = 0.25
+"""How long scoring goes on before it stores, looks for a cancel and lets other jobs in."""
+_REVISED = ("metrics", "evidence", "reasoning", "answer", "extracted", "beams")
 
 
 def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRecord, Prompt, list[str]]]:
@@ -28,26 +32,34 @@ def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRec
     replies: list[str] = []
     for trial in trials.stream(db, record.id, ("tree", "token_ms"), status="ok"):
         replies = replies[: trial.key.turn]
+        trial = replace(trial, outcome=with_thoughts_split(trial.outcome))
         yield trial, prompts[trial.key.prompt_index], list(replies)
-        replies.append(trial.outcome.text or "")
+        replies.append(trial.outcome.reply or "")
 
 
-def rescore(db: Database, record: ExperimentRecord, control: Control) -> None:
-    """Run every installed metric on every output."""
-    run_code = store.experiment_of(db, record).run_code
+def rescore(db: Database, record: ExperimentRecord, control: Control, run_code: bool = False) -> None:
+    """Run every installed metric on every output. `run_code` allows what the experiment itself does not."""
+    experiment = store.experiment_of(db, record)
+    run_code, prompts = run_code or experiment.run_code, list(experiment.prompts)
+    if not run_code and any(prompt.check == "tests" for prompt in prompts):
+        control.listener.warning(f"no code was run, and the tests keep their stored results: {readiness.ALLOW_CODE}")
+        prompts = [prompt for prompt in prompts if prompt.check != "tests"]
+    readiness.require_checks(prompts, run_code, control)
     remaining, done = _finished(db, record), 0
-    while page := list(islice(remaining, _SCORED_AT_ONCE)):
+    while True:
         if control.cancelled():
             raise Cancelled
-        outcomes = {
-            trial.id: scored(trial.outcome, prompt, replies, run_code, control)
-            for trial, prompt, replies in page
-        }
-        trials.revise(
-            db, {key: {"metrics": new.metrics, "evidence": new.evidence} for key, new in outcomes.items()}
-        )
+        locks.give_way()
+        outcomes, until = {}, monotonic() + _PAGE_S
+        for trial, prompt, replies in remaining:
+            outcomes[trial.id] = scored(trial.outcome, prompt, replies, run_code, control)
+            if monotonic() > until:
+                break
+        if not outcomes:
+            return
+        trials.revise(db, {key: {name: getattr(new, name) for name in _REVISED} for key, new in outcomes.items()})
         warn_of_failed_metrics(outcomes.values(), control.listener)
-        done += len(page)
+        done += len(outcomes)
         control.listener.progress("Scoring", done / record.ok)
 
 

@@ -15,7 +15,9 @@ from storage.database import Database
 class ScoreJob(Job):
     """However it ends, the experiment keeps the status that its last run left."""
 
-    def __init__(self, db: Database, experiment: int | str, judge: ModelSettings | None) -> None:
+    def __init__(self, db: Database, experiment: int | str, judge: ModelSettings | None, run_code: bool = False) -> None:
+        """`run_code` is the user's word for this once, which an imported experiment needs."""
+        self.run_code = run_code
         record = store.find(db, experiment)
         self._stall_timeout_s, self._judge = store.experiment_of(db, record).stall_timeout_s, judge
         with ownership.taking(db, record) as lock:
@@ -33,7 +35,7 @@ class ScoreJob(Job):
         # Even without a judge, since scoring beside a running job would disturb its clock.
         with executor.reserved(control):
             jobs.change(self.db, self.id, status="running")
-            rescoring.rescore(self.db, record, control)
+            rescoring.rescore(self.db, record, control, self.run_code)
             if self._judge is not None:
                 rescoring.judge(self.db, record, self._judge, executor, control)
 

@@ -1,77 +1,57 @@
-"""Checks of an output against its prompt's expected answer."""
+"""Checks that read an output as plain text."""
 
-import ast
-import functools
 import json
-import re
 import unicodedata
-import warnings
-from decimal import Decimal
 from typing import NoReturn
+
+import regex
 
 from experiments import limits
 from experiments.errors import TrialError
+from experiments.metrics.fences import code_blocks
 
-# A hyphen after a word or number is a range or a subtraction, not a sign.
-_NUMBER = re.compile(
-    r"(?:(?<![\w)])[-+])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
-    r"(?:[eE][-+]?\d{1,4}(?!\d))?"
-)
+_TYPOGRAPHY = [
+    (regex.compile(pattern, regex.VERSION1), typed)
+    for pattern, typed in (
+        (r"[‘’‚‛‹›ʼ´′]", "'"),
+        (r"[\p{Quotation_Mark}--['＇]]", '"'),
+        (r"\p{Dash}", "-"),
+        (r"\p{Default_Ignorable_Code_Point}", ""),
+    )
+]
+_FINAL_STOP = regex.compile(r" ?[.。։۔।॥።᙮။។།]\Z")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Without case, extra spacing and typography: quotes and dashes as a keyboard has them."""
+    for pattern, typed in _TYPOGRAPHY:
+        text = pattern.sub(typed, text)
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def comparable(text: str) -> str:
+    return str(_FINAL_STOP.sub("", plain(text)))
+
+
 def is_exact(text: str, expected: str) -> bool:
-    return _plain(text).removesuffix(".") == _plain(expected).removesuffix(".")
+    return comparable(text) == comparable(expected)
 
 
 def contains(text: str, expected: str) -> bool:
-    return _plain(expected) in _plain(text)
+    return plain(expected) in plain(text)
 
 
-def parse_number(text: str) -> Decimal | None:
-    """The number that is the whole of `text`, if it is one."""
-    text = text.strip().replace("−", "-")
-    return Decimal(text.replace(",", "")) if _NUMBER.fullmatch(text) else None
-
-
-def has_number(text: str, expected: str) -> bool:
-    if (wanted := parse_number(expected)) is None:
-        raise TrialError(f"the number check expects a number, got {expected[:60]!r}")
-    found = _NUMBER.findall(text.replace("−", "-"))
-    return bool(found) and parse_number(found[-1]) == wanted
-
-
-def matches(text: str, pattern: str) -> bool:
-    if (found := _search(text, pattern)) is None:
-        raise TrialError(f"the regex took more than {limits.REGEX_TIME.most} {limits.REGEX_TIME.unit}")
-    return found
-
-
-@functools.lru_cache(maxsize=1)
-def _search(text: str, pattern: str) -> bool | None:
-    """None when time ran out. Cached, so that two metrics on one output spend the limit once."""
-    import regex
-
+def first_match(text: str, pattern: str) -> str | None:
     try:
-        return regex.search(pattern, text, timeout=limits.REGEX_TIME.most) is not None
+        found = regex.search(pattern, text, timeout=limits.REGEX_TIME.most)
     except TimeoutError:
-        return None
+        raise TrialError(f"the regex took more than {limits.REGEX_TIME.most} {limits.REGEX_TIME.unit}") from None
+    return found[0] if found else None
 
 
-def _fenced(text: str) -> str | None:
-    """The first Markdown code block, which may have been cut off before its closing fence."""
-    parts = text.split("```", 2)
-    if len(parts) == 1:
-        return None
-    _language, newline, body = parts[1].partition("\n")
-    return body if newline else parts[1]
-
-
-def is_json(text: str) -> bool:
-    return any(_parses_as_json(source) for source in (text, _fenced(text)) if source)
+def valid_json(text: str) -> str | None:
+    """The text or its first code block, whichever is strict JSON."""
+    return next(filter(_parses_as_json, [text, *(block.code for block in code_blocks(text)[:1])]), None)
 
 
 def _parses_as_json(source: str) -> bool:
@@ -83,26 +63,6 @@ def _parses_as_json(source: str) -> bool:
     except (ValueError, RecursionError):
         return False
     return True
-
-
-def is_python(text: str, prompt: str) -> bool:
-    """The code is compiled and never run. It may be the output, its code block, or the prompt completed."""
-    sources = (text.lstrip(" "), _fenced(text), prompt + text)
-    return bool(text.strip()) and any(_compiles(source) for source in sources if source)
-
-
-def _compiles(source: str) -> bool:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(source)
-            compile(module, "<output>", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    # "Sure" and "42" compile too.
-    return any(
-        not (isinstance(line, ast.Expr) and isinstance(line.value, ast.Name | ast.Constant))
-        for line in module.body
-    )
 
 
 def chrf(text: str, expected: str) -> float:

@@ -1,11 +1,12 @@
 """The checks that a prompt may name, and what each needs of it."""
 
+import ast
 import re
 import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from experiments.metrics.checks import parse_number
+from experiments.metrics.final_number import parse_number
 from experiments.metrics.patterns import check_pattern
 
 Check = Literal[
@@ -24,6 +25,10 @@ def check_expectation(check: Check | None, expected: str | None, columns: Mappin
             raise ValueError(
                 "the check 'ifeval' needs the columns instruction_id_list and kwargs: lists of one length"
             )
+        if not all(isinstance(name, str) for name in names) or not all(
+            isinstance(each, dict | None) for each in arguments
+        ):
+            raise ValueError("the check 'ifeval' needs names in instruction_id_list and mappings in kwargs")
     elif expected is None:
         if check is not None and check not in CHECKS_WITHOUT_ANSWER:
             raise ValueError(f"the check {check!r} needs an expected answer")
@@ -34,11 +39,23 @@ def check_expectation(check: Check | None, expected: str | None, columns: Mappin
     elif check == "regex":
         check_pattern(expected)
     elif check == "tests":
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                compile(expected, "expected", "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            raise ValueError(f"the check 'tests' expects Python assertions: {error}") from None
+        _check_tests(expected)
+
+
+def _check_tests(source: str) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(module := ast.parse(source, "expected"), "expected", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise ValueError(f"the check 'tests' expects Python assertions: {error}") from None
+    run = [line for line in module.body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
+    if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Compare) for line in run):
+        raise ValueError("the check 'tests' has a comparison that cannot fail: put assert before it")
+    if not any(isinstance(node, ast.Assert | ast.Call | ast.Raise) for line in run for node in ast.walk(line)):
+        raise ValueError(
+            "the check 'tests' would pass any code, since expected asserts and calls nothing: "
+            "if it defines check(), end it with a call such as check({{ entry_point }})"
+        )
 
 
 def expectation_warnings(check: Check | None, expected: str | None) -> list[str]:

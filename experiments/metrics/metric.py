@@ -42,6 +42,14 @@ class Output:
     earlier_replies: Sequence[str] = ()
     """What the assistant said before in this conversation."""
     finish_reason: str | None = None
+    reasoning: str | None = None
+    """The model's thoughts, if the text holds any."""
+    answer: str | None = None
+    """The text without those thoughts. None if a thought never ended."""
+
+    def __post_init__(self) -> None:
+        if self.reasoning is None:
+            object.__setattr__(self, "answer", self.text)
 
 
 class Metric(ABC):

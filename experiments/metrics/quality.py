@@ -107,7 +107,7 @@ class Echo(Metric):
     bounds = (0, 1)
 
     def score(self, output: Output) -> float | None:
-        if not output.earlier_replies or not (grams := words.ngrams(output.text, words.SPAN_WORDS)):
+        if not output.earlier_replies or not (grams := words.ngrams(output.answer or "", words.SPAN_WORDS)):
             return None
         earlier = {gram for reply in output.earlier_replies for gram in words.ngrams(reply, words.SPAN_WORDS)}
         return sum(gram in earlier for gram in grams) / len(grams)

@@ -1,46 +1,46 @@
 """Runs every metric on one output."""
 
-import copy
-import functools
-import math
-from dataclasses import dataclass
-from typing import SupportsFloat
+from dataclasses import dataclass, field
 
-from experiments.errors import TrialError, one_line
+from experiments.children.control import Control
+from experiments.errors import Cancelled, one_line
+from experiments.metrics.answers import Answer
+from experiments.metrics.grading import Grade, Grader, NotAllowed
+from experiments.metrics.isolation import finite, score_apart
 from experiments.metrics.metric import METRICS, Metric, Output
 from experiments.plugins import is_built_in
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scores:
-    values: dict[str, float | None]
-    """Every metric by name: a finite number, or None where it does not apply or failed."""
-    errors: dict[str, str]
+    values: dict[str, float | None] = field(default_factory=dict)
+    """Metrics by name: a finite number, or None where it does not apply or failed."""
+    errors: dict[str, str] = field(default_factory=dict)
     """The cause, for each metric that failed."""
+    grade: Grade | None = None
+    """Of the prompt's check. Where that would run code and may not, this and its values are left out."""
 
 
-def score_output(output: Output) -> Scores:
-    scores = Scores({}, {})
+def score_output(output: Output, run_code: bool = False, control: Control | None = None) -> Scores:
+    scores, control = Scores(), control or Control()
+    grader = Grader(output, run_code, control)
     for name, metric in METRICS.all().items():
-        # The lists in an output are also the trial's record, which a plug-in must not be able to change.
-        own = output if is_built_in(metric) else copy.deepcopy(output)
         try:
-            scores.values[name] = _number(_instance(metric).score(own))
-        except (Exception, SystemExit) as error:
+            scores.values[name] = _score(metric, grader, control)
+        except NotAllowed:
+            continue
+        except Cancelled:
+            raise
+        except Exception as error:
             scores.values[name] = None
             scores.errors[name] = one_line(error)
+    if "correct" in scores.values:
+        scores.grade = Grade(None) if "correct" in scores.errors else grader.verdict()
     return scores
 
 
-@functools.cache
-def _instance(metric: type[Metric]) -> Metric:
-    """One for the life of the process, so that a metric can load what it needs once."""
-    return metric()
-
-
-def _number(value: object) -> float | None:
-    if value is None:
-        return None
-    if not isinstance(value, SupportsFloat) or not math.isfinite(value):
-        raise TrialError(f"a score must be a finite number or None, got {repr(value)[:60]}")
-    return float(value)
+def _score(metric: type[Metric], grader: Grader, control: Control) -> float | None:
+    if not is_built_in(metric):
+        return score_apart(metric, grader.output, control)
+    own = metric()
+    return finite(own.graded(grader) if isinstance(own, Answer) else own.score(grader.output))

@@ -1,15 +1,29 @@
 """Words, n-grams and repeats: what every repetition metric and chart counts."""
 
 import functools
-import re
 from collections.abc import Hashable, Sequence
+
+import regex
 
 SPAN_WORDS = 4
 """A run of this many words that occurred before counts as a repeat."""
 
-# Thai, Lao, kana and Han are written without spaces, so that a whole loop would be one word.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+# Scripts without spaces, in which a whole loop would be one word: Han, kana and Yi, and those that Unicode
+# breaks by dictionary (Thai, Lao, Khmer, Burmese) or by syllable (Javanese, Balinese). Emoji too.
+_UNSPACED = (
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Yi}\p{Line_Break=Complex_Context}\p{Javanese}\p{Balinese}"
+    r"\p{Emoji_Presentation}]"
+)
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\p{{Join_Control}}]--{_UNSPACED}]"
+_MARK = rf"[^\s\p{{L}}\p{{N}}{_UNSPACED}]"
+WORD = regex.compile(
+    # Plain words, which are most of them, need none of Unicode's tables.
+    r"[A-Za-z]++[,.]?(?=\s)"
+    rf"|{_MARK}*+{_LETTER}++(?:(?:['’]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+{_MARK}*+"
+    rf"|{_MARK}++|(?=\S)\X",
+    regex.VERSION1,
+)
+"""A word keeps its punctuation, and ends with it: "again-and-again" is three."""
 
 
 def ngrams(text: str, n: int) -> list[tuple[str, ...]]:

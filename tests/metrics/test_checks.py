@@ -16,7 +16,16 @@ COLUMNS = {"json": "valid_json", "python": "valid_python"}
         ("exact", "Paris", " paris.\n", True),
         ("exact", "Paris", "Paris, France", False),
         ("contains", "new  york", "It is New\nYork.", True),
+        ("exact", "北京", "北京。", True),
+        ("exact", "दिल्ली", "दिल्ली।", True),
+        ("exact", "Paris", "Paris?", False),
+        ("exact", '"Emma"', "«Emma»", True),
         ("contains", "Rome", "Paris", False),
+        ("contains", "can't", "I can’t open it.", True),
+        ("contains", "l’eau", "de l'eau", True),
+        ("contains", "1914-1918", "1914–1918", True),
+        ("contains", "cooperate", "co\u00adoperate", True),
+        ("contains", "A", "The answer is B.", True),
         ("number", "42", "6 times 7 is 42.", True),
         ("number", "42", "42 is wrong, it is 420", False),
         ("number", "42", "It is -42", False),
@@ -33,6 +42,10 @@ COLUMNS = {"json": "valid_json", "python": "valid_python"}
         ("regex", r"\bcat\b", "catalogue", False),
         ("json", None, ' {"a": [1, null]} ', True),
         ("json", None, 'Here:\n```json\n{"a": 1}\n```\nDone.', True),
+        ("json", None, 'Here: ```json\n{"a": "```"}\n```', True),
+        ("json", None, '```json\n{"a": 1}```', True),
+        ("json", None, '```{"a": 1}```', True),
+        ("json", None, '1. Thus:\n\n    ~~~json\n    [1]\n    ~~~', True),
         ("json", None, '{"a": NaN}', False),
         ("json", None, "{'a': 1}", False),
         pytest.param("json", None, "[" * 100_000, False, id="deep json"),
@@ -78,6 +91,15 @@ def test_a_slow_regex_is_an_error_and_not_a_wrong_answer(monkeypatch):
     assert scores.values["longest_repeat"] == 0
 
 
-@pytest.mark.parametrize("check", sorted(set(get_args(Check)) - {"math", "choice", "tests", "ifeval"}))
+@pytest.mark.parametrize("check", sorted(set(get_args(Check)) - {"math", "tests", "ifeval"}))
 def test_every_check_that_a_prompt_may_name_is_scored(check):
     assert score_output(Output("1", expected="1", check=check)).values[COLUMNS.get(check, check)] is not None
+
+
+@pytest.mark.parametrize("check", ["exact", "contains", "number", "regex", "json"])
+def test_checks_read_the_answer_and_not_the_thoughts(check):
+    def correct(reasoning, answer):
+        output = Output("7", expected="7", check=check, reasoning=reasoning, answer=answer)
+        return score_output(output).values["correct"]
+
+    assert (correct("8", "7"), correct("7", "eight"), correct("7", None)) == (1, 0, 0)

@@ -48,6 +48,24 @@ def test_text_without_spaces_still_repeats():
     assert values("今天天气很好" * 5)["rep_4"] == pytest.approx(1 - 6 / 27)
 
 
+@pytest.mark.parametrize(
+    "phrase",
+    ["again-and-", "yes—no—", "a/b/", "go_on_", "no.", "ខ្ញុំទៅផ្សារ", "ကျွန်တော်သွားမယ်", "ང་ཁྲོམ་ལ་འགྲོ་", "ไปตลาด", "😀🎉"],
+)
+def test_a_loop_is_one_in_any_script_and_with_any_joiner(phrase):
+    assert values(phrase * 30)["rep_4"] > 0.8
+
+
+def test_a_word_keeps_its_punctuation_marks_and_digits():
+    text = "“Don’t,” she said: $1,234.50 (café) - नमस्ते 한국어 well-known 好。"
+    assert words.WORD.findall(text) == [*text.split()[:-2], "well-", "known", "好", "。"]
+
+
+@given(st.text(max_size=30))
+def test_every_character_but_spaces_is_in_one_word(text):
+    assert "".join("".join(words.WORD.findall(text)).split()) == "".join(text.split())
+
+
 def test_perplexity_on_paper():
     assert values("x", logprobs=[math.log(0.5), math.log(0.125)])["perplexity"] == pytest.approx(4)
 

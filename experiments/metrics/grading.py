@@ -1,0 +1,127 @@
+"""Applying a prompt's check to an output's answer."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from experiments import limits
+from experiments.children.call import Resident
+from experiments.children.control import Control
+from experiments.children.process import Hung
+from experiments.errors import TrialError
+from experiments.metrics import checks, programs
+from experiments.metrics.choices import picked_option
+from experiments.metrics.final_number import final_number, parse_number
+from experiments.metrics.metric import Output
+
+# SymPy may never return, and both libraries take seconds to import.
+MATHS = Resident("the math check", "experiments.metrics.expressions:warm_up")
+INSTRUCTIONS = Resident("the ifeval check", "experiments.metrics.instructions:prepare")
+
+
+@dataclass(frozen=True)
+class Grade:
+    passed: bool | None
+    """None where there is no pass mark."""
+    extracted: str | None = None
+    details: Mapping[str, float] = field(default_factory=dict)
+    """Further figures, by the name of their metric."""
+
+
+class NotAllowed(TrialError):
+    """The check would run code, and nobody has said that it may."""
+
+
+class Grader:
+    """Several metrics read one check, which is applied once even if it fails."""
+
+    def __init__(self, output: Output, run_code: bool = False, control: Control | None = None) -> None:
+        self.output, self._run_code, self._control = output, run_code, control or Control()
+        self._expected = output.expected or ""
+        self._grades: dict[str, Grade | TrialError] = {}
+
+    def verdict(self) -> Grade:
+        """Of the prompt's own check."""
+        if self.output.check is None and self.output.expected is None:
+            return Grade(None)
+        return self.grade(self.output.check or "contains")
+
+    def grade(self, check: str) -> Grade:
+        if check not in self._grades:
+            try:
+                self._grades[check] = self._apply(check)
+            except TrialError as error:
+                self._grades[check] = error
+        if isinstance(grade := self._grades[check], TrialError):
+            raise grade
+        return grade
+
+    def _apply(self, check: str) -> Grade:
+        answer, expected = self.output.answer, self._expected
+        if answer is None:
+            return Grade(None if check == "chrf" else False)
+        match check:
+            case "exact":
+                return Grade(checks.is_exact(answer, expected), answer.strip() or None)
+            case "contains":
+                return Grade(checks.contains(answer, expected))
+            case "number":
+                return self._number(answer)
+            case "math":
+                return self._math(answer)
+            case "choice":
+                letter = picked_option(answer, self.output.prompt)
+                return Grade(letter == expected.strip().strip("().").upper(), letter)
+            case "regex":
+                return _found(checks.first_match(answer, expected))
+            case "json":
+                return _found(checks.valid_json(answer))
+            case "python":
+                program = programs.valid_program(answer, self.output.prompt)
+                return _found(program.written if program else None)
+            case "tests":
+                return self._tests(answer)
+            case "ifeval":
+                return self._ifeval(answer)
+            case "chrf":
+                return Grade(None, details={"chrf": checks.chrf(answer, expected)})
+        raise TrialError(f"there is no check {check!r}")
+
+    def _number(self, answer: str) -> Grade:
+        if (wanted := parse_number(self._expected)) is None:
+            raise TrialError(f"the number check expects a number, got {self._expected[:60]!r}")
+        found = final_number(answer)
+        return Grade(found is not None and parse_number(found) == wanted, found)
+
+    def _math(self, answer: str) -> Grade:
+        call = functools.partial(MATHS.call, control=replace(self._control, stall_timeout_s=limits.MATH_TIME.most))
+        try:
+            return Grade(*call("experiments.metrics.expressions:compare", answer, self._expected))
+        except Hung:
+            # An empty score would leave a model's wildest answers out of its mean.
+            return Grade(False, f"time-out: not compared in {limits.MATH_TIME.most:g} s")
+
+    def _tests(self, answer: str) -> Grade:
+        from experiments.metrics.sandbox.run import run_tests
+
+        if not self._run_code:
+            raise NotAllowed("the tests check needs run_code: true")
+        program = programs.program_to_test(answer, self.output.prompt, self._expected)
+        result = run_tests(program.source, self._expected, self._control.cancelled)
+        details = {"code_error": result.ending == "error", "code_timeout": result.ending == "time-out"}
+        return Grade(result.ending == "passed", f"{result}\n{program.written}".rstrip(), details)
+
+    def _ifeval(self, answer: str) -> Grade:
+        names, arguments = (self.output.columns[column] for column in ("instruction_id_list", "kwargs"))
+        strict, loose = INSTRUCTIONS.call(
+            "experiments.metrics.instructions:followed",
+            *(answer, self.output.prompt, names, arguments),
+            control=self._control,
+        )
+        missed = ", ".join(name for name, followed in zip(names, strict, strict=True) if not followed)
+        details = {"ifeval_loose": all(loose), "ifeval_share": sum(strict) / len(strict)}
+        return Grade(not missed, f"not followed: {missed}" if missed else "all followed", details)
+
+
+def _found(extracted: str | None) -> Grade:
+    return Grade(extracted is not None, extracted)

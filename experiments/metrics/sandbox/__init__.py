@@ -1,0 +1,1 @@
+"""Running generated code with its tests, confined by the kernel."""

@@ -61,7 +61,11 @@ def _graded(beam: BeamRecord, best: Output, scores: Scores, run_code: bool, cont
         except TrialError as error:
             grade = Grade(None)
             scores.errors.setdefault("correct", f"on a further beam: {error}")
-    return {**beam, "correct": None if grade.passed is None else float(grade.passed), "extracted": grade.extracted}
+    return {
+        **beam,
+        "correct": None if grade.passed is None else float(grade.passed),
+        "extracted": grade.extracted,
+    }
 
 
 def with_thoughts_split(outcome: Outcome) -> Outcome:
@@ -71,7 +75,9 @@ def with_thoughts_split(outcome: Outcome) -> Outcome:
     if thought := _thought(outcome.text or ""):
         outcome = replace(outcome, reasoning=thought.reasoning, answer=thought.answer)
     beams: list[BeamRecord] = [
-        {**beam, "answer": thought.answer} if "answer" not in beam and (thought := _thought(beam["text"])) else beam
+        {**beam, "answer": thought.answer}
+        if "answer" not in beam and (thought := _thought(beam["text"]))
+        else beam
         for beam in outcome.beams or ()
     ]
     return replace(outcome, beams=beams or None)

@@ -42,7 +42,9 @@ def rescore(db: Database, record: ExperimentRecord, control: Control, run_code: 
     experiment = store.experiment_of(db, record)
     run_code, prompts = run_code or experiment.run_code, list(experiment.prompts)
     if not run_code and any(prompt.check == "tests" for prompt in prompts):
-        control.listener.warning(f"no code was run, and the tests keep their stored results: {readiness.ALLOW_CODE}")
+        control.listener.warning(
+            f"no code was run, and the tests keep their stored results: {readiness.ALLOW_CODE}"
+        )
         prompts = [prompt for prompt in prompts if prompt.check != "tests"]
     readiness.require_checks(prompts, run_code, control)
     remaining, done = _finished(db, record), 0
@@ -57,7 +59,9 @@ def rescore(db: Database, record: ExperimentRecord, control: Control, run_code: 
                 break
         if not outcomes:
             return
-        trials.revise(db, {key: {name: getattr(new, name) for name in _REVISED} for key, new in outcomes.items()})
+        trials.revise(
+            db, {key: {name: getattr(new, name) for name in _REVISED} for key, new in outcomes.items()}
+        )
         warn_of_failed_metrics(outcomes.values(), control.listener)
         done += len(outcomes)
         control.listener.progress("Scoring", done / record.ok)

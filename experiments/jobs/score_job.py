@@ -15,7 +15,9 @@ from storage.database import Database
 class ScoreJob(Job):
     """However it ends, the experiment keeps the status that its last run left."""
 
-    def __init__(self, db: Database, experiment: int | str, judge: ModelSettings | None, run_code: bool = False) -> None:
+    def __init__(
+        self, db: Database, experiment: int | str, judge: ModelSettings | None, run_code: bool = False
+    ) -> None:
         """`run_code` is the user's word for this once, which an imported experiment needs."""
         self.run_code = run_code
         record = store.find(db, experiment)

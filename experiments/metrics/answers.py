@@ -39,7 +39,9 @@ class Detail(Answer):
 class Exact(Answer):
     name = check = "exact"
     label = "Exact match"
-    definition = "1 if the output is the expected answer, apart from case, spacing, typography and a final stop."
+    definition = (
+        "1 if the output is the expected answer, apart from case, spacing, typography and a final stop."
+    )
     by_default = True
 
 

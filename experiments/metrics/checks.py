@@ -45,7 +45,9 @@ def first_match(text: str, pattern: str) -> str | None:
     try:
         found = regex.search(pattern, text, timeout=limits.REGEX_TIME.most)
     except TimeoutError:
-        raise TrialError(f"the regex took more than {limits.REGEX_TIME.most} {limits.REGEX_TIME.unit}") from None
+        raise TrialError(
+            f"the regex took more than {limits.REGEX_TIME.most} {limits.REGEX_TIME.unit}"
+        ) from None
     return found[0] if found else None
 
 

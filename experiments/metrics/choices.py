@@ -25,7 +25,9 @@ _STATED = regex.compile(
     rf"[*_]* ?[:：=-]?{_DRESS}{_NAMED}{_LETTER}"
     rf"|{_CAPITAL}[*)\]]* (?i:is (?:the )?(?:correct|right|best|answer))\b"
 )
-_LEADING = regex.compile(rf"{_DRESS}{_NAMED}(?P<letter>[A-Za-z])(?:[)\]}}*_`$:）】。]|[.,](?!\w)| - |\s*(?:\n|\Z))")
+_LEADING = regex.compile(
+    rf"{_DRESS}{_NAMED}(?P<letter>[A-Za-z])(?:[)\]}}*_`$:）】。]|[.,](?!\w)| - |\s*(?:\n|\Z))"
+)
 _MENTIONED = regex.compile(
     rf"(?<!(?i:not|n't|nor|neither|than) {_DRESS}{_NAMED})(?:{_CAPITAL}|(?<=\s\()(?P<letter>[a-z])(?=\)))"
     r"(?![*)\]]* (?:is|are)(?: not|n't| wrong| incorrect| false))"

@@ -51,7 +51,9 @@ def _check_tests(source: str) -> None:
     run = [line for line in module.body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
     if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Compare) for line in run):
         raise ValueError("the check 'tests' has a comparison that cannot fail: put assert before it")
-    if not any(isinstance(node, ast.Assert | ast.Call | ast.Raise) for line in run for node in ast.walk(line)):
+    if not any(
+        isinstance(node, ast.Assert | ast.Call | ast.Raise) for line in run for node in ast.walk(line)
+    ):
         raise ValueError(
             "the check 'tests' would pass any code, since expected asserts and calls nothing: "
             "if it defines check(), end it with a call such as check({{ entry_point }})"

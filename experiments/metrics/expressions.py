@@ -12,9 +12,13 @@ from experiments.metrics.boxes import final_boxes
 _TAIL = 2_000
 """Math-Verify's patterns take quadratic time, and a final answer comes at the end."""
 _STATED = re.compile(r"(?i:\banswer(?: is)?\b)[ :*]*([^\n]+?)[ .*]*\Z")
-_PROSE = re.compile(r"(?<![\\{a-zA-Z])(?!sqrt|sin|cos|tan|log|ln|exp|pi)[^\W\d_]{2,}(?= |\Z|[,.:!])|\$|\\[(\[]|\n")
+_PROSE = re.compile(
+    r"(?<![\\{a-zA-Z])(?!sqrt|sin|cos|tan|log|ln|exp|pi)[^\W\d_]{2,}(?= |\Z|[,.:!])|\$|\\[(\[]|\n"
+)
 _PLAIN_NAME = re.compile(r"(?<![\\a-zA-Z{])(pi|sin|cos|tan|log|ln|exp)(?![a-zA-Z])")
-_PLAIN_ROOT = re.compile(r"(?<![\\a-zA-Z])(?:sqrt|√)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|(\d+|[a-z]))|√\s*(\d+|[a-z])")
+_PLAIN_ROOT = re.compile(
+    r"(?<![\\a-zA-Z])(?:sqrt|√)\s*(?:\(((?:[^()]|\([^()]*\))*)\)|(\d+|[a-z]))|√\s*(\d+|[a-z])"
+)
 
 
 def warm_up() -> None:
@@ -48,4 +52,6 @@ def _parse(expression: str) -> list[Any]:
     latex = re.sub(r"(?<!\\)\$|\A\s*\\[(\[]|\\[)\]]\s*\Z", "", expression).strip().replace("**", "^")
     latex = _PLAIN_NAME.sub(r"\\\1 ", latex.replace("π", r"\pi "))
     latex = _PLAIN_ROOT.sub(lambda root: rf"\sqrt{{{root[1] or root[2] or root[3]}}}", latex)
-    return list(math_verify.parse(rf"\boxed{{{latex}}}", [math_verify.LatexExtractionConfig()], parsing_timeout=None))
+    return list(
+        math_verify.parse(rf"\boxed{{{latex}}}", [math_verify.LatexExtractionConfig()], parsing_timeout=None)
+    )

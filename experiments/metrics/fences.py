@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 # Models also open a block at the end of a sentence, and close one at the end of a line of code.
-_LATE_FENCE = re.compile(r"(?<=[^\s`>])[ \t]*(?=```[\w+-]*[ \t]*$)", re.MULTILINE)
+_LATE_FENCE = re.compile(r"(?<=[^\s`>])[ \t]*+(?=```[\w+-]*[ \t]*$)", re.MULTILINE)
+_ONE_LINE = re.compile(r"```(?!`)(?:(json|python)\b)? ?(.+?)```")
 
 
 class Block(NamedTuple):
@@ -20,11 +21,14 @@ def code_blocks(text: str) -> list[Block]:
     """In order. The last may have been cut off before its closing fence."""
     if "```" not in text and "~~~" not in text:
         return []
-    tokens = _parser().parse(_LATE_FENCE.sub("\n", text))
-    blocks = [Block(token.info.strip().lower(), token.content) for token in tokens if token.type == "fence"]
-    if not blocks and (inline := re.search(r"```(?:(json|python)\b)? ?(.+?)```", text)):
+    if inline := _ONE_LINE.match(text, max(0, text.find("```"))):
         return [Block(inline[1] or "", inline[2])]
-    return blocks
+    tokens = _parser().parse(_LATE_FENCE.sub("\n", text))
+    return [
+        Block("".join(token.info.lower().split()[:1]), token.content)
+        for token in tokens
+        if token.type == "fence"
+    ]
 
 
 @functools.cache

@@ -40,7 +40,7 @@ _PART_BEFORE = regex.compile(r"(?:\\sqrt(?:\[\d\])? ?\{?|√\(?|sqrt\(|\}\{|\\[d
 _PART_AFTER = regex.compile(r" ?(?:\\pi\b|π|\\sqrt|√)")
 _DECORATION = regex.compile(
     r"\^\s*\{?\\circ\}?|\\(?:text|mbox|mathrm)\s*\{[^{}\d]*\}(?:\^\{?\d\}?)?|\\?[\p{Sc}%°]|\\[!;: ]"
-    r"|\\(?:text(?:bf)?|math(?:bf|rm)|mbox|displaystyle)\b|(?<![\\\w])\p{L}{2,}|\*\*|\.\s*\Z"
+    r"|\\(?:text(?:bf)?|math(?:bf|rm)|mbox|displaystyle)\b|(?<![\\\w])(?!pi\b|sqrt|sin\b|cos\b|tan\b|log\b|ln\b)\p{L}{2,}|\*\*|\.\s*\Z"
 )
 _MARKED = regex.compile(r"^#### *(\S+) *$|(?<=\S) #### *(\S+) *$", regex.MULTILINE)
 _CUE = regex.compile(
@@ -69,7 +69,7 @@ def final_number(text: str) -> str | None:
     if boxes := final_boxes(text):
         bare = _DECORATION.sub("", boxes[-1].rpartition("=")[2]).strip()
         bare = bare[1:-1].strip() if bare.startswith("{") and bare.endswith("}") else bare
-        bare = regex.sub(r"(?<=\d) +\p{L}\Z|(?<=\A-) +", "", bare)
+        bare = regex.sub(r"(?<=\d) +[gmsL]\Z|(?<=\A-) +", "", bare)
         return bare if parse_number(bare) is not None else boxes[-1]
     marked = [(line[1] or line[2]).removesuffix(".") for line in _MARKED.finditer(text)]
     if marked and parse_number(marked[-1]) is not None:

@@ -94,7 +94,9 @@ class Grader:
         return Grade(found is not None and parse_number(found) == wanted, found)
 
     def _math(self, answer: str) -> Grade:
-        call = functools.partial(MATHS.call, control=replace(self._control, stall_timeout_s=limits.MATH_TIME.most))
+        call = functools.partial(
+            MATHS.call, control=replace(self._control, stall_timeout_s=limits.MATH_TIME.most)
+        )
         try:
             return Grade(*call("experiments.metrics.expressions:compare", answer, self._expected))
         except Hung:

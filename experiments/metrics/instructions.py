@@ -35,7 +35,9 @@ def _has_sentence_model() -> bool:
     return True
 
 
-def followed(answer: str, prompt: str, names: list[str], arguments: Arguments) -> tuple[list[bool], list[bool]]:
+def followed(
+    answer: str, prompt: str, names: list[str], arguments: Arguments
+) -> tuple[list[bool], list[bool]]:
     """For each instruction, strictly and loosely."""
     # A checker draws any argument that it finds missing or unusable.
     random.seed(0)
@@ -51,7 +53,9 @@ def review(prompts: Mapping[int, tuple[list[str], Arguments]]) -> list[str]:
     for number, (names, arguments) in prompts.items():
         for name, given in zip(names, arguments, strict=True):
             if name not in INSTRUCTION_DICT:
-                raise InputError(f"prompt {number}: unknown instruction {name!r}: {suggestion(name, INSTRUCTION_DICT)}")
+                raise InputError(
+                    f"prompt {number}: unknown instruction {name!r}: {suggestion(name, INSTRUCTION_DICT)}"
+                )
             try:
                 INSTRUCTION_DICT[name](name).build_description(**_given(given))
             except (TypeError, ValueError, AttributeError) as error:

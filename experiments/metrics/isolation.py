@@ -83,7 +83,9 @@ def _in_a_thread(metric: type[Metric], output: Output, control: Control) -> floa
                 if control.cancelled():
                     raise Cancelled
                 if (polls := polls + 1) * POLL_S > control.stall_timeout_s:
-                    raise TrialError(f"it hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s)")
+                    raise TrialError(
+                        f"it hung: no progress for {control.stall_timeout_s:g} s (stall_timeout_s)"
+                    )
         finally:
             if not result.done():
                 # Or a busy loop would go on beside the next trial's clock.

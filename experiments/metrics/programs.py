@@ -45,21 +45,37 @@ def valid_program(text: str, prompt: str) -> Program | None:
 
 
 def program_to_test(text: str, prompt: str, tests: str) -> Program:
-    """As `valid_program`, leaving out demonstrations. If nothing compiles, the likeliest, to show its error."""
-    given, pieces = _code_of(prompt), _pieces(text)
+    """The first piece of the output that implements what the tests use, with its helpers and no demonstration.
+
+    If nothing compiles it is the likeliest piece, so that running it shows the error.
+    """
+    given = _code_of(prompt)
     used = {node.id for node in ast.walk(parse(tests) or ast.Pass()) if isinstance(node, ast.Name)}
-    found = [
-        program
-        for code in pieces
-        if (program := next(filter(_is_code, _readings(code, given)), None) or _cut_short(code, given))
-    ]
-    if not found:
-        return Program(given, next((block.code for block in code_blocks(text)), text))
+    found = []
+    for code in _pieces(text):
+        cut = (
+            each
+            for short in _cut_short(code)
+            for each in _readings(short, given)
+            if _implemented(each) & used
+        )
+        if program := next(filter(_is_code, _readings(code, given)), None) or next(cut, None):
+            found.append(program)
+    answers = [program for program in found if _implemented(program) & used]
+    if not (answer := next(iter(answers or found), None)):
+        code = next((block.code for block in code_blocks(text)), text)
+        return Program(given if _is_whole(given) else "", code)
+    tested = _implemented(answer) & used
     # An answer may spread imports and helpers over several blocks, and show its use in others.
-    answers = [program for program in found if _defined(program) & used] or found
-    answer = next(filter(_has_body, answers), answers[0])
-    helpers = [_without_demonstration(each, used) for each in found if each not in answers]
-    return Program(answer.given, "\n".join([_without_demonstration(answer, used), *helpers]))
+    parts = [
+        _without_demonstration(program, tested)
+        for program in found
+        if program is answer or (program not in answers and _is_helper(program.written, tested))
+    ]
+    if not parse(answer.written):
+        # It goes on from the prompt's last line, so nothing may come between.
+        parts.sort(key=lambda part: parse(part) is not None)
+    return Program(answer.given, "\n".join(parts))
 
 
 def _code_of(prompt: str) -> str:
@@ -105,11 +121,9 @@ def _readings(code: str, given: str) -> Iterator[Program]:
     yield Program("", textwrap.dedent(code))
 
 
-def _cut_short(code: str, given: str) -> Program | None:
-    """Without what follows the answer at the margin: prose, or more code that ran into the token limit."""
-    ends = [line.start() for line in _UNINDENTED.finditer(code)][:_MOST_BLOCKS]
-    readings = (program for end in reversed(ends) for program in _readings(code[:end], given))
-    return next(filter(_is_code, readings), None)
+def _cut_short(code: str) -> list[str]:
+    """Without what follows an answer at the margin: prose, or more code that ran into the token limit."""
+    return [code[: line.start()] for line in _UNINDENTED.finditer(code)][:_MOST_BLOCKS][::-1]
 
 
 def _own_statements(program: Program) -> list[ast.stmt]:
@@ -134,37 +148,57 @@ def _is_code(program: Program) -> bool:
     return any(map(_acts, _own_statements(program)))
 
 
-def _has_body(program: Program) -> bool:
-    return any(_acts(node) and not isinstance(node, ast.Pass) for node in _own_statements(program))
-
-
 def _acts(statement: ast.stmt) -> bool:
     """Words such as "Sorry", "42", "No, thanks" and "Answer: yes" compile too."""
     match statement:
         case ast.Expr(value):
-            return any(isinstance(node, ast.Call | ast.Await | ast.Yield | ast.YieldFrom) for node in ast.walk(value))
+            return any(
+                isinstance(node, ast.Call | ast.Await | ast.Yield | ast.YieldFrom) for node in ast.walk(value)
+            )
         case ast.AnnAssign(value=None) | ast.FunctionDef() | ast.AsyncFunctionDef():
             return False
     return True
 
 
-def _defined(program: Program) -> set[str]:
-    return {node.name for node in _own_statements(program) if isinstance(node, _DEFINITIONS)}
+def _implemented(program: Program) -> set[str]:
+    """The functions and classes in which the output wrote code."""
+    lines = {
+        node.lineno for node in _own_statements(program) if _acts(node) and not isinstance(node, ast.Pass)
+    }
+    module = parse(program.source)
+    return {
+        node.name
+        for node in (module.body if module else ())
+        if isinstance(node, _DEFINITIONS)
+        and lines.intersection(range(node.lineno, (node.end_lineno or 0) + 1))
+    }
 
 
-def _without_demonstration(program: Program, used: set[str]) -> str:
-    """The output's part, less its own trials of what the tests use: they may fail, or wait for input."""
-    module, lines = parse(program.source), re.split(r"\r\n|\r|\n", program.source)
-    given_lines = len(re.findall(r"\r\n|\r|\n", program.given))
-    body = module.body if module else []
-    tested = used & {node.name for node in body if isinstance(node, _DEFINITIONS)}
-    for node in reversed(body):
-        called = {
-            inner.func.id
-            for inner in ast.walk(node)
-            if isinstance(inner, ast.Call) and isinstance(inner.func, ast.Name)
-        }
-        shows = isinstance(node, ast.Expr | ast.Assert) and called & (tested | {"print"})
-        if shows and node.lineno > given_lines + bool(program.given[-1:].strip("\r\n")) and not node.col_offset:
+def _calls(node: ast.AST) -> set[str]:
+    return {
+        inner.func.id
+        for inner in ast.walk(node)
+        if isinstance(inner, ast.Call) and isinstance(inner.func, ast.Name)
+    }
+
+
+def _is_helper(code: str, tested: set[str]) -> bool:
+    module = parse(code)
+    return module is not None and not any(
+        node.name in tested
+        if isinstance(node, _DEFINITIONS)
+        else _calls(node) & (tested | {"print", "input"})
+        for node in module.body
+    )
+
+
+def _without_demonstration(program: Program, tested: set[str]) -> str:
+    """The output's part, less its own trials of what is tested: they may be wrong, or wait for input."""
+    given, source = (re.sub(r"\r\n?", "\n", part) for part in (program.given, program.source))
+    module, lines = parse(source), source.split("\n")
+    first_own_line = len(given.splitlines()) + 1
+    for node in reversed(module.body if module else []):
+        shows = isinstance(node, ast.Expr | ast.Assert) and _calls(node) & (tested | {"print"})
+        if shows and tested and node.lineno >= first_own_line and not node.col_offset:
             del lines[node.lineno - 1 : node.end_lineno]
-    return "\n".join(lines)[len(re.sub(r"\r\n?", "\n", program.given)) :]
+    return "\n".join(lines)[len(given) :]

@@ -8,7 +8,9 @@ from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.metrics.grading import INSTRUCTIONS
 
-ALLOW_CODE = "for an imported experiment, read its tests, then pass --run-code (in History: tick Run generated code)"
+ALLOW_CODE = (
+    "for an imported experiment, read its tests, then pass --run-code (in History: tick Run generated code)"
+)
 
 
 class Checked(Protocol):
@@ -36,11 +38,15 @@ def require_checks(prompts: Sequence[Checked], run_code: bool, control: Control)
             raise InputError(f"run_code: Python does not run in the sandbox here ({trial})")
     if "ifeval" in named:
         if importlib.util.find_spec("if_verifiable") is None:
-            raise InputError("the ifeval check needs an extra: pip install '.[ifeval]' in the project's folder")
+            raise InputError(
+                "the ifeval check needs an extra: pip install '.[ifeval]' in the project's folder"
+            )
         instructions = {
             number: (prompt.columns["instruction_id_list"], prompt.columns["kwargs"])
             for number, prompt in enumerate(prompts, 1)
             if prompt.check == "ifeval"
         }
-        for warning in INSTRUCTIONS.call("experiments.metrics.instructions:review", instructions, control=control):
+        for warning in INSTRUCTIONS.call(
+            "experiments.metrics.instructions:review", instructions, control=control
+        ):
             control.listener.warning(warning)

@@ -45,7 +45,7 @@ COLUMNS = {"json": "valid_json", "python": "valid_python"}
         ("json", None, 'Here: ```json\n{"a": "```"}\n```', True),
         ("json", None, '```json\n{"a": 1}```', True),
         ("json", None, '```{"a": 1}```', True),
-        ("json", None, '1. Thus:\n\n    ~~~json\n    [1]\n    ~~~', True),
+        ("json", None, "1. Thus:\n\n    ~~~json\n    [1]\n    ~~~", True),
         ("json", None, '{"a": NaN}', False),
         ("json", None, "{'a': 1}", False),
         pytest.param("json", None, "[" * 100_000, False, id="deep json"),

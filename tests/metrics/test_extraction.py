@@ -74,7 +74,10 @@ def test_the_final_number(text, value):
 @given(st.integers(-(10**12), 10**12), st.sampled_from([",", "{,}", r",\!", r"\,", ""]), st.booleans())
 def test_any_integer_is_read_back(number, separator, boxed):
     written = f"{number:,}".replace(",", separator)
-    assert parse_number(final_number(rf"\boxed{{{written}}} in 3 steps" if boxed else f"So {written}.")) == number
+    assert (
+        parse_number(final_number(rf"\boxed{{{written}}} in 3 steps" if boxed else f"So {written}."))
+        == number
+    )
 
 
 QUESTION = "Which is the capital of France?\nA. Lyon\nB. Paris\nC. Nice\nD. Lille\nAnswer:"
@@ -144,7 +147,7 @@ def test_equal_expressions():
 @pytest.mark.slow
 def test_an_expression_that_takes_too_long_is_wrong_and_says_so(monkeypatch):
     monkeypatch.setattr(limits, "MATH_TIME", limits.MATH_TIME._replace(most=0.2))
-    grade = graded(r"\boxed{(x + 9^{9^{9}})^{99}}", "x")
+    grade = graded(r"\boxed{9^{9^{9^{9}}}}", "1")
     assert grade.passed is False and grade.extracted.startswith("time-out")
 
 

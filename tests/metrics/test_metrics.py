@@ -50,7 +50,18 @@ def test_text_without_spaces_still_repeats():
 
 @pytest.mark.parametrize(
     "phrase",
-    ["again-and-", "yes—no—", "a/b/", "go_on_", "no.", "ខ្ញុំទៅផ្សារ", "ကျွန်တော်သွားမယ်", "ང་ཁྲོམ་ལ་འགྲོ་", "ไปตลาด", "😀🎉"],
+    [
+        "again-and-",
+        "yes—no—",
+        "a/b/",
+        "go_on_",
+        "no.",
+        "ខ្ញុំទៅផ្សារ",
+        "ကျွန်တော်သွားမယ်",
+        "ང་ཁྲོམ་ལ་འགྲོ་",
+        "ไปตลาด",
+        "😀🎉",
+    ],
 )
 def test_a_loop_is_one_in_any_script_and_with_any_joiner(phrase):
     assert values(phrase * 30)["rep_4"] > 0.8

@@ -24,9 +24,12 @@ TESTS = "assert root(9) == 3"
         (PROMPT, f"{BODY}\nprint(root(input()))\nassert root(4) == 5"),
         (PROMPT, f"{BODY}\ndef other(x):\n    return (x +"),
         (PROMPT, f"{BODY}\nThis takes the root."),
-        (PROMPT, f"```bash\npip install x\n```\n```python\n{WHOLE}```\nUse:\n```python\nz = root(int(input()))\n```"),
+        (
+            PROMPT,
+            f"```bash\npip install x\n```\n```python\n{WHOLE}```\nUse:\n```python\nz = root(int(input()))\n```",
+        ),
         (PROMPT, f"You gave:\n```python\n{PROMPT}```\nDone:\n```python\n{WHOLE}```"),
-        (PROMPT, f"1. Write:\n   ```python\n   def root(x):\n       return x ** .5\n   ```"),
+        (PROMPT, "1. Write:\n   ```python\n   def root(x):\n       return x ** .5\n   ```"),
         (PROMPT.rstrip(), f"\n{BODY}"),
         (PROMPT + "    return math.", "sqrt(x)"),
         ("def root(x):\n", "```python\ndef root(x):\n    return x ** .5\n```"),
@@ -44,7 +47,8 @@ def test_the_program_is_found(prompt, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["Sorry", "    Sorry", "No, thanks", "Answer: yes", "# to do", "I can't.", "    ...", PROMPT[14:], "\n"]
+    "text",
+    ["Sorry", "    Sorry", "No, thanks", "Answer: yes", "# to do", "I can't.", "    ...", PROMPT[14:], "\n"],
 )
 def test_words_after_a_prompt_are_no_code(text):
     assert valid_program(text, PROMPT) is None

@@ -81,7 +81,14 @@ def _confine_calls(seccomp: Any) -> None:
     allow("mmap", bits(3, mmap.MAP_ANONYMOUS, mmap.MAP_ANONYMOUS))
     allow("madvise", equal(2, mmap.MADV_DONTNEED))
     # Not F_SETOWN, which aims a signal.
-    for command in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL):
+    for command in (
+        fcntl.F_DUPFD,
+        fcntl.F_DUPFD_CLOEXEC,
+        fcntl.F_GETFD,
+        fcntl.F_SETFD,
+        fcntl.F_GETFL,
+        fcntl.F_SETFL,
+    ):
         allow("fcntl", equal(1, command))
     for request in (0x5421, 0x5450, 0x5451):  # FIONBIO, FIONCLEX, FIOCLEX
         allow("ioctl", equal(1, request))
@@ -122,7 +129,10 @@ def _run(code: str, tests: str) -> tuple[str, str]:
     module = sys.modules["solution"] = types.ModuleType("solution")
     try:
         # The tests first, so that the code cannot change how they are compiled or run.
-        run, compiled = exec, [compile(source, name, "exec") for name, source in (("tests", tests), ("code", code))]
+        run, compiled = (
+            exec,
+            [compile(source, name, "exec") for name, source in (("tests", tests), ("code", code))],
+        )
         random.seed(0)
         run(compiled[1], vars(module))
         random.seed(0)

@@ -46,7 +46,7 @@ def call_in_child(
 
 
 class Resident:
-    """A child that keeps what it has loaded, and is started again after it hangs or dies. Threads may share it."""
+    """A child that keeps what it has loaded, and is replaced if it hangs or dies. Threads may share it."""
 
     def __init__(self, name: str, setup: str, *arguments: Any) -> None:
         """Each new child first calls `setup`, which has at least the time that a child gets to start."""

@@ -10,7 +10,8 @@ _EDGE = r"[\p{Cased}\d]"
 # "A" and "I" are also words, and a small letter is an option only when nothing follows it.
 _CAPITAL = (
     rf"(?<!{_EDGE}|{_EDGE}['’.-]|°)"
-    r"(?!I +(?!is\b)\p{Ll}|(?<=(?:^|[.!?:\n])[\s*\"]{0,4})A +(?!(?:is|because|since|as|and|or|seems)\b)[\p{Ll}\d])"
+    r"(?!I +(?!is\b)\p{Ll}|(?<=(?:^|[.!?:\n])[\s*\"]{0,4})A +"
+    r"(?!(?:is|because|since|as|and|or|seems)\b)[\p{Ll}\d])"
     rf"(?P<letter>[A-Z])(?!{_EDGE}|['’.-]{_EDGE})"
 )
 _SMALL = rf"(?<!{_EDGE}|['’.])(?P<letter>[a-z])(?=[)\]}}*:]|[.,](?!\w)|[ \t]*(?:\n|\Z))"

@@ -1,4 +1,4 @@
-"""Whether a final answer equals an expression, by Math-Verify. It runs in a child, whose owner keeps the time."""
+"""Whether a final answer equals an expression, by Math-Verify. It runs in a child, which can be killed."""
 
 import functools
 import logging
@@ -37,7 +37,7 @@ def compare(text: str, expected: str) -> tuple[bool, str | None]:
 
 
 def _written_answer(text: str) -> str | None:
-    """Boxed, or an expression with no dollar signs around it, in which Math-Verify would see only a number."""
+    """Boxed, or an expression without dollar signs, in which Math-Verify would see only a number."""
     if boxes := final_boxes(text):
         return ", ".join(boxes)
     tail = text[-_TAIL:].strip()

@@ -13,6 +13,7 @@ from experiments.metrics import checks, programs
 from experiments.metrics.choices import picked_option
 from experiments.metrics.final_number import final_number, parse_number
 from experiments.metrics.metric import Output
+from experiments.metrics.sandbox.run import run_tests
 
 # SymPy may never return, and both libraries take seconds to import.
 MATHS = Resident("the math check", "experiments.metrics.expressions:warm_up")
@@ -104,8 +105,6 @@ class Grader:
             return Grade(False, f"time-out: not compared in {limits.MATH_TIME.most:g} s")
 
     def _tests(self, answer: str) -> Grade:
-        from experiments.metrics.sandbox.run import run_tests
-
         if not self._run_code:
             raise NotAllowed("the tests check needs run_code: true")
         program = programs.program_to_test(answer, self.output.prompt, self._expected)

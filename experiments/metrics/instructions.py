@@ -1,4 +1,4 @@
-"""IFEval's checkers, from the if-verifiable package. They run in a child, since they draw from global state."""
+"""IFEval's checkers, from the if-verifiable package. They run in a child, as they use global state."""
 
 import functools
 import random
@@ -63,7 +63,7 @@ def review(prompts: Mapping[int, tuple[list[str], Arguments]]) -> list[str]:
     if _has_sentence_model() or not any(_NEED_SENTENCES.intersection(names) for names, _ in prompts.values()):
         return []
     return [
-        "ifeval: NLTK's English sentence model is missing, so an abbreviation counts as the end of a sentence. "
+        "ifeval: NLTK's English sentence model is missing, so an abbreviation can end a sentence. "
         "For the published scoring run `python -m nltk.downloader punkt_tab`, then `workbench score`"
     ]
 

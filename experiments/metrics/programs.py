@@ -45,7 +45,7 @@ def valid_program(text: str, prompt: str) -> Program | None:
 
 
 def program_to_test(text: str, prompt: str, tests: str) -> Program:
-    """The first piece of the output that implements what the tests use, with its helpers and no demonstration.
+    """The first piece of the output that implements what the tests use, with helpers and no demonstration.
 
     If nothing compiles it is the likeliest piece, so that running it shows the error.
     """

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.metrics.grading import INSTRUCTIONS
+from experiments.metrics.sandbox.run import run_tests
 
 ALLOW_CODE = (
     "for an imported experiment, read its tests, then pass --run-code (in History: tick Run generated code)"
@@ -26,10 +27,9 @@ def require_checks(prompts: Sequence[Checked], run_code: bool, control: Control)
     if "tests" in named:
         if not run_code:
             raise InputError(
-                f"the tests check runs the code that the model writes: set run_code: true in the file; {ALLOW_CODE}"
+                "the tests check runs the code that the model writes: "
+                f"set run_code: true in the file; {ALLOW_CODE}"
             )
-        from experiments.metrics.sandbox.run import run_tests
-
         try:
             trial = run_tests("", "assert True", control.cancelled)
         except TrialError as error:

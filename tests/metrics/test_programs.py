@@ -26,7 +26,7 @@ TESTS = "assert root(9) == 3"
         (PROMPT, f"{BODY}\nThis takes the root."),
         (
             PROMPT,
-            f"```bash\npip install x\n```\n```python\n{WHOLE}```\nUse:\n```python\nz = root(int(input()))\n```",
+            f"```sh\nls\n```\n```python\n{WHOLE}```\nUse:\n```python\nz = root(int(input()))\n```",
         ),
         (PROMPT, f"You gave:\n```python\n{PROMPT}```\nDone:\n```python\n{WHOLE}```"),
         (PROMPT, "1. Write:\n   ```python\n   def root(x):\n       return x ** .5\n   ```"),

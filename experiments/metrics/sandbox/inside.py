@@ -1,6 +1,6 @@
 """The script that confines its own process and then runs an output's code. It imports nothing of ours.
 
-Standard input has the request. Standard output gets a line once the process is confined, and one with the result.
+Standard input has the request. Standard output gets a line once it is confined, and one with the result.
 """
 
 import contextlib
@@ -18,20 +18,19 @@ import sysconfig
 import types
 from typing import Any
 
-CONFINED = b"confined\n"
-
 _PR_SET_PDEATHSIG, _CLONE_THREAD, _AF_UNIX, _SOCK_STREAM = 1, 0x10000, 1, 1
 _SYSTEM = "/usr/lib /usr/lib64 /lib /lib64 /usr/local/lib /usr/share/zoneinfo /etc/ld.so.cache /dev/urandom"
-# All else fails: sockets, new processes and programs, signals, tracing, mounts, links, and changes to a file's
-# mode, owner, times or attributes, which Landlock does not cover.
+# All else fails: sockets, new processes and programs, signals, tracing, mounts, links, and changes to
+# a file's mode, owner, times or attributes, which Landlock does not cover.
 _CALLS = """
-read readv pread64 write writev pwrite64 lseek close close_range dup dup2 dup3 pipe pipe2 ftruncate fsync fdatasync
-stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64 getcwd chdir fchdir
-rmdir unlink unlinkat rename renameat renameat2 brk munmap mremap mprotect futex set_robust_list rseq
-rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigtimedwait sigaltstack restart_syscall pause alarm
-setitimer getitimer nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times getrusage
-getpid gettid getppid getuid geteuid getgid getegid getrandom getrlimit uname sysinfo sched_yield sched_getaffinity
-poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait epoll_pwait getsockname sendto recvfrom exit exit_group
+read readv pread64 write writev pwrite64 lseek close close_range dup dup2 dup3 pipe pipe2 ftruncate fsync
+fdatasync stat lstat fstat newfstatat statx access faccessat faccessat2 readlink readlinkat getdents64
+getcwd chdir fchdir rmdir unlink unlinkat rename renameat renameat2 brk munmap mremap mprotect futex
+set_robust_list rseq rt_sigaction rt_sigprocmask rt_sigreturn rt_sigsuspend rt_sigtimedwait sigaltstack
+restart_syscall pause alarm setitimer getitimer nanosleep clock_nanosleep clock_gettime clock_getres
+gettimeofday time times getrusage getpid gettid getppid getuid geteuid getgid getegid getrandom getrlimit
+uname sysinfo sched_yield sched_getaffinity poll ppoll select pselect6 epoll_create1 epoll_ctl epoll_wait
+epoll_pwait getsockname sendto recvfrom exit exit_group
 """
 
 
@@ -163,7 +162,7 @@ def _main() -> None:
     for stream in (0, 1, 2):
         os.dup2(null, stream)
     write, leave = os.write, os._exit
-    write(report, CONFINED)
+    write(report, b"confined\n")
     ending, cause = _run(request["code"], request["tests"])
     with contextlib.suppress(Exception):
         sys.stdout.flush()

@@ -113,12 +113,10 @@ def _started(request: bytes, folder: str) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def _await_confinement(pipe: IO[bytes], cancelled: Callable[[], bool]) -> None:
-    from experiments.metrics.sandbox.inside import CONFINED
-
     said = b""
     for _ in range(_POLLS_TO_START // _POLLS_BETWEEN_CANCELS):
         while select.select([pipe], [], [], _POLL_S * _POLLS_BETWEEN_CANCELS)[0]:
-            if (line := pipe.readline()) == CONFINED:
+            if (line := pipe.readline()) == b"confined\n":
                 return
             if not line:
                 raise TrialError(f"{_NEEDS}: {said.decode(errors='replace').strip()}")

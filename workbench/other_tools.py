@@ -1,0 +1,74 @@
+"""Stored configurations, as llama.cpp and Transformers take them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from experiments.engine.files.converted import find_conversion
+from experiments.engine.settings import QUANTS
+from experiments.execution.work import case_of
+from experiments.history import results, store
+from experiments.spec.llama_cli import llama_cli
+from experiments.spec.llama_server import llama_server
+from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.settings import Settings
+from experiments.spec.transformers_arguments import transformers_arguments
+from storage import environments, trials
+from storage.database import Database
+
+
+class _AsRun(NamedTuple):
+    """A configuration, with what its worker chose."""
+
+    name: str
+    settings: Settings
+    cpus: list[int]
+    files: dict[str, Path]
+    first_prompt: Prompt
+
+
+def for_other_tool(db: Database, ids: Sequence[int], only: Sequence[str], format: str) -> str:
+    """A llama-cli command for each, or JSON: one configuration's object, or those of several by name."""
+    chosen = list(_as_run(db, ids, only))
+    if format == "llama-cli":
+        return "\n".join(
+            f"# {' '.join(each.name.split())}\n{llama_cli(each.settings, each.cpus, each.files)}"
+            for each in chosen
+        )
+    found = {
+        each.name: _request(each) if format == "llama-server" else transformers_arguments(each.settings)
+        for each in chosen
+    }
+    return json.dumps(found if len(found) != 1 else found.popitem()[1], indent=2, ensure_ascii=False) + "\n"
+
+
+def _request(config: _AsRun) -> dict[str, Any]:
+    """With the first prompt, so that it can be sent as it is."""
+    case = case_of(config.first_prompt, 0)
+    body = llama_server(config.settings.for_prompt(case.columns), config.cpus, config.files, case.messages)
+    body["not_carried_over"] += ["json_schema is the first prompt's own"] * config.settings.reads_columns
+    return body
+
+
+def _as_run(db: Database, ids: Sequence[int], only: Sequence[str]) -> Iterator[_AsRun]:
+    prompts = {number: store.experiment_of(db, store.find(db, number)).prompts[0] for number in ids}
+    models = {number: environments.models(db, number) for number in ids}
+    for (number, position), config in results.chosen_configs(db, ids, only).items():
+        trial = next(trials.stream(db, number, trials.BULKY, config=position, status="ok"), None)
+        evidence = (trial and trial.outcome.evidence) or {}
+        resolved = evidence.get("resolved", {})
+        settings = config.settings | {
+            name: resolved[name]
+            for name in ("template", "kv_type", "flash_attention", "threads")
+            if name in resolved
+        }
+        settings |= {"quant": resolved["quant"]} if resolved.get("quant") in QUANTS else {}
+        pinned = resolved.get("pinning", "none") != "none"
+        cpus = [cpu for own in evidence.get("thread_cpus") or () for cpu in own] if pinned else []
+        settings["context"] = settings["context"] or max(4096, resolved.get("context", 0))
+        found = {
+            role: find_conversion(model["sha256"]) for role, model in models[number].get(position, {}).items()
+        }
+        files = {role: file for role, file in found.items() if file}
+        yield _AsRun(config.name, Settings.parse(settings), cpus, files, prompts[number])

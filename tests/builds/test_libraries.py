@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -43,7 +44,9 @@ def test_each_library_is_mapped_once(tiny_model):
         thread_pool(2, 0).attach(context.pointer)
         context.prefill(PROMPT)
     files = {Path(mapping.path).name for mapping in psutil.Process().memory_maps()}
-    counts = Counter(name.partition(".so")[0] for name in files if re.match("lib(ggml|llama)", name))
+    # A portable wheel adds a hash to the names of the libraries that it carries.
+    names = (re.sub(r"(-[0-9a-f]{8})?\.so.*", "", name) for name in files)
+    counts = Counter(name for name in names if name.startswith(("libggml", "libllama")))
     assert {"libllama", "libggml", "libggml-base"} < counts.keys() and set(counts.values()) == {1}
 
 
@@ -70,17 +73,22 @@ def test_the_build_is_told_apart_from_others():
 @pytest.mark.slow
 def test_a_system_library_supplies_every_symbol(tmp_path):
     """The package's own libraries stay on disk beside it, and must not be touched."""
-    for file in Path(llama_cpp.llama_cpp._lib._name).parent.glob("lib[gl][gl]*"):
-        (tmp_path / file.name).write_bytes(file.read_bytes())
+    site = Path(llama_cpp.__file__).parents[1]
+    for folder in (site / "llama_cpp" / "lib", *site.glob("llama_cpp_python.libs")):
+        shutil.copytree(folder, tmp_path / folder.relative_to(site))
     script = """
 import json
 from experiments.engine import library, symbols, threadpool
 assert len(threadpool.thread_pool(2, 0).roll_call()) == 2
-print(json.dumps([library.build_info()["origin"], *[str(file.parent) for file in symbols.library_files()]]))
+print(json.dumps([library.build_info()["origin"], *map(str, symbols.library_files())]))
 """
-    environment = os.environ | {"LLAMA_CPP_LIB_PATH": str(tmp_path)}
+    environment = os.environ | {"LLAMA_CPP_LIB_PATH": str(tmp_path / "llama_cpp" / "lib")}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
-    assert json.loads(done.stdout or "null") == ["system library", str(tmp_path), str(tmp_path)], done.stderr
+    assert done.returncode == 0, done.stderr
+    origin, *files = json.loads(done.stdout)
+    assert (
+        origin == "system library" and [Path(file).is_relative_to(tmp_path) for file in files] == [True] * 2
+    )
 
 
 def test_layers_are_not_offloaded_to_nothing(tiny_model, monkeypatch):

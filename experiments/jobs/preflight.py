@@ -6,6 +6,7 @@ from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
+from experiments.metrics.readiness import require_checks
 from experiments.schema import Scope
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
@@ -27,6 +28,7 @@ def check_all(
     `only` and `prompts` choose among the configurations and the prompts, by position.
     """
     planning.refuse_untimed(experiment, configs)
+    require_checks(experiment.prompts, experiment.run_code, control)
     cases = [
         (number, case)
         for number, prompt in enumerate(experiment.prompts, 1)

@@ -84,12 +84,19 @@ def replay(
 
 
 def score(
-    experiment: int | str, *, judge: str | Mapping[str, Any] | None = None, progress: bool = True
+    experiment: int | str,
+    *,
+    judge: str | Mapping[str, Any] | None = None,
+    run_code: bool = False,
+    progress: bool = True,
 ) -> Result:
-    """Score stored outputs with the metrics that are installed now, and with `judge` if it is given."""
+    """Score stored outputs with the metrics that are installed now, and with `judge` if it is given.
+
+    `run_code` lets an imported experiment's generated code run against its tests.
+    """
     given = {"model": judge} if isinstance(judge, str) else judge
     model = None if given is None else ModelSettings.parse(given, "judge")
-    return _run(lambda db, _: ScoreJob(db, experiment, model), None, progress)
+    return _run(lambda db, _: ScoreJob(db, experiment, model, run_code), None, progress)
 
 
 def import_bundle(path: str | os.PathLike[str]) -> Result:

@@ -62,3 +62,9 @@ def test_one_trial_is_replayed_with_its_unit(run, finish, keys, count):
     found = finish(submit_replay(store.database(), original.id, trial)).verification
     assert found.identical and len(found.trials) == count
     assert trial in [check.original for check in found.trials]
+
+
+def test_a_replay_with_nothing_to_compare_is_no_success(submit, finish):
+    (job := submit()).abandon("cancelled")
+    found = finish(submit_replay(store.database(), job.id)).verification
+    assert not found.identical and found.summary().startswith("Nothing was checked")

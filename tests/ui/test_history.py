@@ -3,6 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+import workbench
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.job import Job
@@ -10,8 +11,9 @@ from experiments.spec import files
 from storage import experiments, trials
 from storage.records import ExperimentRecord, Outcome
 from tests.processes import until
-from tests.ui.results import HOSTILE, address, assert_inert, export, press, settle, unfold
-from workbench.ui.history import listing
+from tests.ui.audit import audit
+from tests.ui.results import HOSTILE, address, assert_inert, export, press, run, settle, unfold
+from workbench.ui.history import changes, listing
 from workbench.ui.history.detail import open_history
 from workbench.ui.kit import jobs
 from workbench.ui.kit.panel import Fields
@@ -177,12 +179,15 @@ def test_the_list_pages_and_filters(shell):
     assert "Nothing is stored yet" in open_history(shell, Fields()).regions["all"]
     db = store.database()
     for number in range(1, 31):
-        kind, status = "benchmark" if number % 10 == 0 else "api", "failed" if number < 3 else "finished"
+        kind, status = (
+            "benchmark" if number % 10 == 0 else "playground",
+            "failed" if number < 3 else "finished",
+        )
         experiments.create(db, ExperimentRecord("Call", kind, status=status), {})
     assert listed(shell) == listed(shell, page="9") == listed(shell, status="<odd>") == list(range(30, 5, -1))
     assert listed(shell, page="2") == [5, 4, 3, 2, 1]
     assert listed(shell, kind="benchmark") == [30, 20, 10]
-    assert listed(shell, kind="api", status="failed") == [2, 1]
+    assert listed(shell, kind="playground", status="failed") == [2, 1]
     assert "No experiment matches" in open_history(shell, Fields(search="%")).regions["all"]
     assert open_history(shell, Fields(id="99")).error == "There is no experiment 99."
 
@@ -190,3 +195,100 @@ def test_the_list_pages_and_filters(shell):
     assert listing.compare_ticked(shell, Fields(picked="20,10")).go == "?tab=lab&ids=10%2C20"
     with pytest.raises(InputError, match="only with other benchmarks"):
         listing.compare_ticked(shell, Fields(picked="9,10"))
+
+
+def test_api_calls_are_one_entry_until_they_are_asked_for(shell):
+    for name, kind in [("Study", "experiment"), ("Call", "api"), ("Call", "api"), ("Later", "experiment")]:
+        experiments.create(shell.db, ExperimentRecord(name, kind, status="finished", user="ada"), {})
+    html = open_history(shell, Fields()).regions["all"]
+    assert listed(shell) == [4, 1] and html.index("Later") < html.index("2 API calls") < html.index("Study")
+    assert listed(shell, kind="api") == listed(shell, search="call") == [3, 2]
+    assert listed(shell, search="#1") == [1] and ">ada<" in html
+    store.delete(shell.db, 4)
+    assert listing.compare_ticked(shell, Fields(picked="4,1")).go == "?tab=compare&ids=1"
+
+
+def test_two_tabs_save_only_their_own_edits_and_hear_of_a_conflict(context, server, server_home):
+    db = store.database()
+    job = Job.submit(db, files.load({"name": "Shared", "prompts": ["a"]}))
+    store.annotate(db, job.id, notes="one\r\ntwo", tags=["a,b"])
+    first, second = (context.new_page() for _ in range(2))
+    for page in (first, second):
+        page.goto(f"{server.url}/?tab=history&id={job.id}")
+    one, two = (page.locator("#history") for page in (first, second))
+    expect(two.get_by_label("Notes")).to_have_value("one\ntwo")
+
+    def save(panel, label, text):
+        panel.get_by_role("textbox", name=label).fill(text)
+        press(panel, "Save")
+        settle(panel)
+        record = store.find(db, job.id)
+        return record.name, record.notes, record.tags
+
+    two.get_by_label("Notes").fill("mine")
+    assert save(one, "Notes", "theirs") == ("Shared", "theirs", ["a,b"])
+    press(two, "Cancel the job")
+    job.abandon("cancelled")
+    second.reload()
+    expect(two.get_by_label("Notes")).to_have_value("mine")
+    assert save(two, "Name", "Renamed") == ("Renamed", "theirs", ["a,b"])
+    expect(two.get_by_role("alert")).to_contain_text("Notes: theirs")
+    assert save(two, "Name", "Renamed") == ("Renamed", "mine", ["a,b"])
+    assert save(one, "Tags", "c") == ("Renamed", "mine", ["c"])
+
+
+def test_extending_from_an_offer_with_a_file_a_value_and_a_configuration(
+    page, server, server_home, tiny_model, tmp_path
+):
+    pilot = run(tiny_model, "Pilot", {}, sweep={"max_tokens": [2]}, mode="throughput")
+    page.goto(f"{server.url}/?tab=history&id={pilot.id}&grow=seeds&to=3")
+    panel = page.locator("#history")
+    outlook = panel.locator("[data-region=outlook]")
+    expect(panel.get_by_label("More seeds")).to_have_value("2-3")
+    expect(outlook).to_have_text("Adds 4 trials to the 2 that it has.")
+
+    panel.get_by_label("More values of max_tokens").fill("2.0, 3")
+    panel.get_by_label("Name of a new configuration").fill(HOSTILE)
+    panel.get_by_label("Where it differs").fill("ignore_eso: false")
+    press(panel, "Run the new trials")
+    expect(panel.get_by_role("alert")).to_contain_text("did you mean 'ignore_eos'")
+    panel.get_by_label("Where it differs").fill("ignore_eos: false")
+    (file := tmp_path / "more.csv").write_text("prompt\nThe sea\nA third\nA fourth\n")
+    with page.expect_file_chooser() as chooser:
+        press(panel, "Choose a file")
+    chooser.value.set_files(file)
+    expect(panel.get_by_role("button", name="more.csv")).to_be_visible()
+    panel.get_by_label("Prompts in all").fill("3")
+    page.reload()
+    expect(outlook).to_have_text("Adds 34 trials to the 2 that it has.")
+    audit(page)
+    panel.get_by_role("button", name="Run the new trials").dblclick()
+    expect(panel.locator(".detail")).to_contain_text("36 of 36 trials")
+    expect(panel.locator(".origin")).to_contain_text(
+        "with 1 prompt, 2 seeds, 3 configurations. Sharing saved"
+    )
+    assert_inert(page)
+    press(panel, "← All experiments")
+    expect(panel.get_by_label("Search")).to_be_visible()
+    audit(page)
+
+
+def test_a_search_leads_to_its_result_and_back(shell, tiny_model):
+    tune = {"maximize": "logprob", "budget": 2, "space": {"max_tokens": [1, 2]}}
+    result = run(tiny_model, "Short", {HOSTILE: {}}, tune=tune)
+    search, confirmation, listed = (
+        open_history(shell, Fields(id=id)).regions["all"] for id in ("1", "2", "")
+    )
+    assert result.id == 2 and "max_tokens = 1" in search and "max_tokens = 1" in confirmation
+    assert 'ids=2">Compare the result' in search and ">Extend<" not in search and ">Resume<" not in search
+    assert 'value="1">Search 1<' in confirmation and ">Extend<" in confirmation
+    assert "Compare #2" in listed and "<img" not in search + confirmation
+    store.delete(shell.db, 2)
+    assert ">Resume<" in open_history(shell, Fields(id="1")).regions["all"]
+
+
+def test_replays_keep_their_verdict_when_the_original_is_deleted(shell, tiny_model):
+    replay = workbench.replay(run(tiny_model, "Gone", {}).id, progress=False)
+    assert f"Its replays (#{replay.id}) stay" in open_history(shell, Fields(id="1")).regions["all"]
+    changes.delete(shell, Fields(id="1"))
+    assert "2 of 2 trials gave identical tokens" in open_history(shell, Fields(id="2")).regions["all"]

@@ -1,24 +1,41 @@
 """What the buttons on an experiment's page do."""
 
 from dataclasses import replace
-from typing import Any
 
+from experiments.analysis.wording import count
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.history import bundle, store
-from experiments.jobs.job import Job
+from experiments.jobs import deleting
+from experiments.jobs.extend import ExtendJob, plan_addition
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
-from experiments.spec import documents
+from experiments.tuning import starting
+from workbench.ui.history import about, extending
 from workbench.ui.history.detail import open_history
-from workbench.ui.kit import downloads
-from workbench.ui.kit.panel import Fields, Reply
+from workbench.ui.kit import downloads, uploads
+from workbench.ui.kit.panel import Fields, Reply, blame
 from workbench.ui.shell import Shell
 
 
 def save(shell: Shell, fields: Fields) -> Reply:
-    store.annotate(shell.db, _id(shell, fields), fields["name"], fields["notes"], fields.many("tags"))
-    return replace(open_history(shell, fields), notice="Saved.")
+    record = store.find(shell.db, fields["id"])
+    changed, conflicts = about.save(shell.db, record.id, fields)
+    page = open_history(shell, fields)
+    if not conflicts:
+        return replace(
+            page, notice="Saved." if changed else "Nothing was changed.", discard=f"about-{record.uuid}"
+        )
+    theirs = "\n".join(f"{name.capitalize()}: {text or '(empty)'}" for name, text in conflicts.items())
+    rest = f" The rest is saved: {' and '.join(changed)}." if changed else ""
+    return replace(
+        page,
+        # A second Save is then the user's decision.
+        fields={f"was_{name}": text for name, text in conflicts.items()},
+        cause="conflict",
+        error=f"Not saved: the {' and '.join(conflicts)} changed elsewhere while you were typing, to this."
+        f"\n\n{theirs}\n\nSave again to replace it with yours, or Discard to keep it.{rest}",
+    )
 
 
 def cancel(shell: Shell, fields: Fields) -> Reply:
@@ -28,7 +45,7 @@ def cancel(shell: Shell, fields: Fields) -> Reply:
 
 def delete(shell: Shell, fields: Fields) -> Reply:
     number = _id(shell, fields)
-    store.delete(shell.db, number)
+    deleting.delete(shell.db, number)
     picked = ",".join(each for each in fields.many("picked") if each != str(number))
     return replace(
         open_history(shell, fields.but(id="", picked=picked)), notice=f"Experiment {number} is deleted."
@@ -42,34 +59,49 @@ def export(shell: Shell, fields: Fields) -> Reply:
 def import_bundle(shell: Shell, fields: Fields) -> Reply:
     imported = bundle.read(shell.db, fields.upload())
     state = "was imported" if imported.new else "was here already"
-    told = f"Experiment {imported.experiment} {state}: {imported.trials_added:,} trials added."
+    told = f"Experiment {imported.experiment} {state}: {count(imported.trials_added, 'trials')} added."
     return replace(open_history(shell, Fields(id=str(imported.experiment))), notice=told)
 
 
 def replay(shell: Shell, fields: Fields) -> Reply:
-    job = submit_replay(shell.db, _id(shell, fields), fields.whole("trial"), _overrides(fields["overrides"]))
-    return open_history(shell, fields.but(id=shell.queue.add(job)))
+    record = store.find(shell.db, fields["id"])
+    with blame("overrides"):
+        overrides = extending.overrides(fields["overrides"])
+    job = submit_replay(shell.db, record.id, fields.whole("trial"), overrides, bool(fields["run_code"]))
+    page = open_history(shell, fields.but(id=shell.queue.add(job)))
+    return replace(page, discard=f"replay-{record.uuid}" if fields["overrides"] else "")
 
 
 def resume(shell: Shell, fields: Fields) -> Reply:
-    shell.queue.add(Job.resume(shell.db, _id(shell, fields), fields.whole("sample") or 0))
+    sample, run_code = fields.whole("sample") or 0, bool(fields["run_code"])
+    shell.queue.add(starting.resume(shell.db, _id(shell, fields), sample, run_code))
     return open_history(shell, fields)
+
+
+def attach(shell: Shell, fields: Fields) -> Reply:
+    """A file of prompts, for the form that extends."""
+    return open_history(shell, fields.but(file=uploads.keep(fields.upload())))
+
+
+def extend(shell: Shell, fields: Fields) -> Reply:
+    record = store.find(shell.db, fields["id"])
+    asked = extending.described(store.experiment_of(shell.db, record), fields)
+    asked = asked.model_copy(update={"run_code": asked.run_code or bool(fields["run_code"])})
+    if not (added := len(plan_addition(shell.db, record, asked).trials)):
+        raise InputError("Nothing is new: add prompts, seeds, values or a configuration.")
+    shell.queue.add(ExtendJob(shell.db, record.id, asked))
+    told = f"The extension is queued, with {count(added, 'new trials')}."
+    return replace(open_history(shell, fields.but(grow="", to="")), notice=told)
 
 
 def score(shell: Shell, fields: Fields) -> Reply:
     name = fields["judge"].strip()
-    judge = ModelSettings.parse({"model": name}, "judge") if name else None
-    shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge))
+    with blame("judge"):
+        judge = ModelSettings.parse({"model": name}, "judge") if name else None
+    shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge, bool(fields["run_code"])))
     told = "Scoring was added to the queue. Compare has the new scores when no job is shown here."
     return replace(open_history(shell, fields), notice=told)
 
 
 def _id(shell: Shell, fields: Fields) -> int:
     return store.find(shell.db, fields["id"]).id
-
-
-def _overrides(text: str) -> dict[str, Any]:
-    found = documents.parse(text) or {}
-    if not isinstance(found, dict):
-        raise InputError("write each override as NAME: VALUE on a line of its own, as in rope: numpy")
-    return {str(name): value for name, value in found.items()}

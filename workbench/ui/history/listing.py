@@ -5,7 +5,7 @@ from typing import get_args
 
 from experiments.errors import InputError
 from experiments.history import store
-from storage import experiments
+from storage import calls, experiments, growth
 from storage.records import ACTIVE, ExperimentRecord, JobStatus, Kind
 from workbench.ui.kit import jobs
 from workbench.ui.kit.panel import Call, Fields, Reply, macros
@@ -31,27 +31,34 @@ def whole(shell: Shell, fields: Fields) -> Reply:
 
 def rows(shell: Shell, fields: Fields) -> Reply:
     page = fields.whole("page") or 1
+    filtered = any(fields[name] for name in FILTERS)
     records = store.search(
         shell.db,
         fields["search"],
         statuses=fields.many("status"),
-        kinds=fields.many("kind"),
+        kinds=fields.many("kind") if filtered else calls.OTHER_KINDS,
         tag=fields["tag"],
         limit=PAGE + 1,
         offset=(page - 1) * PAGE,
     )
     if page > 1 and not records:
         return rows(shell, fields.but(page=1))
-    filtered = any(fields[name] for name in FILTERS)
-    html = macros("history/listing").rows(
-        records[:PAGE], fields.many("picked"), page, len(records) > PAGE, filtered
-    )
+    shown, picked = records[:PAGE], [str(record.id) for record in _ticked(shell, fields)]
+    results = growth.confirmations(shell.db, [record.uuid for record in shown if record.kind == "search"])
+    folded = calls.summary(shell.db) if page == 1 and not filtered else None
+    html = macros("history/listing").rows(shown, results, folded, picked, page, len(records) > PAGE, filtered)
     return Reply(
         {"rows": html},
-        address={"tab": "history", "page": str(page) if page > 1 else ""}
+        address={"tab": "history", "page": str(page) if page > 1 else "", "picked": ",".join(picked)}
         | {name: fields[name] for name in FILTERS},
         then=awaiting(records),
     )
+
+
+def _ticked(shell: Shell, fields: Fields) -> list[ExperimentRecord]:
+    """Oldest first, and without any that has been deleted since."""
+    numbers = sorted({int(each) for each in fields.many("picked") if each.isdecimal() and len(each) < 19})
+    return list(filter(None, (experiments.find(shell.db, number) for number in numbers)))
 
 
 def awaiting(records: Sequence[ExperimentRecord]) -> Call | None:
@@ -62,8 +69,7 @@ def awaiting(records: Sequence[ExperimentRecord]) -> Call | None:
 
 def compare_ticked(shell: Shell, fields: Fields) -> Reply:
     """The oldest comes first, which makes it the baseline."""
-    db = shell.db
-    records = sorted((store.find(db, each) for each in fields.many("picked")), key=lambda record: record.id)
+    records = _ticked(shell, fields)
     if not records:
         raise InputError("Tick one or more experiments first.")
     benchmarks = {record.kind == "benchmark" for record in records}

@@ -1,7 +1,7 @@
 """The History tab: every stored experiment, and what can be done with one."""
 
-from workbench.ui.history import changes, detail, listing
-from workbench.ui.kit.panel import Actions
+from workbench.ui.history import changes, detail, extending, listing
+from workbench.ui.kit.panel import Actions, Reply
 
 PANELS: dict[str, Actions] = {
     "history": {
@@ -9,6 +9,7 @@ PANELS: dict[str, Actions] = {
         "ended": detail.open_history,
         "search": lambda shell, fields: listing.rows(shell, fields.but(page=1)),
         "turn": listing.rows,
+        "tick": lambda shell, fields: Reply(address={"picked": fields["picked"]}),
         "compare": listing.compare_ticked,
         "checks": detail.replay_checks,
         "filter_trials": lambda shell, fields: detail.trial_table(shell, fields.but(trial_page=1)),
@@ -22,6 +23,9 @@ PANELS: dict[str, Actions] = {
         "replay_trial": lambda shell, fields: changes.replay(shell, fields.but(overrides="")),
         "resume": lambda shell, fields: changes.resume(shell, fields.but(sample="")),
         "time": changes.resume,
+        "preview": extending.preview,
+        "attach": changes.attach,
+        "extend": changes.extend,
         "score": changes.score,
     }
 }

@@ -135,7 +135,8 @@ def test_conversations_end_at_the_users_last_message(load, warnings):
 
 def test_templates_loop_and_compute(load):
     record = {"Stem": "Pick", "The options": ["x", "y"], "key": 1, "note": None}
-    text = "{{ stem }}{{ note }}{% for o in record['The options'] %}\n{{ 'AB'[loop.index0] }}. {{ o }}{% endfor %}"
+    text = "{{ stem }}{{ note }}"
+    text += "{% for o in record['The options'] %}\n{{ 'AB'[loop.index0] }}. {{ o }}{% endfor %}"
     (prompt,) = load(
         "p.json", json.dumps(record), text=text, expected="{{ 'AB'[key] }}", check="choice"
     ).prompts
@@ -304,7 +305,7 @@ def test_the_deepest_record_survives_as_an_experiment_file(load):
 
     experiment = load("p.jsonl", record(limits.NESTING.most))
     assert files.from_data(documents.parse(files.to_yaml(experiment)), None) == experiment
-    with pytest.raises(InputError, match="p.jsonl, line 1: the nesting"):
+    with pytest.raises(InputError, match=r"p.jsonl, line 1: the nesting"):
         load("p.jsonl", record(limits.NESTING.most + 1))
 
 

@@ -92,7 +92,7 @@ def load(given: PromptSource, find: Finder, listener: Listener, order_seed: int 
 
 
 def _with_task(given: PromptSource, find: Finder, listener: Listener) -> tuple[Task, Finder]:
-    """The task, and a finder that also knows the task's own files."""
+    """The task, and a finder that also fetches a bundled task's data set."""
     name = str(given.task)
     task = read_task(name, find)
     shots = task.shots
@@ -108,16 +108,8 @@ def _with_task(given: PromptSource, find: Finder, listener: Listener) -> tuple[T
             f"`shots: {{file: PATH}}`, `shots: {shots.n}` to download them, or `shots: 0`"
         )
         task, shots = task.model_copy(update={"shots": None}), None
-    own = {task.file, shots and shots.file} - {given.file, given.shots and given.shots.file}
-
-    def find_either(file: str) -> Path:
-        if file not in own:
-            return find(file)
-        if name in catalog.tasks():
-            return datasets.fetch(file, listener)
-        return find(file if datasets.is_on_hub(file) else str(Path(name).parent / os.path.expanduser(file)))
-
-    return task, find_either
+    pinned = (task.file, shots and shots.file) if name in catalog.tasks() else ()
+    return task, lambda file: datasets.fetch(file, listener) if file in pinned else find(file)
 
 
 def _field_map(given: Mapping[str, str], path: Path) -> FieldMap:

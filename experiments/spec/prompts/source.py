@@ -1,6 +1,7 @@
 """`prompts` as a mapping: a file, a set or a task, how its fields are read, and which records are taken."""
 
 import codecs
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,6 +10,7 @@ from pydantic import BeforeValidator, JsonValue, field_validator, model_validato
 from experiments import limits
 from experiments.metrics.expectations import Check
 from experiments.schema import Schema, setting
+from experiments.spec.prompts.datasets import is_on_hub
 from experiments.spec.prompts.fields import BODIES
 
 
@@ -118,8 +120,13 @@ class Task(_Wording):
         return {"licence" if key == "license" else key: value for key, value in data.items()}
 
     def under(self, given: PromptSource) -> PromptSource:
-        """The task's keys, wherever `given` says nothing on the matter."""
+        """The task's keys, where `given` says nothing on the matter. Its paths start from its own folder."""
         own = self.model_dump(exclude_unset=True, include=set(_Wording.model_fields))
+        for part in (own, own.get("shots") or {}):
+            if part.get("file") and not is_on_hub(part["file"]):
+                part["file"] = os.path.join(
+                    os.path.dirname(given.task or ""), os.path.expanduser(part["file"])
+                )
         keys = given.model_dump(exclude_unset=True)
         for rivals in (BODIES, ("limit", "sample"), ("file", "set")):
             if any(keys.get(key) for key in rivals):
@@ -128,7 +135,7 @@ class Task(_Wording):
             keys.pop("file", None)
         if "shots" in keys:
             keys["shots"] = own.get("shots", {}) | keys["shots"]
-        elif own.get("shots", {}).keys().isdisjoint(("file", "n")):
+        elif (own.get("shots") or {}).keys().isdisjoint(("file", "n")):
             # The task only says how examples would be worded.
             own.pop("shots", None)
         return PromptSource.parse(own | keys, "prompts")

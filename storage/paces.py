@@ -1,6 +1,5 @@
 """How fast this machine has generated, for estimates."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
@@ -18,7 +17,7 @@ class Timing(NamedTuple):
     prompt_tokens: int
 
 
-def configurations(db: Database, model: str) -> Iterator[tuple[int, int, dict[str, Any]]]:
+def configurations(db: Database, model: str) -> list[tuple[int, int, dict[str, Any]]]:
     """The newest that name this model: each with its experiment, its position and its settings."""
     query = (
         select(configs.c.experiment_id, configs.c.position, configs.c.settings)
@@ -27,7 +26,7 @@ def configurations(db: Database, model: str) -> Iterator[tuple[int, int, dict[st
         .limit(_CONFIGURATIONS)
     )
     with db.read() as connection:
-        return iter(connection.execute(query).tuples().all())
+        return [(row.experiment_id, row.position, row.settings) for row in connection.execute(query)]
 
 
 def timings(db: Database, experiment_id: int, config: int, machine: str) -> list[Timing]:

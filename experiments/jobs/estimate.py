@@ -1,9 +1,11 @@
 """How long a study will take on this machine, and whether throughput mode would do."""
 
 import json
+import math
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,13 +15,13 @@ from experiments.decoding.strategy import STRATEGIES
 from experiments.execution.environment import machine
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of
+from experiments.jobs.outline import Outline
 from experiments.jobs.preflight import check_all
 from experiments.metrics.measures import known_measures
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import read_topology
-from experiments.schema import Scope
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, trials_in_latency_pass
+from experiments.spec.expansion import Configuration, trials_in_latency_pass, trials_per_configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import Settings, with_defaults
 from experiments.worker.messages import Setup, WarmUp
@@ -94,11 +96,15 @@ def _pace(timings: Sequence[stored.Timing], step_cost: float) -> Pace:
 
 
 def measured_paces(
-    executor: Executor, experiment: Experiment, configs: Sequence[Configuration], control: Control
+    executor: Executor,
+    experiment: Experiment,
+    configs: Sequence[Configuration],
+    control: Control,
+    prompts: Collection[int] | None = None,
 ) -> dict[str, Pace]:
     """Check everything as a run would, and time a few steps. The caller has reserved the executor."""
     paces: dict[str, Pace] = {}
-    for position, preflight in check_all(executor, experiment, configs, control).items():
+    for position, preflight in check_all(executor, experiment, configs, control, prompts=prompts).items():
         settings = configs[position].settings
         if (key := pace_key(settings.stored())) not in paces:
             setup = Setup(settings.stored(), make_plan(read_topology(), settings).placements[0], preflight)
@@ -107,20 +113,20 @@ def measured_paces(
     return paces
 
 
-def estimate(experiment: Experiment, configs: Sequence[Configuration], paces: Paces) -> Estimate:
-    lacking = (config.settings for config in configs if pace_key(config.settings.stored()) not in paces)
-    untimed = list(dict.fromkeys(_described(settings) for settings in lacking))
-    suggests = _needs_no_clock(experiment, configs)
+def estimate(planned: Outline, paces: Paces) -> Estimate:
+    lacking = (each.settings for each in planned.configs if pace_key(each.settings.stored()) not in paces)
+    untimed = list(dict.fromkeys(map(_described, lacking)))
+    suggests = planned.mode_is_free and _needs_no_clock(planned.experiment, planned.configs)
     if untimed:
         return Estimate(None, untimed, suggests, None)
-    load = _load(experiment)
-    batched = experiment.model_copy(update={"mode": "throughput"})
-    return Estimate(
-        _seconds(experiment, configs, paces, load),
-        [],
-        suggests,
-        _seconds(batched, configs, paces, load) if suggests else None,
-    )
+    seconds = batched_seconds = 0.0
+    for experiment, configs, trials in planned.parts:
+        load, share = _load(experiment), trials / (len(configs) * trials_per_configuration(experiment))
+        seconds += share * _seconds(experiment, configs, paces, load)
+        if suggests:
+            batched = experiment.model_copy(update={"mode": "throughput"})
+            batched_seconds += share * _seconds(batched, configs, paces, load)
+    return Estimate(seconds, [], suggests, batched_seconds if suggests else None)
 
 
 def _described(settings: Settings) -> str:
@@ -134,6 +140,8 @@ def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) ->
     if experiment.mode != "latency" or experiment.repeats > 1 or planning.in_rounds(experiment, configs):
         return False
     if len(experiment.prompts) * len(experiment.seeds) * len(configs) == 1:
+        return False
+    if any(config.settings.strategy.needs_clock for config in configs):
         return False
     measures = known_measures()
     return not any(name in measures and measures[name].kind == "latency" for name in experiment.primary)
@@ -163,31 +171,33 @@ def _load(experiment: Experiment) -> _Load:
 
 def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Paces, load: _Load) -> float:
     seeds, total_ms = len(experiment.seeds), 0.0
-    prefilled: set[str] = set()
+    sharing: defaultdict[str, list[tuple[Pace, int, float]]] = defaultdict(list)
     for config in configs:
         settings, pace = config.settings, paces[pace_key(config.settings.stored())]
         prefill_ms = (load.tokens / load.turns + settings.depth) * pace.prompt_token_ms
         decode_ms = settings.max_tokens * pace.step_ms
         if experiment.mode == "latency":
-            count = load.turns * seeds * experiment.repeats
             arriving_ms = 1e3 / experiment.arrivals.rate if experiment.arrivals else 0
-            total_ms += count * max((prefill_ms + decode_ms) / settings.workers, arriving_ms)
+            each_ms = max((prefill_ms + decode_ms) / settings.workers, arriving_ms)
+            total_ms += load.turns * seeds * experiment.repeats * each_ms
         elif experiment.mode == "throughput":
-            count = load.turns * (1 if settings.strategy.deterministic else seeds)
-            width = min(experiment.batch, count) if settings.strategy.shares_batch else 1
-            total_ms += count * decode_ms * _step_cost(width) / width
-            forward_pass = str([settings.in_scope(scope) for scope in Scope if scope != Scope.TRIAL])
-            if not getattr(experiment, "share", True):
-                total_ms += load.turns * prefill_ms
-            elif forward_pass not in prefilled:
-                prefilled.add(forward_pass)
-                groups = max(
-                    1, load.turns * seeds * len(configs) / (experiment.batch * planning.GROUP_BATCHES)
-                )
-                spared = load.turns - min(groups, load.turns)
-                total_ms += load.turns * prefill_ms - spared * load.common_tokens * pace.prompt_token_ms
             timed = trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
             total_ms += timed * (prefill_ms + decode_ms)
+            sequences = load.turns * (1 if settings.strategy.deterministic else seeds)
+            shares = planning.shares(experiment, settings)
+            together = min(experiment.batch, sequences * (len(configs) if shares else 1))
+            width = together if settings.strategy.shares_batch else 1
+            total_ms += sequences * decode_ms * _step_cost(width) / width
+            if shares:
+                sharing[planning.forward_pass(settings)].append((pace, sequences, prefill_ms))
+            else:
+                total_ms += load.turns * prefill_ms
         else:
             total_ms += load.turns * prefill_ms
+    for family in sharing.values():
+        # Each prompt is evaluated once, and the start that all have once in each group.
+        pace, _, prefill_ms = family[0]
+        groups = math.ceil(sum(each[1] for each in family) / (experiment.batch * planning.GROUP_BATCHES))
+        common_ms = load.common_tokens * pace.prompt_token_ms
+        total_ms += max(load.turns, groups) * (prefill_ms - common_ms) + groups * common_ms
     return total_ms / 1e3

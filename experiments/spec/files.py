@@ -77,9 +77,13 @@ def doubts(experiment: Experiment) -> list[str]:
 
 def to_yaml(experiment: Experiment) -> str:
     """The shortest file that describes the same experiment."""
+    return documents.dump(to_data(experiment))
+
+
+def to_data(experiment: Experiment) -> dict[str, Any]:
     data = experiment.model_dump(mode="json", exclude_defaults=True)
     data["prompts"] = [prompt["text"] if list(prompt) == ["text"] else prompt for prompt in data["prompts"]]
-    return documents.dump(data)
+    return data
 
 
 def non_default(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -115,8 +119,9 @@ def _read_prompts(data: dict[str, Any], find: Finder, listener: Listener, limit:
     if limit and not source.sample:
         source = PromptSource.parse(data["prompts"] | {"limit": min(limit, limits.TRIALS.most)}, "prompts")
     seed = Experiment.parse({"prompts": "-", "order_seed": data.get("order_seed")}).order_seed
-    data["prompts"], base = readers.load(source, find, listener, seed)
-    if base and isinstance(own := data.get("base") or {}, dict):
+    resolved = readers.resolve(source, find, listener)
+    data["prompts"] = resolved.prompts(resolved.path(), seed)
+    if (base := resolved.base) and isinstance(own := data.get("base") or {}, dict):
         data["base"] = base | own
 
 

@@ -33,11 +33,7 @@ def print_plan(plan: Mapping[str, Any]) -> None:
         say("")
     more = f" and {len(configs) - SHOWN_CONFIGS} more" if configs[SHOWN_CONFIGS:] else ""
     say(f"Configurations: {'; '.join(configs[:SHOWN_CONFIGS])}{more}")
-    parts = [count(len(configs), "configurations"), count(plan["prompt_count"], "prompts")]
-    say(
-        f"{plan['name']}: {count(plan['trials'], 'trials')} in {plan['mode']} mode, from "
-        f"{', '.join(parts)} and {count(len(plan['seeds']), 'seeds')}. Nothing was run or stored."
-    )
+    say(f"{count(plan['trials'], 'trials')} in {plan['mode']} mode. {plan['terms']}")
     estimate = plan["estimate"]
     if estimate["seconds"] is None:
         remedy = " A short run in latency mode, such as with --limit 1, stores some."
@@ -46,3 +42,4 @@ def print_plan(plan: Mapping[str, Any]) -> None:
     say(time_sentence(estimate["seconds"], estimate["untimed"]) + remedy)
     if estimate["suggests_throughput"]:
         say(throughput_advice(estimate["throughput_seconds"]))
+    say("Nothing was run or stored.")

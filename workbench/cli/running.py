@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from experiments.errors import InputError
+from workbench.cli.dry_run import print_plan
 from workbench.cli.history import print_comparison
 from workbench.cli.output import AsJson, ExperimentId, Scheduler, print_json, print_table, remark, say
 
@@ -14,23 +15,39 @@ if TYPE_CHECKING:
 
 SHOWN_DIFFERENCES = 20
 
+RunCode = Annotated[bool, typer.Option("--run-code", help="Let an imported experiment run generated code.")]
+
 
 def run(
     file: Annotated[str, typer.Argument(metavar="FILE", help="An experiment file, or a preset's name.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the trials, the first prompts and the time. Run nothing.")
+    ] = False,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take the first N prompts.")] = None,
+    extend: Annotated[
+        str | None, typer.Option(metavar="ID", help="Add to this experiment the trials that it lacks.")
+    ] = None,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Run an experiment file or a preset."""
     from workbench import api
 
-    _finish(api.run(file, scheduler=scheduler), as_json)
+    if dry_run:
+        plan = api.dry_run(file, limit=limit, extend=extend, scheduler=scheduler)
+        (print_json if as_json else print_plan)(plan)
+    else:
+        _finish(api.run(file, limit=limit, extend=extend, scheduler=scheduler), as_json)
 
 
 def presets() -> None:
-    """List the bundled experiments and prompt sets."""
+    """List the bundled experiments, tasks and prompt sets."""
     from experiments.presets import catalog
+    from experiments.spec.prompts.readers import bundled_tasks
 
     print_table(["Preset", "What it shows"], catalog.presets().items())
+    tasks = ([name, task.about, task.licence] for name, task in bundled_tasks().items())
+    print_table(["Task", "What it is", "Licence"], tasks)
     say(f"Prompt sets: {', '.join(catalog.prompt_sets())}")
 
 
@@ -39,13 +56,22 @@ def resume(
     latency_sample: Annotated[
         int, typer.Option(min=0, metavar="N", help="Add N timed prompts to a throughput experiment.")
     ] = 0,
+    run_code: RunCode = False,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the trials that are missing, failed or cancelled."""
     from workbench import api
 
-    _finish(api.resume(experiment, latency_sample=latency_sample, scheduler=scheduler), as_json)
+    before = api.load(experiment).record
+    result = api.resume(experiment, latency_sample=latency_sample, run_code=run_code, scheduler=scheduler)
+    after = result.record
+    had_all = (after.id, after.total, after.status) == (before.id, before.ok, "finished")
+    if had_all and before.status == "finished" and not as_json:
+        say(f"Experiment {after.id} ({after.name}): finished, {after.ok} of {after.total} trials.")
+        say(f"There was nothing to do. Its result: workbench compare {after.id}")
+    else:
+        _finish(result, as_json)
 
 
 def replay(
@@ -55,13 +81,15 @@ def replay(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Override a setting, as in rope=opencl."),
     ] = None,
+    run_code: RunCode = False,
     scheduler: Scheduler = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a stored experiment again, as a new one, and check that the tokens are the same."""
     from workbench import api
 
-    result = api.replay(experiment, trial=trial, overrides=_settings(overrides or []), scheduler=scheduler)
+    settings = _settings(overrides or [])
+    result = api.replay(experiment, trial=trial, overrides=settings, run_code=run_code, scheduler=scheduler)
     report = result.verification
     if as_json:
         checks = [asdict(check) for check in report.trials]
@@ -140,11 +168,16 @@ def _outline(result: "Result") -> dict[str, Any]:
 
 
 def _finish(result: "Result", as_json: bool) -> None:
-    record = result.record
+    from experiments.history import savings, store
+    from storage import trials
+
+    record, db = result.record, store.database()
     if as_json:
-        print_json(_outline(result))
+        print_json(_outline(result) | {"shared": trials.shared_work(db, record.id)})
     else:
         say(f"Experiment {record.id} ({record.name}): {record.status}, {record.ok} of {record.total} trials.")
+        if saved := savings.sentence(db, record.id):
+            say(saved)
         if record.ok:
             say("")
             print_comparison(result.compare(), whole=False)

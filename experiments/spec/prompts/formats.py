@@ -45,11 +45,15 @@ def type_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
+def refuse_other_type(path: Path) -> None:
+    if type_of(path) not in _READERS:
+        raise InputError(f"{path.name} is not a prompt file: save it as one of {', '.join(_READERS)}")
+
+
 def read_records(path: Path, layout: Layout) -> Iterator[Record]:
     """The file's records in order, at least one, or an InputError that names the line at fault."""
+    refuse_other_type(path)
     kind = type_of(path)
-    if kind not in _READERS:
-        raise InputError(f"{path.name} is not a prompt file: save it as one of {', '.join(_READERS)}")
     if layout.header is not True and kind not in TABLE_TYPES:
         raise InputError(f"header is for tables, and {path.name} names its own fields")
     if layout.encoding and kind not in TEXT_TYPES:

@@ -60,7 +60,13 @@ def _lines(keys: Mapping[str, Any]) -> str:
     return " and ".join(f"`{key}: {written(value)}`" for key, value in keys.items())
 
 
-def unmapped(error: NoSuchField, fields: FieldMap) -> InputError:
+class Unmapped(InputError):
+    def __init__(self, message: str, guess: Mapping[str, Any]) -> None:
+        super().__init__(message)
+        self.guess = guess
+
+
+def unmapped(error: NoSuchField, fields: FieldMap) -> Unmapped:
     """The refusal of a file that lacks the prompt's field, with the lines that would map it."""
     guess = mapping_for([name.strip()[:200] for name in error.found] or [""], error.is_table)
     if fields.maps_body:
@@ -71,7 +77,7 @@ def unmapped(error: NoSuchField, fields: FieldMap) -> InputError:
     advice = f"under prompts, {'write' if fields.maps_body else 'add'} {_lines(guess)}"
     if "header" in guess:
         advice = f"if that row is data, then {advice} (`header: [question, answer]` would name the columns)"
-    return InputError(f"{lead} (found {listed(error.found)}); {advice}")
+    return Unmapped(f"{lead} (found {listed(error.found)}); {advice}", guess)
 
 
 def unscored_answers(name: str, prompts: Sequence[Prompt]) -> str | None:

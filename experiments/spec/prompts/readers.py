@@ -3,10 +3,11 @@
 import os
 import random
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from experiments.children.control import Listener
 from experiments.errors import InputError
@@ -24,12 +25,6 @@ Finder = Callable[[str], Path]
 """Gives the file that a name stands for, or refuses it."""
 
 
-class Loaded(NamedTuple):
-    prompts: list[Prompt]
-    base: dict[str, Any]
-    """The task's defaults for settings."""
-
-
 def beside(folder: Path, listener: Listener) -> Finder:
     return lambda name: (
         datasets.fetch(name, listener) if datasets.is_on_hub(name) else folder / os.path.expanduser(name)
@@ -42,7 +37,7 @@ def no_files(name: str) -> Path:
 
 def read_prompts(path: Path) -> list[Prompt]:
     """The prompts of a file that needs no mapping."""
-    return load(PromptSource(file=path.name), lambda _: path, Listener()).prompts
+    return resolve(PromptSource(file=path.name), no_files, Listener()).prompts(path)
 
 
 def read_task(name: str, find: Finder) -> Task:
@@ -60,35 +55,61 @@ def bundled_tasks() -> dict[str, Task]:
     return {name: read_task(name, no_files) for name in catalog.tasks()}
 
 
-def load(given: PromptSource, find: Finder, listener: Listener, order_seed: int = 0) -> Loaded:
-    source, base = given, {}
-    if given.task:
-        task, find = _with_task(given, find, listener)
-        source, base = task.under(given), task.base
-    if source.set:
-        path = catalog.prompt_set_file(source.set)
-    elif source.file:
-        path = find(source.file)
-    else:
-        raise InputError(f"prompts: the task {source.task} names no file: add `file: PATH`")
+@dataclass(frozen=True)
+class Resolved:
+    """A source with its task applied."""
 
-    fields = _field_map(source.mapped(*BODIES, "expected"), path)
-    with _records(path, source, fields, listener) as records:
-        shots = _shots(source, records, path, find, listener)
-        chosen = _chosen(records, source, order_seed)
-        if not chosen:
-            raise InputError(f"{path.name} has no record left after the {len(shots)} that are examples")
-        prompts = to_prompts(chosen, fields, source.check, shots, listener.warning)
+    keys: PromptSource
+    base: dict[str, Any]
+    """The task's defaults for settings."""
+    find: Finder
+    listener: Listener
 
-    if "expected" not in given.model_fields_set and (warning := guesses.unscored_answers(path.name, prompts)):
-        listener.warning(warning)
-    examples = {shot.text for shot in shots}
-    if shown := sum(prompt.text in examples for prompt in prompts):
-        listener.warning(
-            f"{path.name}: {shown} of the prompts are also examples, so the model is shown their answers; "
-            "`shots` without a file sets the first records aside"
-        )
-    return Loaded(prompts, base)
+    def path(self) -> Path:
+        if self.keys.set:
+            return catalog.prompt_set_file(self.keys.set)
+        if not self.keys.file:
+            raise InputError(f"prompts: the task {self.keys.task} names no file: add `file: PATH`")
+        return self.find(self.keys.file)
+
+    def prompts(self, path: Path, order_seed: int = 0) -> list[Prompt]:
+        source, warn = self.keys, self.listener.warning
+        fields = _field_map(source.mapped(*BODIES, "expected"), path)
+        with _records(path, source, fields, self.listener) as records:
+            shots = _shots(source, records, path, self.find, self.listener)
+            chosen = _chosen(records, source, order_seed)
+            if not chosen:
+                raise InputError(f"{path.name} has no record left after the {len(shots)} that are examples")
+            prompts = to_prompts(chosen, fields, source.check, shots, warn)
+
+        if "expected" not in source.model_fields_set and (
+            warning := guesses.unscored_answers(path.name, prompts)
+        ):
+            warn(warning)
+        examples = {shot.text for shot in shots}
+        if shown := sum(prompt.text in examples for prompt in prompts):
+            warn(
+                f"{path.name}: {shown} of the prompts are also examples, so the model sees their answers; "
+                "`shots` without a file sets the first records aside"
+            )
+        return prompts
+
+    def first_record(self, path: Path) -> dict[str, Any]:
+        """Its fields, also where the keys do not fit them."""
+        layout = _layout(self.keys, FieldMap({}), Listener())
+        with suppress(InputError):
+            layout = _layout(self.keys, FieldMap(self.keys.mapped(*BODIES, "expected")), Listener())
+        try:
+            return next(formats.read_records(path, layout)).fields
+        except InputError:
+            return next(formats.read_records(path, replace(layout, body=frozenset()))).fields
+
+
+def resolve(given: PromptSource, find: Finder, listener: Listener) -> Resolved:
+    if not given.task:
+        return Resolved(given, {}, find, listener)
+    task, find = _with_task(given, find, listener)
+    return Resolved(task.under(given), task.base, find, listener)
 
 
 def _with_task(given: PromptSource, find: Finder, listener: Listener) -> tuple[Task, Finder]:
@@ -119,14 +140,17 @@ def _field_map(given: Mapping[str, str], path: Path) -> FieldMap:
         raise InputError(f"{path.name}: {error}") from None
 
 
+def _layout(source: PromptSource | ShotSource, fields: FieldMap, listener: Listener) -> Layout:
+    header = True if source.header is None else source.header
+    return Layout(fields.body_names, fields.other_names, header, source.encoding, listener.warning)
+
+
 @contextmanager
 def _records(
     path: Path, source: PromptSource | ShotSource, fields: FieldMap, listener: Listener
 ) -> Iterator[Iterator[Record]]:
-    header = True if source.header is None else source.header
-    layout = Layout(fields.body_names, fields.other_names, header, source.encoding, listener.warning)
     try:
-        yield formats.read_records(path, layout)
+        yield formats.read_records(path, _layout(source, fields, listener))
     except NoSuchField as error:
         raise guesses.unmapped(error, fields) from None
 

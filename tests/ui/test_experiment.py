@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -6,13 +7,21 @@ from playwright.sync_api import expect
 import workbench
 from experiments.errors import InputError
 from experiments.history import store
+from experiments.jobs.job import Job
+from experiments.jobs.replay import submit_replay
 from experiments.presets import catalog
 from experiments.spec import documents, files
+from experiments.spec.expansion import expand
 from storage import experiments
+from tests.prompts.test_mapping import lines
+from tests.prompts.test_tasks import RECORDS, TRAIN
+from tests.ui.audit import LAPTOP, assert_in_view, audit
+from tests.ui.results import setting
 from workbench.ui.experiment import loading
 from workbench.ui.experiment.draft import Draft
-from workbench.ui.experiment.form import Form, blank, from_form, to_form
+from workbench.ui.experiment.form import Form, blank, to_form
 from workbench.ui.experiment.prompts import MOST_TYPED
+from workbench.ui.kit import uploads
 
 HOSTILE = "<img src=x onerror=alert(1)> ${1+1} {{value}}"
 
@@ -41,10 +50,26 @@ EVERYTHING = {
     "stall_timeout_s": 30,
 }
 
+SHOTS = [{"text": "Sky?", "answer": " blue"}]
+TUNED = {
+    "prompts": ["a", "b"],
+    "base": {"samplers": "nucleus"},
+    "mode": "throughput",
+    "share": False,
+    "primary": ["rep_4", "perplexity"],
+    "tune": {
+        "minimize": "rep_4",
+        "bound": {"metric": "perplexity", "at_most": 9},
+        "space": {"samplers.top_p.p": {"low": 0.1, "high": 1, "log": True}, "min_tokens": [0, 4]},
+    },
+}
 
-def through_the_form(experiment):
-    form, upload = to_form(experiment)
-    return from_form(Form(*json.loads(json.dumps(form))), upload, 0)
+
+def read(form):
+    """The form as it comes back from a browser, and its draft."""
+    form, draft = Form(*json.loads(json.dumps(form))), Draft()
+    draft.read(store.database(), form, 0)
+    return form, draft
 
 
 @pytest.mark.parametrize(
@@ -58,47 +83,117 @@ def through_the_form(experiment):
             "sweep": {"samplers": [[{"type": "sample"}], "greedy"]},
         },
         {"prompts": [f"prompt {n}" for n in range(MOST_TYPED + 1)], "seeds": range(3, 9)},
+        {"prompts": ["a", "b"], "shots": SHOTS},
+        {"prompts": ["a", {"tokens": [1, 2]}, {"text": "b", "shots": SHOTS}]},
+        {"prompts": [{"text": str(n), "columns": {"A b": 1}} for n in range(MOST_TYPED + 1)], "shots": SHOTS},
+        TUNED,
     ],
 )
 def test_the_form_loses_nothing(source):
     experiment = files.load(source)
-    assert files.to_yaml(through_the_form(experiment)) == files.to_yaml(experiment)
-    form, upload = to_form(experiment)
-    draft = Draft(upload)
-    draft.read(store.database(), form)
-    assert files.from_data(documents.parse(draft.file(whole=True)), None) == experiment
+    form, draft = read(to_form(experiment))
+    assert files.to_yaml(draft.valid()) == files.to_yaml(experiment)
+    assert files.from_data(documents.parse(draft.file(form, whole=True)), None) == experiment
+    pasted = loading.from_text(draft.file(form), "the box", form.setup["prompts"]["uploads"])
+    assert read(pasted.form)[1].valid() == experiment
+
+
+def listed(source, **keys):
+    return {"prompts": blank().setup["prompts"] | {"source": source, source: keys}}
 
 
 @pytest.mark.parametrize(
-    ("part", "change", "cause"),
+    ("part", "change", "cause", "control"),
     [
-        ("setup", {"seeds": "5-1"}, "seeds: write whole numbers"),
-        ("setup", {"seeds": "1-99999999999"}, "the list of seeds is too large"),
-        ("setup", {"repeats": "often"}, "repeats: should be a valid integer"),
-        ("setup", {"prompts": {"source": "file"}}, "upload a file"),
-        ("setup", {"prompts": {"source": "set", "set": "../../x"}}, "unknown prompt set"),
-        ("plan", {"axes": [{"name": "threads", "text": ""}]}, "threads has no values"),
-        ("plan", {"axes": [{"name": "system", "text": "a]"}]}, "put text in quotes"),
-        ("plan", {"axes": [{"name": "beam_width", "text": "1, 0"}]}, "beam_width=0: beam_width: should be"),
-        ("plan", {"keys": {"judge.quant": "f16"}}, "judge.quant needs judge.model"),
+        ("setup", {"seeds": "5-1"}, "seeds: write whole numbers", "seeds"),
+        ("setup", {"seeds": "1-99999999999"}, "the list of seeds is too large", "seeds"),
+        ("setup", {"repeats": "often"}, "repeats: should be a valid integer", "repeats"),
+        ("setup", listed("file"), "Upload a file", "prompts"),
+        ("setup", listed("set", set="../../x"), "unknown prompt set", "prompts"),
+        ("setup", listed("set", set="code", limit="few"), "limit: should be a valid integer", "prompts"),
+        ("plan", {"axes": [{"name": "threads", "text": ""}]}, "threads has no values", "sweep/threads"),
+        ("plan", {"axes": [{"name": "system", "text": "a]"}]}, "put text in quotes", "sweep/system"),
+        (
+            "plan",
+            {"axes": [{"name": "beam_width", "text": "1, 0"}]},
+            "beam_width=0: beam_width: should be",
+            "sweep/beam_width",
+        ),
+        ("plan", {"axes": [{"name": "length_penalty", "text": "1, 1.0"}]}, "twice", "sweep/length_penalty"),
+        (
+            "plan",
+            {
+                "tune": {
+                    "maximize": "rep_4",
+                    "space": [{"name": "min_tokens", "range": {"low": 2, "high": 1}}],
+                }
+            },
+            "low should be below high",
+            "tune/min_tokens",
+        ),
+        ("keys", {"judge.quant": "f16"}, "judge.quant needs judge.model", "judge.quant"),
+        ("keys", {"latency_sample": 2}, "needs mode: throughput", "latency_sample"),
+        ("columns", {"base": {"max_tokens": 0}}, "max_tokens: should be", "columns/base/max_tokens"),
     ],
 )
-def test_a_bad_form_names_its_cause(part, change, cause):
-    form, draft = blank(), Draft()
+def test_a_bad_form_names_its_cause(part, change, cause, control):
+    form = blank()
     form.setup["prompts"]["typed"] = [{"text": "a"}]
     getattr(form, part).update(change)
-    draft.read(store.database(), form)
-    assert cause in draft.problem
+    problem = read(form)[1].problem
+    assert (cause in str(problem), problem.cause) == (True, control)
 
 
 def test_a_browser_reads_no_file_of_the_server(tmp_path):
     (secret := tmp_path / "secret.txt").write_text("secret")
-    loaded = loading.from_text(json.dumps({"prompts": {"file": str(secret)}}), "it", None)
-    assert (loaded.upload, loaded.form.setup["prompts"]) == (None, {"source": "file", "typed": []})
-    assert "upload that file too" in loaded.message
+    for keys in (
+        {"file": str(secret)},
+        {"task": str(secret)},
+        {"set": "code", "shots": {"file": str(secret)}},
+    ):
+        loaded = loading.from_text(json.dumps({"prompts": keys}), "it", {})
+        draft = read(loaded.form)[1]
+        assert (loaded.form.setup["prompts"]["uploads"], draft.reading.prompts) == ({}, [])
+        assert "upload that file too" in loaded.message
+        assert str(draft.problem).startswith("Upload secret.txt")
     (file := tmp_path / "own.yaml").write_text("prompts: [a]")
     with pytest.raises(InputError, match="nor a preset"):
         loading.from_params(store.database(), {"preset": str(file)})
+
+
+def test_a_tasks_settings_are_shown_and_what_is_shown_runs(tmp_path):
+    (data := tmp_path / "data.jsonl").write_text(json.dumps(RECORDS["humaneval"] | RECORDS["ifeval"]))
+    text = "{prompts: {task: humaneval, file: in/data.jsonl}, run_code: true, base: {max_tokens: 7}}"
+    form, draft = read(loading.from_text(text, "it", {"data.jsonl": uploads.keep(data)}).form)
+    assert (form.columns["base"]["heal"], form.columns["base"]["max_tokens"]) == (True, 7)
+    del form.columns["base"]["heal"]
+    form, draft = read(form)
+    assert not draft.configs[0].settings.heal
+    written = documents.parse(draft.file(form).replace("in/data", "data"))
+    assert expand(files.from_data(written, tmp_path)) == draft.configs
+    form.setup["prompts"]["task"]["task"] = "ifeval"
+    assert read(form)[0].columns["base"] == {"max_tokens": 7}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "base", "sweep"),
+    [
+        ({}, {}, ["length_penalty"]),
+        (
+            {"samplers.top_p.p": 0.5, "threads": 1},
+            {"samplers.top_p.p": 0.5, "threads": 1},
+            ["length_penalty"],
+        ),
+        ({"length_penalty": 3}, {"length_penalty": 3}, []),
+    ],
+)
+def test_a_replays_copy_keeps_its_sweep_and_shared_settings(overrides, base, sweep):
+    db, shared = store.database(), {"max_tokens": 3, "samplers": "nucleus"}
+    keys = {"base": shared, "configs": {"a": {}, "b": {"min_tokens": 1}}, "sweep": {"length_penalty": [1, 2]}}
+    Job.submit(db, files.load({"prompts": ["a"]} | keys)).abandon("cancelled")
+    submit_replay(db, 1, None, overrides).abandon("cancelled")
+    copy = read(loading.from_params(db, {"clone": "2"}).form)[1].valid()
+    assert (copy.base, copy.configs, list(copy.sweep)) == (shared | base, keys["configs"], sweep)
 
 
 def upload(page, button, path):
@@ -118,14 +213,14 @@ def test_build_a_sweep_leave_come_back_and_cancel(context, server, server_home, 
     page.goto(f"{server.url}/?tab=experiment")
     tab, summary = page.locator("#experiment"), page.locator("#experiment-summary")
     for name, value in {"model": str(tiny_model), "max_tokens": "8"}.items():
-        tab.locator(".shared").get_by_label(name, exact=True).fill(value)
-    tab.get_by_label("name", exact=True).fill(HOSTILE)
-    tab.get_by_label("seeds", exact=True).fill("1-3")
+        setting(tab.locator(".shared"), name).fill(value)
+    tab.get_by_label("Name", exact=True).fill(HOSTILE)
+    tab.get_by_label("Seeds", exact=True).fill("1-3")
 
     tab.get_by_role("button", name="From a file").click()
     (sheet := tmp_path / "sums.csv").write_text("Question;Answer\nx;y\n")
     upload(page, "Upload prompts…", sheet.rename(tmp_path / "sums.pdf"))
-    expect(page.locator("#experiment-notice")).to_contain_text("sums.pdf is not a prompt file")
+    expect(page.locator("#experiment-prompts")).to_contain_text("sums.pdf is not a prompt file")
     sheet.write_text(f'Prompt;Expected\r\n"6 times\n7?";42\r\n{HOSTILE};\r\n', encoding="utf-8-sig")
     upload(page, "Upload prompts…", sheet)
     expect(tab.locator(".preview td")).to_have_text(["6 times 7?", "42", HOSTILE, ""])
@@ -144,7 +239,7 @@ def test_build_a_sweep_leave_come_back_and_cancel(context, server, server_home, 
 
     jobs = []
     for repeats, trials in [("500", "6,000"), ("2", "24"), ("1", "12")]:
-        tab.get_by_label("repeats", exact=True).fill(repeats)
+        tab.get_by_label("Repeats", exact=True).fill(repeats)
         expect(summary.locator(".trials b")).to_have_text(trials)
         tab.get_by_role("button", name="Start experiment").click()
         expect(summary).to_contain_text("Started as experiment")
@@ -178,7 +273,7 @@ def test_presets_and_files_make_the_round_trip(page, server, tmp_path):
     expect(tab.get_by_label("Prompt set")).to_have_value("stories")
     assert downloaded(page) == files.load("holtzman")
 
-    text = tab.get_by_label("Experiment file")
+    text = tab.get_by_label("Experiment file", exact=True)
     text.fill("prompts: [a]\nsweeep: {}")
     tab.get_by_role("button", name="Load this text").click()
     expect(page.locator("#experiment-file").get_by_role("alert")).to_contain_text("did you mean 'sweep'")
@@ -192,9 +287,86 @@ def test_presets_and_files_make_the_round_trip(page, server, tmp_path):
     expect(tab.get_by_label("Prompt 3, turn 2")).to_have_value(HOSTILE)
     # An edit sends each form through JavaScript's numbers and key order.
     tab.get_by_label("Prompt 3, turn 1").fill("I leave.")
-    tab.locator(".shared").get_by_label("max_tokens", exact=True).fill("9")
+    setting(tab.locator(".shared"), "max_tokens").fill("9")
     tab.locator('[data-axis="rope"]').get_by_label("numpy").uncheck()
     expect(tab.locator(".stat.trials b")).to_have_text("320")
     expected = json.loads(json.dumps(EVERYTHING).replace("I enter.", "I leave.").replace('"numpy", ', ""))
     expected["base"]["max_tokens"] = 9
     assert files.to_yaml(downloaded(page)) == files.to_yaml(files.load(expected))
+
+
+def test_a_task_runs_from_its_pasted_file_across_a_reload(page, server, server_home, tiny_model, tmp_path):
+    (tmp_path / "test.jsonl").write_text(lines([RECORDS["gsm8k"]] * 3))
+    (tmp_path / "train.jsonl").write_text(lines(TRAIN))
+    page.set_viewport_size(LAPTOP)
+    page.goto(f"{server.url}/?tab=experiment")
+    tab, summary = page.locator("#experiment"), page.locator("#experiment-summary")
+    box, start = tab.get_by_label("Experiment file", exact=True), tab.locator("#experiment-start")
+    box.fill(
+        "prompts: {task: gsm8k, file: test.jsonl, shots: {file: train.jsonl}, limit: 2}\n"
+        f"seeds: [1]\nbase: {json.dumps({'model': str(tiny_model), 'max_tokens': 2})}"
+    )
+    start.click()
+    for name in ("test.jsonl", "train.jsonl"):
+        upload(page, f"Upload {name}…", tmp_path / name)
+    expect(summary.locator(".trials b")).to_have_text("2")
+    expect(setting(tab.locator(".shared"), "max_tokens")).to_have_value("2")
+    summary.get_by_role("button", name="Check").click()
+    expect(tab.locator(".texts p").first).to_contain_text(
+        "#### 8<|end|>\n<|start|>user\nQuestion: Twice 600?"
+    )
+    summary.get_by_role("button", name="Use throughput mode").click()
+    expect(box).to_have_value(re.compile("mode: throughput"))
+    box.fill(box.input_value().replace("seeds: [1]", "seeds: [1, 2]"))
+
+    page.reload()
+    expect(summary.locator(".trials b")).to_have_text("2")
+    assert_in_view(start)
+    audit(page)
+    before = len(experiments.search(store.database()))
+    start.dblclick()
+    expect(summary).to_contain_text("Started as experiment")
+    newest, *others = experiments.search(store.database())
+    expect(page.locator(f'#experiment-jobs [data-job="{newest.id}"].finished')).to_be_visible()
+    trials = workbench.load(newest.id).trials
+    assert (len(others), list(trials["seed"]), set(trials["expected"])) == (before, [1, 2, 1, 2], {"1,200"})
+
+
+def test_fields_are_mapped_and_a_search_is_built_from_menus(page, server, tmp_path):
+    page.goto(f"{server.url}/?tab=experiment")
+    tab, summary = page.locator("#experiment"), page.locator("#experiment-summary")
+    setting(tab.locator(".shared"), "model").fill("some/model")
+    tab.get_by_role("button", name="From a file").click()
+    rows = "id;question;answer\n1;Какая столица у Франции?;Париж\n2;Сколько будет дважды два?;четыре\n"
+    (sheet := tmp_path / "quiz.csv").write_text(rows, encoding="cp1251")
+    upload(page, "Upload prompts…", sheet)
+    warnings = tab.locator("#experiment-prompts .notice.warning")
+    expect(warnings).to_contain_text(["was read as cp1251", "'answer' is not scored"])
+    tab.get_by_label("Expected answer", exact=True).select_option("answer")
+    tab.get_by_label("Encoding").select_option("cp1251")
+    expect(warnings).to_have_count(0)
+    tab.get_by_label("Prompt", exact=True).select_option(label="A template…")
+    tab.get_by_label("Prompt: template").fill("{{ id }}. {{ question }}")
+    expect(tab.locator(".texts p").first).to_have_text("1. Какая столица у Франции?")
+
+    tab.get_by_label("Primary metrics").select_option("correct")
+    tab.get_by_label("Add a stage").select_option("min_p")
+    tab.get_by_label("Tune a setting").select_option("samplers.min_p.p")
+    tab.get_by_label("Tune for").select_option("correct")
+    tab.get_by_label("Least value of samplers.min_p.p").fill("0.01")
+    tab.get_by_label("Log scale for").check()
+    expect(summary).to_contain_text("A search of 20 candidates")
+    audit(page)
+    built = downloaded(page)
+    space = {"samplers.min_p.p": {"low": 0.01, "high": 1, "log": True}}
+    assert built.tune.model_dump(exclude_defaults=True) == {"maximize": "correct", "space": space}
+    assert (built.primary, built.prompts[1].expected) == (("correct",), "четыре")
+
+    presets = tab.get_by_label("A preset")
+    presets.press("ArrowDown")
+    page.keyboard.press("Escape")
+    assert downloaded(page) == built
+    presets.select_option("dry")
+    tab.get_by_role("button", name="Undo").click()
+    expect(tab.get_by_label("Prompt: template")).to_be_visible()
+    assert downloaded(page) == built

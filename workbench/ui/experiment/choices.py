@@ -4,22 +4,40 @@ from typing import Any, get_args
 
 from experiments.errors import EXPECTED
 from experiments.history import store
+from experiments.metrics.expectations import Check
+from experiments.metrics.measures import known_measures
 from experiments.presets import catalog
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.formats import PROMPT_FILE_TYPES
-from experiments.spec.prompts.prompt import Check
+from experiments.spec.prompts.readers import bundled_tasks
+from experiments.spec.text_files import ENCODINGS
+from experiments.spec.tuning import Bound, Tune
 from storage.database import Database
 from workbench.charts.text import shorten
-from workbench.ui.experiment import prompts
 from workbench.ui.experiment.form import NESTED, OWN_CONTROLS, is_seed
 from workbench.ui.settings.catalog import fields_of
+from workbench.ui.settings.labels import label_of
 
 LISTED = 100
+
+_SAMPLES = (2, 3, 4, 5, 8, 10, 16)
+_LABELS = {
+    "primary": "Primary metrics",
+    "run_code": "Run generated code",
+    "share": "Share equal work",
+    "batch": "Batch size",
+    "latency_sample": "Timed sample",
+    "drift": "Measure RoPE drift",
+    "stall_timeout_s": "Stall timeout, s",
+    "at_once": "Candidates at once",
+    "budget": "Candidates each",
+    "holdout": "Share held out",
+}
 
 
 def starts(db: Database) -> dict[str, dict[Any, str]]:
     try:
-        records = store.search(db, kinds=("experiment", "playground", "api", "replay"), limit=LISTED)
+        records = [record for record in store.search(db, limit=LISTED) if record.kind != "benchmark"]
     except EXPECTED:
         records = []  # The list of jobs, beside this one, shows the cause.
     return {
@@ -30,14 +48,34 @@ def starts(db: Database) -> dict[str, dict[Any, str]]:
 
 def prompt_choices() -> dict[str, Any]:
     return {
-        "sets": {name: prompts.preview(name, own) for name, own in prompts.bundled().items()},
+        "sets": catalog.prompt_sets(),
+        "tasks": {
+            name: task.model_dump(include={"about", "source", "licence"})
+            for name, task in bundled_tasks().items()
+        },
         "checks": get_args(Check),
+        "encodings": ENCODINGS,
         "fileTypes": [suffix[1:].upper() for suffix in PROMPT_FILE_TYPES],
     }
 
 
-def other_keys() -> dict[str, dict[str, Any]]:
-    """The fields of the keys that have no control of their own."""
+def _metrics() -> dict[str, dict[str, str]]:
+    """Their labels, in groups."""
+    groups: dict[str, dict[str, str]] = {"Quality": {}, "Over seeds": {}, "Latency": {}, "Diagnostic": {}}
+    for name, measure in known_measures().items():
+        groups[measure.kind.capitalize()][name] = measure.label
+    groups["Over seeds"] = {
+        f"{kind}_at_{k}": f"{kind.capitalize()}@{k}" for kind in ("pass", "majority") for k in _SAMPLES
+    }
+    return groups
+
+
+def _labelled(fields: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {name: field | {"label": _LABELS.get(name) or label_of(name)} for name, field in fields.items()}
+
+
+def key_choices() -> dict[str, Any]:
+    """With the `fields` of the keys that have no editor of their own."""
     keys: dict[str, dict[str, Any]] = {}
     for name, field in fields_of(Experiment).items():
         if name in NESTED:
@@ -45,9 +83,16 @@ def other_keys() -> dict[str, dict[str, Any]]:
             first = next(iter(own.values()))
             first |= {
                 "default": None,
+                "empty": "none",
                 "help": f"{field['help'].partition(':')[0].partition(',')[0]}. {first['help']}",
             }
             keys |= own
         elif name not in OWN_CONTROLS:
             keys[name] = field
-    return {key: field | {"kind": "string"} if is_seed(key) else field for key, field in keys.items()}
+    fields = {key: field | {"kind": "string"} if is_seed(key) else field for key, field in keys.items()}
+    return {"fields": _labelled(fields), "metrics": _metrics()}
+
+
+def tune_choices() -> dict[str, Any]:
+    better = {name: measure.better for name, measure in known_measures().items()}
+    return {"fields": _labelled(fields_of(Tune) | fields_of(Bound)), "metrics": _metrics(), "better": better}

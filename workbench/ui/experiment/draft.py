@@ -1,153 +1,122 @@
-"""What the server knows of the experiment that one page is building."""
+"""The experiment that one page is building. All here follows from its form, so none of it can be lost."""
 
+import json
 import re
-import secrets
-from collections.abc import Iterator
-from concurrent.futures import wait
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
-from experiments.children.control import Control, Listener
-from experiments.engine.settings import ModelSettings
-from experiments.errors import EXPECTED, Cancelled, InputError, one_line
-from experiments.execution.host import Executor
+from experiments.errors import EXPECTED, InputError, one_line
 from experiments.jobs import estimate
-from experiments.jobs.queue import Queue
+from experiments.jobs.estimate import Estimate
+from experiments.jobs.outline import Outline, outline
 from experiments.spec import documents, files
-from experiments.spec.expansion import Configuration, expand, trials_per_configuration
+from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from storage.database import Database
-from workbench.ui.experiment.form import Form, from_form
-from workbench.ui.experiment.prompts import MOST_TYPED, Upload
-
-
-@dataclass
-class _Check(Listener):
-    """A check against the real models, under way or ended."""
-
-    message: str = "Waiting for the jobs that came first"
-    warnings: list[str] = field(default_factory=list)
-    state: str = "running"
-    """Then passed or failed."""
-
-    def progress(self, message: str, fraction: float | None = None) -> None:
-        self.message = f"{message} ({fraction:.0%})" if fraction else message
-
-    def warning(self, message: str) -> None:
-        self.warnings = list(dict.fromkeys([*self.warnings, message]))
+from workbench.ui.experiment import prompts, reading
+from workbench.ui.experiment.activity import Activity
+from workbench.ui.experiment.form import Form, base_over, blaming, follow_task, to_data
+from workbench.ui.experiment.models import Findings
+from workbench.ui.experiment.reading import Reading
+from workbench.ui.kit.panel import Blamed
 
 
 @dataclass
 class Draft:
-    upload: Upload | None = None
+    findings: Findings = field(default_factory=Findings)
+    reading: Reading = field(default_factory=Reading)
     experiment: Experiment | None = None
     """None while the form does not make one. `problem` may be set even if it does."""
-    configs: list[Configuration] = field(default_factory=list)
-    problem: str = ""
-    paces: dict[str, estimate.Pace] = field(default_factory=dict)
-    check: _Check | None = None
-    started: int | None = None
-    """The job that this very experiment last became."""
-    _prompts: dict[str, str] | None = None
-    _seed: int | None = None
+    outline: Outline | None = None
+    extends: int | None = None
+    estimate: Estimate | None = None
+    problem: Blamed | None = None
+    activity: Activity | None = None
+    """The check or the start that this very experiment last had."""
+    _source: dict[str, Any] | None = None
+    _read_from: str = ""
 
-    def read(self, db: Database, form: Form) -> None:
-        """Validate every combination, as far as that needs no model. A change drops the last check."""
-        self._seed = self._seed or 1 + secrets.randbelow(2**31)
-        experiment, configs, problem = None, [], ""
+    def read(self, db: Database, form: Form, drawn_seed: int, afresh: bool = False) -> bool:
+        """Validate every combination, as far as that needs no model. Returns whether it changed the form.
+
+        A download that failed is tried again only `afresh`.
+        """
+        experiment, planned, problem, before = None, None, None, dict(form.columns)
+        extends = form.setup.get("extends")
         try:
-            experiment = from_form(form, self.upload, self._seed)
-            configs = expand(experiment)
-            self.paces = self.paces | estimate.stored_paces(db, configs)
+            with blaming(form):
+                listed = self._prompts(form, afresh)
+                experiment = Experiment.parse(to_data(form, drawn_seed) | listed)
+                planned = outline(db, experiment, extends)
         except EXPECTED as error:
-            problem = one_line(error)
-        if experiment != self.experiment:
-            self.check = self.started = None
-        self.experiment, self.configs, self.problem = experiment, configs, problem
-        listed = form.setup["prompts"]
-        self._prompts = {"set": listed.get("set")} if listed["source"] == "set" else None
-        if listed["source"] == "file" and self.upload and len(self.upload.prompts) > MOST_TYPED:
-            self._prompts = {"file": self.upload.name}
+            problem = error if isinstance(error, Blamed) else Blamed(one_line(error), "")
+        if (experiment, extends) != (self.experiment, self.extends):
+            self.activity = None
+        self.experiment, self.outline, self.extends, self.problem = experiment, planned, extends, problem
+        self.estimate_time(db)
+        return form.columns != before
 
-    def file(self, whole: bool) -> str:
-        """The equivalent file. Unless it must be `whole`, it only names a long list of prompts."""
+    def _prompts(self, form: Form, afresh: bool) -> dict[str, Any]:
+        value = form.setup["prompts"]
+        keys = value.get(value["source"])
+        if not (isinstance(keys, dict) and keys.get(value["source"])):
+            self._source, self._read_from, self.reading = None, "", Reading()
+            follow_task(form, {})
+            return prompts.to_data(value)
+        seed = Experiment.parse({"prompts": "-", "order_seed": form.keys.get("order_seed")}).order_seed
+        wanted = json.dumps([keys, value["uploads"], seed])
+        if wanted != self._read_from or (afresh and self.reading.error):
+            self.reading, self._read_from = reading.read(keys, value["uploads"], seed), wanted
+        read, self._source = self.reading, keys
+        if read.offers:
+            follow_task(form, read.base)
+        if read.error:
+            raise read.error if isinstance(read.error, Blamed) else Blamed(str(read.error), "prompts")
+        return prompts.to_data(value) | {"prompts": read.prompts}
+
+    def estimate_time(self, db: Database) -> None:
+        if self.outline is None:
+            self.estimate = None
+        else:
+            paces = self.findings.paces | estimate.stored_paces(db, self.configs)
+            self.estimate = estimate.estimate(self.outline, paces)
+
+    @property
+    def configs(self) -> list[Configuration]:
+        return self.outline.configs if self.outline else []
+
+    @property
+    def is_incomplete(self) -> bool:
+        return isinstance(self.problem, prompts.Incomplete)
+
+    def warnings(self) -> list[str]:
+        doubts = files.doubts(self.experiment) if self.experiment else ()
+        return list(dict.fromkeys([*self.reading.warnings, *doubts]))
+
+    def valid(self) -> Experiment:
+        if self.experiment is None or self.problem:
+            raise self.problem or InputError("there is no experiment yet")
+        return self.experiment
+
+    def file(self, form: Form, whole: bool = False) -> str:
+        """The equivalent file. It names an upload, unless it must be `whole`."""
         if self.experiment is None:
             return ""
-        if self._prompts is None or (whole and "file" in self._prompts):
+        value = form.setup["prompts"]
+        if self._source is None or (whole and prompts.files_named(self._source)):
             return files.to_yaml(self.experiment)
-        shortened = self.experiment.model_copy(update={"prompts": self.experiment.prompts[:1]})
-        return documents.dump(documents.parse(files.to_yaml(shortened)) | {"prompts": self._prompts})
+        base = base_over(self.reading.base, self.experiment.base)
+        bare = Experiment.parse({"prompts": "-"}).prompts
+        data = files.to_data(self.experiment.model_copy(update={"prompts": bare, "base": base}))
+        return documents.dump(data | prompts.to_data(value))
 
     def file_name(self) -> str:
         words = re.findall(r"\w+", self.experiment.name.lower()) if self.experiment else []
         return ("-".join(words)[:60] or "experiment") + ".yaml"
 
-    def seconds(self) -> float | None:
-        if self.experiment is None:
-            return None
-        return estimate.estimate(self.experiment, self.configs, self.paces).seconds
 
-    def wants_a_pace(self) -> bool:
-        """Whether to check unasked: only on the default model, since another may be half typed."""
-        default = ModelSettings()
-        usual = all(
-            (each.model, each.revision, each.quant) == (default.model, default.revision, default.quant)
-            for each in (config.settings for config in self.configs)
-        )
-        return bool(self.configs) and usual and self.check is None and self.seconds() is None
-
-    def measure(self, queue: Queue) -> Iterator[None]:
-        """Check against the real models, and time a few steps. Yields on news. An edit or a start ends it."""
-        experiment, configs = self.experiment, self.configs
-        if experiment is None or self.problem:
-            return
-        check = self.check = _Check()
-        control = Control(check, lambda: self.check is not check)
-
-        def task(executor: Executor) -> dict[str, estimate.Pace]:
-            check.progress("Checking every configuration against its model")
-            with executor.reserved(control):
-                return estimate.measured_paces(executor, experiment, configs, control)
-
-        future, told = queue.call(task), ""
-        try:
-            while not wait([future], 0.3).done:
-                if self.check is not check:
-                    return
-                if told != (told := check.message):
-                    yield
-            self.paces |= future.result()
-            check.state = "passed"
-        except Cancelled:
-            pass
-        except EXPECTED as error:
-            check.state, check.message = "failed", one_line(error)
-        finally:
-            future.cancel()
-            if self.check is check and check.state == "running":
-                self.check = None
-
-    @property
-    def is_checking(self) -> bool:
-        return self.check is not None and self.check.state == "running"
-
-    def stop_check(self) -> None:
-        if self.is_checking:
-            self.check = None
-
-    def valid(self) -> Experiment:
-        if self.experiment is None or self.problem:
-            raise InputError(self.problem)
-        return self.experiment
-
-    def trials(self) -> int:
-        return len(self.configs) * trials_per_configuration(self.valid())
-
-    def turns(self) -> int:
-        return sum(len(prompt.turns or "1") for prompt in self.valid().prompts)
-
-
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=16)
 def draft_of(key: str) -> Draft:
-    """Of the page whose field `key` this is. Its form says all the rest, so only an upload can be lost."""
+    """Of the page whose field `key` this is."""
     return Draft()

@@ -1,8 +1,9 @@
-"""From an experiment to the values of the tab's three forms and back, with nothing lost."""
+"""From an experiment to the values of the tab's editors and back, with nothing lost."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from experiments.engine.settings import ModelSettings
@@ -10,67 +11,114 @@ from experiments.errors import InputError
 from experiments.schema import Schema
 from experiments.spec import documents
 from experiments.spec.experiment import Arrivals, Experiment
+from experiments.spec.settings import Settings
 from workbench.ui.experiment import prompts
-from workbench.ui.experiment.prompts import Upload
-from workbench.ui.settings.form import from_columns, to_columns
+from workbench.ui.kit.panel import Blamed, blame
+from workbench.ui.settings.form import blame_columns, from_columns, to_columns
 from workbench.ui.settings.seeds import parse_seeds, seeds_text
 
-OWN_CONTROLS = ("name", "prompts", "seeds", "repeats", "base", "configs", "sweep")
+OWN_CONTROLS = ("name", "prompts", "seeds", "repeats", "base", "configs", "sweep", "tune")
 NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings}
 """Keys whose own keys the form lists, as `arrivals.rate`. The first of those turns the key on."""
-
-_UNNAMED: dict[str, Any] = {"default": {}}
 
 
 class Form(NamedTuple):
     setup: dict[str, Any]
     """The name, prompts, seeds and repeats."""
+    keys: dict[str, Any]
+    """The mode, and the other keys that need no editor of their own."""
     columns: dict[str, Any]
+    """With `from_task`: the settings that the task last put among the shared ones."""
     plan: dict[str, Any]
-    """The sweep's axes, and the remaining keys."""
+    """The sweep's axes, and `tune`."""
 
 
 def blank() -> Form:
-    setup = {
-        "name": "",
-        "seeds": "1",
-        "repeats": "1",
-        "prompts": {"source": "typed", "typed": [{"text": ""}]},
-    }
-    return Form(setup, to_columns({}, {}), {"axes": [], "keys": {}})
+    setup = {"name": "", "seeds": "1", "repeats": "1", "prompts": prompts.blank()}
+    return Form(setup, {}, to_columns({}, {}), {"axes": [], "tune": {"space": []}})
 
 
-def to_form(experiment: Experiment) -> tuple[Form, Upload | None]:
-    listed, upload = prompts.to_form(experiment.prompts)
+def is_blank(form: Form) -> bool:
+    has_settings = form.columns["base"] or any(config["settings"] for config in form.columns["configs"])
+    return not has_settings and form._replace(columns={}) == blank()._replace(columns={})
+
+
+def to_form(experiment: Experiment, listed: prompts.Value | None = None) -> Form:
+    """`listed` stands in for its prompts."""
     setup = {
         "name": experiment.name,
         "seeds": seeds_text(experiment.seeds),
         "repeats": str(experiment.repeats),
-        "prompts": listed,
+        "prompts": listed or prompts.of_list(experiment.prompts),
         # The form shows one card either way, but a sweep names its configurations differently.
-        "named": experiment.configs == _UNNAMED,
+        "named": bool(experiment.configs),
     }
-    axes = [
-        {"name": name, "values": values, "text": ", ".join(map(_value_text, values))}
-        for name, values in experiment.sweep.items()
-    ]
-    plan = {"axes": axes, "keys": _flat_keys(experiment)}
-    return Form(setup, to_columns(experiment.base, experiment.configs), plan), upload
+    tune = (
+        experiment.tune.model_dump(mode="json", exclude_defaults=True) if experiment.tune else {"space": {}}
+    )
+    plan = {"axes": _axes(experiment.sweep), "tune": tune | {"space": _axes(tune["space"])}}
+    return Form(setup, _flat_keys(experiment), to_columns(experiment.base, experiment.configs), plan)
 
 
-def from_form(form: Form, upload: Upload | None, drawn_seed: int) -> Experiment:
-    """`drawn_seed` stands in for no seeds, so that the file on the page is the one that runs."""
+def to_data(form: Form, drawn_seed: int) -> dict[str, Any]:
+    """As a file gives it. `drawn_seed` stands in for no seeds, so that what is shown is what runs."""
     setup, settings = form.setup, from_columns(form.columns)
-    if settings["configs"] == _UNNAMED and not setup.get("named"):
+    first = form.columns["configs"][0]
+    is_unnamed = first["name"] == "default" or first.get("automatic")
+    if list(settings["configs"].values()) == [{}] and is_unnamed and not setup.get("named"):
         settings["configs"] = {}
-    data = {
+    with blame("seeds"):
+        seeds = parse_seeds(setup["seeds"]) or [drawn_seed]
+    tune = form.plan["tune"]
+    return {
         "name": setup["name"].strip() or None,
-        "prompts": prompts.from_form(setup["prompts"], upload),
-        "seeds": parse_seeds(setup["seeds"]) or [drawn_seed],
+        "seeds": seeds,
         "repeats": setup["repeats"].strip() or None,
-        "sweep": _sweep(form.plan["axes"]),
+        "sweep": _values_by_name(form.plan["axes"], "sweep"),
+        "tune": tune | {"space": _values_by_name(tune["space"], "tune")} if tune["space"] else None,
+        **settings,
+        **_nested_keys(form.keys),
     }
-    return Experiment.parse(data | settings | _nested_keys(form.plan["keys"]))
+
+
+def follow_task(form: Form, base: Mapping[str, Any]) -> None:
+    """Show a task's settings among the shared ones, in place of the last task's."""
+    before = form.columns.get("from_task", {})
+    if before == base:
+        return
+    own = {name: value for name, value in form.columns["base"].items() if (name, value) not in before.items()}
+    form.columns.update(base=dict(base) | own, from_task=dict(base))
+
+
+def base_over(task: Mapping[str, Any], shown: Mapping[str, Any]) -> dict[str, Any]:
+    """The `base` of a file that names the task, and runs with the shared settings that are shown."""
+    whole = {name: value for name, value in Settings().stored().items() if name in task} | dict(shown)
+    return {name: value for name, value in whole.items() if (name, value) not in task.items()}
+
+
+@contextmanager
+def blaming(form: Form) -> Iterator[None]:
+    """Lays a refusal at the control of the key that it names first."""
+    try:
+        with blame_columns(form.columns):
+            yield
+    except Blamed:
+        raise
+    except InputError as error:
+        message, keys = str(error), "|".join(Experiment.model_fields)
+        axes = (axis["name"] for axis in form.plan["axes"])
+        swept = next(
+            (name for name in axes if re.search(rf"(?<![\w.]){re.escape(name)}[=: ]", message)), None
+        )
+        named = re.match(rf"({keys})\b[.\w]*", message) or re.search(r"\b(run_code|mode):", message)
+        if named and named[1] == "tune":
+            paths = (axis["name"] for axis in form.plan["tune"]["space"])
+            cause = f"tune/{next((path for path in paths if path in message), '')}"
+        elif swept and (not named or named[1] == "sweep"):
+            cause = f"sweep/{swept}"
+        else:
+            cause = "" if not named else named[0] if named[1] in NESTED else named[1]
+        raise Blamed(message, cause) from None
 
 
 def is_seed(key: str) -> bool:
@@ -101,6 +149,15 @@ def _nested_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
+def _axes(by_name: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "range": values}
+        if isinstance(values, dict)
+        else {"name": name, "values": values, "text": ", ".join(map(_value_text, values))}
+        for name, values in by_name.items()
+    ]
+
+
 def _value_text(value: Any) -> str:
     if (
         isinstance(value, str)
@@ -111,22 +168,26 @@ def _value_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _sweep(axes: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
-    """An axis has `text` if its values were typed or loaded, and otherwise `values` that were picked."""
-    sweep = {}
+def _values_by_name(axes: Sequence[Mapping[str, Any]], key: str) -> dict[str, Any]:
+    """An axis has a `range`, or `text` if it was typed or loaded, or else `values` that were picked."""
+    by_name = {}
     for axis in axes:
-        if (name := axis["name"]) in sweep:
-            raise InputError(f"sweep: {name} is an axis twice: put its values in one")
+        name, cause = axis["name"], f"{key}/{axis['name']}"
+        if name in by_name:
+            raise Blamed(f"{key}: {name} is an axis twice: put its values in one", cause)
         try:
-            sweep[name] = _values(axis["text"]) if "text" in axis else axis["values"]
+            by_name[name] = axis.get("range") or (
+                _values(axis["text"]) if "text" in axis else axis.get("values")
+            )
         except InputError:
-            raise InputError(
-                f"sweep: {name}: separate the values with commas, and put text in quotes; "
-                f"got {axis['text'][:60]!r}"
+            raise Blamed(
+                f"{key}: {name}: separate the values with commas, and put text in quotes; "
+                f"got {axis['text'][:60]!r}",
+                cause,
             ) from None
-        if not sweep[name]:
-            raise InputError(f"sweep: {name} has no values: give it some, or remove the axis")
-    return sweep
+        if not by_name[name]:
+            raise Blamed(f"{key}: {name} has no values: give it some, or remove the axis", cause)
+    return by_name
 
 
 def _values(text: str) -> list[Any]:

@@ -1,54 +1,55 @@
 """Where an experiment in the form comes from: a preset, a stored one, the Playground, or a file's text."""
 
-import io
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from experiments.history import store
+from experiments.errors import InputError
+from experiments.history import cloning, store
+from experiments.jobs.extend import why_not_extendable
 from experiments.presets import catalog
 from experiments.spec import documents, files
-from experiments.spec.experiment import Experiment
+from experiments.spec.prompts.source import PromptSource
+from experiments.spec.text_files import read_text
 from storage.database import Database
-from workbench.exporting import Selection, export
 from workbench.ui.experiment import prompts
 from workbench.ui.experiment.form import Form, to_form
-from workbench.ui.experiment.prompts import Upload
 
 
 class Loaded(NamedTuple):
     form: Form
-    upload: Upload | None
     message: str
 
 
 def from_params(db: Database, params: Mapping[str, str]) -> Loaded | None:
-    if params.get("preset"):
-        name = params["preset"]
-        return _loaded(files.load(catalog.preset_file(name)), f"Preset {name}: {catalog.presets()[name]}")
-    if params.get("clone"):
-        number = store.find(db, params["clone"]).id
-        export(Selection(db, [number]), file := io.BytesIO(), "yaml")
-        return from_text(file.getvalue().decode(), f"a copy of experiment {number}", None)
+    if name := params.get("preset"):
+        form = from_text(read_text(catalog.preset_file(name)), name, {}, name).form
+        return Loaded(form, f"Preset {name}: {catalog.presets()[name]}")
+    if number := params.get("clone") or params.get("extend"):
+        record = store.find(db, number)
+        experiment = cloning.clone(db, record)
+        listed = prompts.of_list(experiment.prompts, f"experiment-{record.id}-prompts")
+        form = to_form(experiment, listed)
+        if params.get("clone"):
+            return Loaded(form, f"Loaded a copy of experiment {record.id}.")
+        if refusal := why_not_extendable(db, record):
+            raise InputError(refusal)
+        form.setup["extends"] = record.id
+        return Loaded(form, f"Loaded experiment {record.id}. Add prompts, seeds or configurations to it.")
     if params.get("draft"):
-        return from_text(params["draft"], "the Playground's columns", None)
+        return from_text(params["draft"], "the Playground's columns", {})
     return None
 
 
-def from_text(text: str, source: str, upload: Upload | None, name: str | None = None) -> Loaded:
-    """A browser may not read the prompt file that an experiment names, so that comes by `upload`."""
+def from_text(text: str, source: str, uploaded: Mapping[str, str], name: str | None = None) -> Loaded:
+    """`uploaded` has the form's uploads so far, which stand in for the files that the text names."""
     data = documents.parse(text)
     if isinstance(data, dict) and name:
         data = {"name": name} | data
-    listed = data.get("prompts") if isinstance(data, dict) else None
-    if not (isinstance(listed, dict) and list(listed) == ["file"]):
-        return _loaded(files.from_data(data, None), f"Loaded {source}.")
-    form, _ = to_form(files.from_data(data | {"prompts": ["-"]}, None))
-    form.setup["prompts"] = {"source": "file", "typed": []}
-    if upload and upload.name == str(listed["file"]).rpartition("/")[2]:
-        form.setup["prompts"]["file"] = prompts.preview(*upload)
-        return Loaded(form, upload, f"Loaded {source}.")
-    return Loaded(form, None, f"Loaded {source}. Its prompts are in {listed['file']}: upload that file too.")
-
-
-def _loaded(experiment: Experiment, message: str) -> Loaded:
-    return Loaded(*to_form(experiment), message)
+    if not (isinstance(data, dict) and isinstance(keys := data.get("prompts"), dict)):
+        return Loaded(to_form(files.from_data(data, None)), f"Loaded {source}.")
+    PromptSource.parse(keys, "prompts")
+    experiment = files.from_data(data | {"prompts": ["-"]}, None)
+    listed = prompts.with_examples(prompts.of_source(keys, uploaded), data.get("shots"))
+    lacking = [file for file in prompts.files_named(keys) if file not in listed["uploads"]]
+    rest = f" It reads {' and '.join(lacking)}: upload {'those files' if lacking[1:] else 'that file'} too."
+    return Loaded(to_form(experiment, listed), f"Loaded {source}.{rest if lacking else ''}")

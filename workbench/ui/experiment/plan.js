@@ -1,11 +1,17 @@
-// The sweep's axes, and the experiment's remaining keys.
-import { copyOf, fill, h, iconButton } from "../kit/dom.js";
+// The axes of the sweep, and those along which a search tunes.
+import { copyOf, h, iconButton } from "../kit/dom.js";
 import { chainEditor } from "../settings/chain.js";
 import { defineEditor } from "../settings/element.js";
-import { fieldRow, sameValue } from "../settings/fields.js";
+import { sameValue, wordFor } from "../settings/fields.js";
+import { redraw } from "./parts.js";
+import { goalEditor, rangeEditor, startingRange } from "./tune.js";
 
-function sweepEditor(catalog, axes, changed) {
-  const root = h("section.card.sweep");
+const SWEEP = { key: "sweep", title: "Sweep", adds: "Add an axis", about: "Every configuration runs at every combination of these values." };
+const TUNE = { key: "tune", title: "Tune", adds: "Tune a setting", about: "Search for each configuration's best values, and confirm them on held-out prompts." };
+
+// With `goal`, a number starts as a range.
+function axesEditor(catalog, axes, changed, { key, title, adds, about }, goal) {
+  const root = h(`section.card.${key}`, { "aria-label": title });
 
   function edit(change) {
     change();
@@ -18,6 +24,13 @@ function sweepEditor(catalog, axes, changed) {
     return (stage ? catalog.stages[stage]?.fields[parameter] : catalog.fields[name]) ?? { kind: "json", help: "" };
   }
 
+  function labelOf(name) {
+    const stage = name.split(".")[1];
+    const label = fieldOf(name).label ?? name;
+    return stage && fieldOf(name).label ? `${catalog.stages[stage].label}: ${label}` : label;
+  }
+
+  const isNumber = (field) => field.kind === "number" || field.kind === "integer";
   const picked = (field) => (field.kind === "boolean" ? [false, true] : field.kind === "choice" && field.choices);
 
   function pick(axis, values) {
@@ -46,7 +59,7 @@ function sweepEditor(catalog, axes, changed) {
           pick(axis, ticked(choice) ? axis.values.filter((value) => !sameValue(value, choice)) : [...axis.values, choice]);
           changed();
         },
-      }), String(choice ?? "automatic"))));
+      }), wordFor(fieldOf(axis.name), choice))));
   }
 
   function typed(axis, field) {
@@ -63,30 +76,34 @@ function sweepEditor(catalog, axes, changed) {
 
   function axisRow(axis, index) {
     const field = fieldOf(axis.name);
-    const values = axis.name === "samplers" ? chains(axis) : picked(field) ? ticks(axis, picked(field)) : typed(axis, field);
-    return h("div.axis", { "data-axis": axis.name }, h("b", {}, axis.name),
-      h("div", {}, values, h("p.quiet", {}, [field.help, field.range && `Range: ${field.range}.`].filter(Boolean).join(" "))),
+    const values = axis.range ? rangeEditor(axis, changed) : axis.name === "samplers" ? chains(axis) : picked(field) ? ticks(axis, picked(field)) : typed(axis, field);
+    const other = axis.range ? { name: axis.name, text: "" } : { name: axis.name, range: startingRange({ bounds: {}, ...field }) };
+    return h("div.axis", { "data-axis": axis.name }, h("div", {}, h("b", {}, labelOf(axis.name)), h("code", {}, axis.name)),
+      h("div", {}, h("div", { "data-cause": `${key}/${axis.name}` }, values),
+        h("p.quiet", {}, [field.help, field.range && `Range: ${field.range}.`].filter(Boolean).join(" "), " ",
+          goal && isNumber(field) && h("button.link", { type: "button", onclick: () => edit(() => (axes[index] = other)) }, axis.range ? "List values instead" : "Give a range instead"))),
       iconButton("×", `Remove the axis ${axis.name}`, () => edit(() => axes.splice(index, 1))));
   }
 
   function add(name) {
     const field = fieldOf(name);
-    edit(() => axes.push(name === "samplers" || picked(field)
-      ? { name, values: [copyOf(field.default)] }
+    edit(() => axes.push(goal && isNumber(field) ? { name, range: startingRange(field) } : name === "samplers" || picked(field)
+      ? { name, values: goal && picked(field) ? [...picked(field)] : [copyOf(field.default)] }
       : { name, text: name === "model" ? field.default : "" }));
-    root.querySelector(".axis:last-child input")?.focus();
+    [...root.querySelectorAll(".axis")].at(-1).querySelector("input, select")?.focus();
   }
 
   function draw() {
-    const stages = Object.entries(catalog.stages).map(([type, { fields }]) =>
-      [`Stage ${type}`, Object.keys(fields).map((parameter) => `samplers.${type}.${parameter}`)]);
+    const stages = Object.entries(catalog.stages).map(([type, { label, fields }]) =>
+      [label, Object.keys(fields).map((parameter) => `samplers.${type}.${parameter}`)]);
     const groups = [...Object.entries(catalog.groups), ...stages].filter(([, names]) => names.length);
-    fill(root,
-      h("div.line", {}, h("h3", {}, "Sweep ", h("span.quiet", {}, "Every configuration runs at every combination of these values.")),
-        h("select", { "aria-label": "Add an axis", onchange: (event) => add(event.target.value) },
-          h("option", { value: "" }, "Add an axis…"),
+    redraw(root,
+      h("div.line", { "data-cause": key }, h("h3", {}, `${title} `, h("span.quiet", {}, about)),
+        h("select", { "aria-label": adds, "data-commands": true, onchange: (event) => add(event.target.value) },
+          h("option", { value: "" }, `${adds}…`),
           groups.map(([label, names]) => h("optgroup", { label }, names.map((name) =>
-            h("option", { value: name, title: fieldOf(name).help, disabled: axes.some((axis) => axis.name === name) }, name)))))),
+            h("option", { value: name, title: `${name}: ${fieldOf(name).help}`, disabled: axes.some((axis) => axis.name === name) }, labelOf(name))))))),
+      axes.length > 0 && goal,
       axes.map(axisRow));
   }
 
@@ -94,24 +111,7 @@ function sweepEditor(catalog, axes, changed) {
   return root;
 }
 
-function keysEditor(fields, keys, changed) {
-  const summary = h("summary");
-  const mark = () => {
-    fill(summary, "Mode, arrivals, judge and more", h("span.changes", {}, Object.keys(keys).join(", ")));
-    rows.forEach((row) => row.classList.toggle("changed", row.dataset.name in keys));
-  };
-  const rows = Object.entries(fields).map(([name, field]) => {
-    const row = fieldRow(name, field, keys[name], field.default, (value) => {
-      if (value === undefined) delete keys[name];
-      else keys[name] = value;
-      mark();
-      changed();
-    });
-    if (field.default == null) row.querySelector("input")?.setAttribute("placeholder", "none");
-    return row;
-  });
-  mark();
-  return h("details.card.keys", {}, summary, h("div.fields", {}, rows));
-}
-
-defineEditor("plan", (catalog, { axes, keys }, changed, fields) => [sweepEditor(catalog, axes, changed), keysEditor(fields, keys, changed)]);
+defineEditor("plan", (catalog, { axes, tune }, changed, offered) => [
+  axesEditor(catalog, axes, changed, SWEEP),
+  axesEditor(catalog, tune.space, changed, TUNE, goalEditor(offered, tune, changed)),
+]);

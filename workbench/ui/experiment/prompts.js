@@ -1,7 +1,9 @@
-// The prompts: an editor for typed ones, and a preview of a bundled set or an uploaded file.
-import { copyOf, fill, h, iconButton } from "../kit/dom.js";
+// The prompts: an editor for typed ones, and the choice of another source.
+import { h, iconButton } from "../kit/dom.js";
+import { redraw } from "./parts.js";
+import { sourceEditor } from "./source.js";
 
-const SOURCES = { typed: "Typed", set: "Bundled set", file: "From a file" };
+const SOURCES = { typed: "Typed", set: "Bundled set", task: "Published task", file: "From a file" };
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export function promptsEditor(offered, prompts, changed) {
@@ -65,25 +67,26 @@ export function promptsEditor(offered, prompts, changed) {
     const offerSplit = () => (split.hidden = !row.text?.trim().includes("\n"));
     offerSplit();
     return h("li.prompt", { oninput: offerSplit }, h("span.name", {}, String(number)),
-      h("div.body", {},
+      h("div.body", {}, h("div.body", { "data-cause": `prompts/${number}` },
         "text" in row
           ? typed("textarea", row, "text", { rows: 1, "aria-label": `Prompt ${number}`, placeholder: "A text to continue, or a question" })
-          : parts(row, number),
+          : row.tokens ? h("span.quiet", {}, `Token ids: ${row.tokens.join(" ")}`) : parts(row, number),
         open && h("div.answer", {},
-          field("expected", "The answer that the output is checked against.", typed("textarea", row, "expected", { rows: 1 })),
-          field("check", "How the output is checked.", chosen(row, "check", "check", ["", ...offered.checks])),
-          field("columns", "Further values that metrics can read, as JSON.",
-            typed("input", row, "columns", { type: "text", placeholder: '{"topic": "sums"}' })))),
+          field("Expected answer", "The answer that the output is checked against.", typed("textarea", row, "expected", { rows: 1 })),
+          field("Check", "How the output is checked.", chosen(row, "check", `Check of prompt ${number}`, ["", ...offered.checks])),
+          field("Columns", "Further values that metrics can read, as JSON.",
+            typed("input", row, "columns", { type: "text", placeholder: '{"topic": "sums"}' }))))),
       h("div.line", {}, split,
+        row.shots ? h("span.chip", {}, plural(row.shots.length, "example")) : null,
         !open && (row.expected || row.check) && h("span.chip", { title: row.expected }, row.check || "answer") || null, fold,
         iconButton("×", `Remove prompt ${number}`, () => edit(() => prompts.typed.splice(index, 1)))));
   }
 
   function editor() {
-    const add = (text, title, row) => button(text, title, () => prompts.typed.push(row), ".prompt:last-child .body > :first-child:is(textarea), .prompt:last-child .body > :first-child textarea");
+    const add = (text, title, row) => button(text, title, () => prompts.typed.push(row), ".prompt:last-child .body .body > :first-child:is(textarea), .prompt:last-child .body .body > :first-child textarea");
     return [
       h("ol", {}, prompts.typed.map(promptRow)),
-      h("div.line", {},
+      h("div.line.adding", {},
         add("+ Prompt", "One text.", { text: "" }),
         add("+ Scripted turns", "User messages in order. Each reply feeds the next turn.", { turns: ["", ""] }),
         add("+ Conversation so far", "Earlier messages, of which the model answers the last.", { messages: [{ role: "user", content: "" }] }),
@@ -91,36 +94,27 @@ export function promptsEditor(offered, prompts, changed) {
     ];
   }
 
-  function preview({ name, count, lines, rows }, ...controls) {
-    const titles = { text: "Prompt", kind: "Conversation", expected: "Expected", check: "Check", columns: "Other columns" };
-    const used = Object.keys(titles).filter((key) => lines.some((line) => line[key]));
-    return [
-      h("div.line", {}, controls,
-        h("span.quiet", {}, `${plural(count, "prompt")} in ${name}${count > lines.length ? `; the first ${lines.length} are shown` : ""}.`),
-        rows && button("Edit a copy", "Replace the typed prompts with these.", () => Object.assign(prompts, { source: "typed", typed: copyOf(rows) }))),
-      h("div.table.preview", { tabindex: 0 }, h("table", {},
-        h("thead", {}, h("tr", {}, used.map((key) => h("th", {}, titles[key])))),
-        h("tbody", {}, lines.map((line) => h("tr", {}, used.map((key) => h("td", {}, line[key]))))))),
-    ];
+  function examples() {
+    const shots = prompts.examples[prompts.source];
+    return shots && h("div.line", {},
+      h("span.quiet", {}, `Each prompt comes after ${plural(shots.length, "worked example")}.`),
+      button("Remove the examples", null, () => delete prompts.examples[prompts.source]));
   }
 
-  function file() {
-    const upload = h("button.small", { type: "button", onclick: () => document.querySelector("#upload-prompts").click() }, "Upload prompts…");
-    if (prompts.file) return preview(prompts.file, upload);
-    return h("div.line", {}, upload, h("span.quiet", {},
-      `${offered.fileTypes.join(", ")}. A table needs a column named prompt or text, and may have expected and check.`));
+  function choose(source) {
+    prompts.source = source;
+    if (source === "set") prompts.set ??= { set: offered.sets.at(-1) };
   }
 
   function draw() {
-    const bundled = () => preview(offered.sets[prompts.set], chosen(prompts, "set", "Prompt set", Object.keys(offered.sets)));
     const scrolled = root.querySelector("ol")?.scrollTop;
-    fill(root,
-      h("div.line", {}, h("h3", {}, "Prompts"), h("div.switch", { role: "group", "aria-label": "Source of the prompts" },
+    redraw(root,
+      h("div.line.sources", { "data-cause": "prompts" }, h("h3", {}, "Prompts"), h("div.switch", { role: "group", "aria-label": "Source of the prompts" },
         Object.entries(SOURCES).map(([source, title]) => h("button", {
-          type: "button", "aria-pressed": String(source === prompts.source),
-          onclick: () => edit(() => Object.assign(prompts, { source, set: prompts.set ?? Object.keys(offered.sets).at(-1) })),
+          type: "button", "aria-pressed": String(source === prompts.source), onclick: () => edit(() => choose(source)),
         }, title)))),
-      { typed: editor, set: bundled, file }[prompts.source]());
+      prompts.source === "typed" ? editor() : sourceEditor(offered, prompts, prompts.source, changed),
+      examples());
     root.querySelector("ol")?.scrollTo(0, scrolled);
   }
 

@@ -1,148 +1,243 @@
 """The Experiment tab: a whole experiment file as a form, what it will cost, and the queue."""
 
+import hashlib
+import json
 import secrets
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from time import sleep
-
-from markupsafe import escape
+from typing import Any
 
 from experiments import limits
 from experiments.errors import EXPECTED, InputError, one_line
-from experiments.history import store
-from experiments.jobs.job import Job
-from experiments.spec.prompts.readers import read_prompts
+from experiments.spec.prompts import formats
 from experiments.spec.text_files import read_text
-from storage.records import ACTIVE
-from workbench.ui.experiment import choices, loading, prompts
+from workbench import estimates
+from workbench.ui.experiment import checking, choices, loading, preview, prompts, reading
 from workbench.ui.experiment.draft import Draft, draft_of
-from workbench.ui.experiment.form import Form, blank
+from workbench.ui.experiment.form import Form, blank, is_blank
 from workbench.ui.experiment.loading import Loaded
 from workbench.ui.kit import downloads, jobs
-from workbench.ui.kit.panel import Actions, Fields, Replies, Reply, macros
+from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply, blame, macros
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell
 
-TYPING_PAUSE_S = 1.0
+FILE_BOX = "experiment-file"
 
 
-def _read(shell: Shell, fields: Fields) -> Draft:
-    draft = draft_of(fields["key"])
-    draft.read(shell.db, Form(*map(fields.nested, Form._fields)))
-    return draft
+def _form(fields: Fields) -> Form:
+    return Form(*map(fields.nested, Form._fields))
 
 
-def _summary(draft: Draft, problem: str = "") -> Reply:
-    view, problem = macros("experiment/tab"), problem or draft.problem
-    facts = view.facts(draft, problem)
-    return Reply(
-        {"facts": facts, "check": view.check(draft), "outcome": "" if problem else view.outcome(draft)}
-    )
+def _fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def _whole(shell: Shell, key: str, form: Form, message: str = "") -> Reply:
-    editor = columns_editor(form.columns, "experiment-configs", most=limits.CONFIGURATIONS.most)
-    return Reply({"all": macros("experiment/tab").whole(key, form, editor, choices, _starts(shell), message)})
+def _columns(form: Form) -> str:
+    return columns_editor(form.columns, "experiment-configs", most=limits.CONFIGURATIONS.most)
 
 
 def _starts(shell: Shell) -> str:
     return macros("experiment/tab").starts(choices.starts(shell.db))
 
 
-def _open(shell: Shell, fields: Fields) -> Replies:
-    if fields["key"]:
-        yield Reply({"starts": _starts(shell)})
-    else:
-        fields = fields.but(key=secrets.token_hex(16))
-        yield _whole(shell, fields["key"], blank())
-    if loaded := loading.from_params(shell.db, fields):
-        yield from _load(shell, fields, loaded)
+def _summary(draft: Draft) -> Reply:
+    view = macros("experiment/summary")
+    return Reply(
+        {
+            "facts": view.facts(draft, estimates),
+            "check": view.check(draft),
+            "outcome": view.outcome(draft),
+            "preview": macros("experiment/preview").preview(draft, preview),
+        }
+    )
 
 
-def _load(shell: Shell, fields: Fields, loaded: Loaded) -> Replies:
+def _read(shell: Shell, fields: Fields, form: Form, afresh: bool = False) -> tuple[Draft, dict[str, Any]]:
+    """The draft of this form, and the regions that show it."""
     draft = draft_of(fields["key"])
-    draft.upload = loaded.upload
-    draft.read(shell.db, loaded.form)
-    yield _whole(shell, fields["key"], loaded.form, loaded.message)
-    yield from _review(shell, draft)
+    changed = draft.read(shell.db, form, fields.whole("seed") or 0, afresh)
+    text = draft.file(form)
+    regions = _summary(draft).regions | {"file": macros("experiment/tab").file(text, _fingerprint(text))}
+    return draft, regions | ({"columns": _columns(form)} if changed else {})
 
 
-def _paste(shell: Shell, fields: Fields) -> Replies:
-    return _load(shell, fields, loading.from_text(fields["file"], "the text", draft_of(fields["key"]).upload))
+def _draw(shell: Shell, fields: Fields, form: Form, message: str = "") -> tuple[Draft, Reply]:
+    draft, regions = _read(shell, fields, form)
+    regions |= {"columns": _columns(form), "starts": _starts(shell)}
+    return draft, Reply({"all": macros("experiment/tab").whole(fields, form, regions, choices, message)})
+
+
+def _load(shell: Shell, fields: Fields, loaded: Loaded) -> tuple[Draft, Reply]:
+    """What the form held is kept for Undo."""
+    had_work = fields["setup"] and not is_blank(_form(fields))
+    previous = json.dumps({name: fields[name] for name in (*Form._fields, "seed")}) if had_work else ""
+    fields = fields.but(previous=previous, seed=secrets.randbelow(2**31))
+    return _draw(shell, fields, loaded.form, loaded.message)
+
+
+def _following(draft: Draft, news: Iterator[None]) -> Replies:
+    for _ in news:
+        yield _summary(draft)
+
+
+def _show(shell: Shell, fields: Fields, loaded: Loaded, discard: str = "") -> Replies:
+    draft, reply = _load(shell, fields, loaded)
+    yield replace(reply, discard=discard)
+    yield from _following(draft, checking.look_unasked(shell, draft))
+
+
+def _open(shell: Shell, fields: Fields) -> Replies:
+    is_drawn = fields["key"] and not fields["restored"]
+    if not is_drawn:
+        fields = fields.but(key=secrets.token_hex(16), seed=fields["seed"] or secrets.randbelow(2**31))
+    if loaded := loading.from_params(shell.db, fields):
+        yield from _show(shell, fields, loaded)
+        return
+    if is_drawn:
+        draft, regions = _read(shell, fields, _form(fields))
+        yield Reply(regions | {"starts": _starts(shell)})
+    else:
+        draft, reply = _draw(shell, fields, _form(fields) if fields["restored"] else blank())
+        yield reply
+    yield from _following(draft, checking.look_unasked(shell, draft))
+
+
+def _start_from(shell: Shell, fields: Fields) -> Replies:
+    """The menus have names of their own, or the browser would keep a choice and load it again."""
+    yield Reply({"starts": _starts(shell)})
+    if loaded := loading.from_params(
+        shell.db, {name: fields[f"from_{name}"] for name in ("preset", "clone")}
+    ):
+        yield from _show(shell, fields, loaded)
+
+
+def _undo(shell: Shell, fields: Fields) -> Replies:
+    fields = fields.but(**fields.nested("previous"), previous="")
+    draft, reply = _draw(shell, fields, _form(fields))
+    yield reply
+    yield from _following(draft, checking.look_unasked(shell, draft))
+
+
+def _is_edited(fields: Fields) -> bool:
+    return bool(fields["drawn"]) and _fingerprint(fields["file"]) != fields["drawn"]
+
+
+def _pasted(fields: Fields) -> Loaded:
+    setup = _form(fields).setup
+    with blame("file"):
+        loaded = loading.from_text(fields["file"], "the text", setup["prompts"]["uploads"])
+    loaded.form.setup["extends"] = setup.get("extends")
+    return loaded
 
 
 def _upload_file(shell: Shell, fields: Fields) -> Replies:
     path = fields.upload()
+    notes: list[str] = []
     try:
-        loaded = loading.from_text(read_text(path), path.name, draft_of(fields["key"]).upload, path.stem)
+        text = read_text(path, warn=notes.append)
+        form, message = loading.from_text(
+            text, path.name, _form(fields).setup["prompts"]["uploads"], path.stem
+        )
     except EXPECTED as error:
         raise InputError(f"{path.name}: {one_line(error)}") from None
-    return _load(shell, fields, loaded)
+    return _show(shell, fields, Loaded(form, " ".join([message, *notes])))
 
 
-def _upload_prompts(shell: Shell, fields: Fields) -> Replies:
-    path, draft, form = fields.upload(), draft_of(fields["key"]), Form(*map(fields.nested, Form._fields))
-    draft.upload = prompts.Upload(path.name, read_prompts(path))
-    form.setup["prompts"] |= {"source": "file", "file": prompts.preview(*draft.upload)}
-    draft.read(shell.db, form)
-    yield Reply({"setup": macros("experiment/tab").setup(form, choices), "status": ""})
-    yield from _review(shell, draft)
+def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Replies]:
+    def upload(shell: Shell, fields: Fields) -> Replies:
+        form, message = _form(fields), ""
+        with blame("prompts"):
+            path, value = fields.upload(), form.setup["prompts"]
+            limits.INPUT_FILE.check(path.stat().st_size, path.name)
+            if slot != "task":
+                formats.refuse_other_type(path)
+            prompts.attach(value, slot, path)
+        if slot == value["source"] == "file":
+            message = reading.map_anew(value)
+        yield from _redraw_setup(shell, fields, form, message)
+
+    return upload
 
 
-def _review(shell: Shell, draft: Draft) -> Replies:
-    """Measures unasked where no pace is known, once typing has paused, and if no job would be held up."""
-    experiment = draft.experiment
-    yield Reply(_summary(draft).regions | {"file": escape(draft.file(whole=False))})
-    # An edit that changed nothing leaves a check running, and takes over the reporting of it.
-    while draft.is_checking and draft.experiment is experiment:
-        sleep(TYPING_PAUSE_S)
-        yield _summary(draft)
-    if draft.wants_a_pace():
-        sleep(TYPING_PAUSE_S)
-        if (
-            draft.experiment is experiment
-            and draft.wants_a_pace()
-            and not store.search(shell.db, statuses=ACTIVE)
-        ):
-            yield from _check(shell, draft)
+def _edit_copy(shell: Shell, fields: Fields) -> Replies:
+    draft, _ = _read(shell, fields, form := _form(fields))
+    value, copy = form.setup["prompts"], prompts.typed(draft.valid().prompts)
+    value |= {"source": "typed", "typed": copy["typed"], "examples": value["examples"] | copy["examples"]}
+    # The task's settings stay, now as the user's own.
+    form.columns.pop("from_task", None)
+    return _redraw_setup(shell, fields, form, columns=_columns(form))
 
 
-def _check(shell: Shell, draft: Draft) -> Replies:
-    for _ in draft.measure(shell.queue):
-        yield _summary(draft)
-    yield _summary(draft)
+def _redraw_setup(shell: Shell, fields: Fields, form: Form, message: str = "", **others: str) -> Replies:
+    draft, regions = _read(shell, fields, form)
+    regions |= {"setup": macros("experiment/tab").setup(form, choices), "status": "", **others}
+    yield Reply(regions, notice=message)
+    yield from _following(draft, checking.look_unasked(shell, draft))
 
 
-def _stop_check(shell: Shell, fields: Fields) -> Reply:
-    (draft := draft_of(fields["key"])).stop_check()
+def _review(shell: Shell, fields: Fields) -> Replies:
+    draft, regions = _read(shell, fields, _form(fields))
+    yield Reply(regions)
+    yield from _following(draft, checking.look_unasked(shell, draft))
+
+
+def _as_shown(shell: Shell, fields: Fields) -> tuple[Draft, Form, Reply]:
+    """For a button: the experiment of the form, or that of the file box if it has been edited."""
+    if not _is_edited(fields):
+        draft, regions = _read(shell, fields, form := _form(fields), afresh=True)
+        return draft, form, Reply(regions)
+    if fields["began"] != fields["drawn"]:
+        raise Blamed(
+            "The form and this text have both been edited: load the text, or discard its edits.", "file"
+        )
+    draft, reply = _load(shell, fields, loaded := _pasted(fields))
+    return draft, loaded.form, replace(reply, discard=FILE_BOX)
+
+
+def _check(shell: Shell, fields: Fields) -> Replies:
+    draft, _, reply = _as_shown(shell, fields)
+    yield reply
+    yield from _following(draft, checking.check(shell, draft))
+
+
+def _stop(shell: Shell, fields: Fields) -> Reply:
+    if (draft := draft_of(fields["key"])).activity:
+        draft.activity.stop()
     return _summary(draft)
 
 
-def _start(shell: Shell, fields: Fields) -> Reply:
-    (draft := _read(shell, fields)).stop_check()
-    try:
-        draft.started = shell.queue.add(Job.submit(shell.db, draft.valid()))
-    except EXPECTED as error:
-        return _summary(draft, f"Not started: {one_line(error)}")
-    return replace(_summary(draft), then=jobs.awaiting("experiment-jobs", draft.started))
+def _start(shell: Shell, fields: Fields) -> Replies:
+    draft, _, reply = _as_shown(shell, fields)
+    yield reply
+    activity, news = checking.start(shell, draft)
+    yield from _following(draft, news)
+    number = activity.result
+    yield replace(_summary(draft), then=jobs.awaiting("experiment-jobs", number) if number else None)
 
 
-def _download(shell: Shell, fields: Fields) -> Reply:
-    if (draft := _read(shell, fields)).experiment is None:
-        raise InputError(draft.problem)
-    (path := downloads.new_path(draft.file_name())).write_text(draft.file(whole=True), encoding="utf-8")
-    return downloads.offer(path)
+def _download(shell: Shell, fields: Fields) -> Replies:
+    draft, form, reply = _as_shown(shell, fields)
+    yield reply
+    if draft.experiment is None:
+        draft.valid()
+    (path := downloads.new_path(draft.file_name())).write_text(draft.file(form, whole=True), encoding="utf-8")
+    yield downloads.offer(path)
 
 
 PANELS: dict[str, Actions] = {
     "experiment": {
         "open": _open,
         "ended": lambda shell, _: Reply({"starts": _starts(shell)}),
-        "paste": _paste,
+        "clear": lambda shell, fields: _show(shell, fields, Loaded(blank(), "The form is empty again.")),
+        "start_from": _start_from,
+        "undo": _undo,
+        "paste": lambda shell, fields: _show(shell, fields, _pasted(fields), FILE_BOX),
         "upload_file": _upload_file,
-        "upload_prompts": _upload_prompts,
-        "review": lambda shell, fields: _review(shell, _read(shell, fields)),
-        "check": lambda shell, fields: _check(shell, _read(shell, fields)),
-        "stop_check": _stop_check,
+        **{f"upload_{slot}_of_prompts": _upload_prompts(slot) for slot in ("file", "shots", "task")},
+        "edit_copy": _edit_copy,
+        "review": _review,
+        "check": _check,
+        "stop": _stop,
         "start": _start,
         "download": _download,
     }

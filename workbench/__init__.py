@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from experiments.sampling.base import Candidates, Sampler, Step, TopK
     from experiments.schema import setting
     from storage.errors import StorageError
-    from workbench.api import import_bundle, load, replay, resume, run, score
+    from workbench.api import dry_run, import_bundle, load, replay, resume, run, score
     from workbench.result import Result
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "StorageError",
     "TopK",
     "WorkbenchError",
+    "dry_run",
     "import_bundle",
     "load",
     "replay",
@@ -45,7 +46,7 @@ _HOMES = {
     "experiments.sampling.base": ("Candidates", "Sampler", "Step", "TopK"),
     "experiments.schema": ("setting",),
     "storage.errors": ("StorageError",),
-    "workbench.api": ("import_bundle", "load", "replay", "resume", "run", "score"),
+    "workbench.api": ("dry_run", "import_bundle", "load", "replay", "resume", "run", "score"),
     "workbench.result": ("Result",),
 }
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.execution.host import Executor, Host
 from experiments.history import bundle, store
+from experiments.jobs.dry_run import rehearse
 from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
@@ -43,6 +45,22 @@ def run(
         return ExtendJob(db, extend, described)
 
     return _run(submit, scheduler, progress)
+
+
+def dry_run(
+    experiment: files.Source,
+    *,
+    limit: int | None = None,
+    extend: int | str | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Check what `run` would do against its models, and generate and store nothing.
+
+    Returns `trials`, `configs`, the first `prompts` as the model gets them, an `estimate` and `warnings`.
+    """
+    with closing(open_executor(scheduler)) as executor, progress_on_stderr(progress) as listener:
+        return asdict(rehearse(store.database(), experiment, executor, listener, limit, extend))
 
 
 def load(experiment: int | str) -> Result:

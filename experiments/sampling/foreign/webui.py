@@ -129,7 +129,7 @@ def _stages(values: Values, is_tavern: bool, notes: list[str]) -> dict[str, list
         whole("no_repeat_ngram_size", 0),
     )
     sigmas, share, target = number("top_n_sigma", 0), number("top_a", 0), number("adaptive_target", 0)
-    dry = {
+    dry: dict[str, Any] = {
         "base": number("dry_base", 1.75),
         "allowed_length": whole("dry_allowed_length", 2),
         "last_n": whole("dry_penalty_last_n", 0 if is_tavern else window) or -1,

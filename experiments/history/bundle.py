@@ -13,7 +13,14 @@ from typing import IO, Any, NamedTuple
 from experiments import limits
 from experiments.errors import InputError
 from experiments.history import bench_runs, bundle_merge, ownership, searches, store
-from experiments.history.bundle_format import FORMAT, RELATED, Manifest, read_manifests, read_trials
+from experiments.history.bundle_format import (
+    FORMAT,
+    LARGEST_FIGURE,
+    RELATED,
+    Manifest,
+    read_manifests,
+    read_trials,
+)
 from storage import environments, experiments, growth, trials, votes
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
@@ -58,7 +65,7 @@ def _write_one(db: Database, record: ExperimentRecord, archive: zipfile.ZipFile,
     size = sum(entry.file_size for entry in archive.infolist())
     with archive.open(f"{folder}trials.jsonl", "w", force_zip64=True) as lines:
         for trial in trials.in_order_of_plan(db, record.id):
-            size += lines.write(_encoded(trial, f"trial {trial.id}"))
+            size += lines.write(_encoded(_comparable(trial), f"trial {trial.id}"))
             limits.BUNDLE_UNPACKED.check(size, "its bundle, unpacked,")
     # Last, so that it has all that the trials above refer to even if the job is still running.
     manifest = Manifest(
@@ -76,6 +83,22 @@ def _write_one(db: Database, record: ExperimentRecord, archive: zipfile.ZipFile,
     encoded = _encoded(manifest, "its bundle's manifest")
     limits.BUNDLE_UNPACKED.check(size + len(encoded), "its bundle, unpacked,")
     archive.writestr(f"{folder}manifest.json", encoded)
+
+
+def _comparable(trial: TrialRecord) -> TrialRecord:
+    """A plug-in may give any finite score. One that no statistic can take travels as a failure."""
+    metrics, evidence = trial.outcome.metrics or {}, trial.outcome.evidence or {}
+    causes = {
+        name: f"its value, {value:g}, is above {LARGEST_FIGURE:g}"
+        for name, value in metrics.items()
+        if abs(value or 0) > LARGEST_FIGURE
+    }
+    if not causes:
+        return trial
+    evidence = {**evidence, "score_errors": evidence.get("score_errors", {}) | causes}
+    return replace(
+        trial, outcome=replace(trial.outcome, metrics=metrics | dict.fromkeys(causes), evidence=evidence)
+    )
 
 
 def _encoded(record: Any, subject: str) -> bytes:

@@ -1,5 +1,7 @@
 import copy
+import functools
 import io
+import json
 import random
 import zipfile
 from contextlib import suppress
@@ -8,10 +10,13 @@ import pytest
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.history import bench_runs, bundle, results, store
+from experiments.history import bench_runs, bundle, results, searches, store
 from experiments.history.bundle_format import FORMAT
 from experiments.history.stored_trial import StoredTrial
-from storage import environments, experiments, trials, votes
+from experiments.spec import files
+from experiments.tuning import starting
+from storage import environments, experiments, growth, trials, votes
+from storage.database import Database
 from storage.errors import StorageError
 from storage.records import new_uuid
 from tests.storage.first import content, write_bundle, write_database, zipped
@@ -21,6 +26,10 @@ ODD = [
     None, True, 0, -1, 7, 2**63, 10**400, 1e308, -0.5, float("nan"), "", "7", "x", "../x", "\ud800",
     "benchmark", "ok", [], [None], [[]], ["x"], {}, {"x": 1},
 ]  # fmt: skip
+EXTENSION = {
+    "first_unit": 99,
+    "before": {"prompts": 1, "seeds": 1, "configs": 1, "repeats": 1, "finished": 0},
+}
 
 
 @pytest.fixture
@@ -125,6 +134,9 @@ def test_a_merge_is_all_or_nothing_and_only_into_the_same_experiment(read, monke
         (lambda data: data["trials"][0]["outcome"]["metrics"].update(total_ms=0), "'total_ms' is not a"),
         (lambda data: data["trials"][0]["outcome"]["metrics"].update(rep_4=1e308), "a figure is above"),
         (lambda data: data["manifest"]["experiment"].update(name=""), "name: "),
+        (lambda data: data["manifest"]["experiment"].update(kind="search"), "a search has a request"),
+        (lambda data: data["manifest"].update(extensions=[EXTENSION] * 2), "extension 2 is not one of"),
+        (lambda data: data["manifest"].update(extensions=[EXTENSION]), "the trial is not one of"),
     ],
 )
 def test_a_wrong_bundle_is_refused_and_nothing_is_stored(read, spoil, cause):
@@ -140,6 +152,77 @@ def test_a_bundle_past_a_limit_is_refused(read, monkeypatch, name):
     with pytest.raises(InputError, match=r"too large: .*, and the limit is 2$"):
         read(content())
     assert experiments.search(store.database()) == []
+
+
+@pytest.mark.parametrize("name", ["BUNDLE", "BUNDLE_UNPACKED", "BUNDLE_RECORD"])
+def test_a_bundle_that_no_import_would_take_is_not_written(read, monkeypatch, name):
+    read(content())
+    monkeypatch.setattr(limits, name, getattr(limits, name)._replace(most=2000))
+    with pytest.raises(InputError, match=r"the limit is 2,000\. Export it as JSONL"):
+        exported(store.database(), 1, "bundle")
+
+
+@pytest.fixture
+def carried(tmp_path):
+    """Another database, into which experiment 1 was imported."""
+
+    def carry():
+        (path := tmp_path / "b.zip").write_bytes(exported(store.database(), 1, "bundle"))
+        bundle.read(other := Database(tmp_path / "other" / "a.db"), path)
+        return other
+
+    return carry
+
+
+@pytest.mark.parametrize("place", ["prompt file", "base", "sweep", "tune"])
+def test_the_deepest_file_that_is_accepted_can_be_carried(tmp_path, carried, place):
+    def load(depth):
+        deep = functools.reduce(lambda inner, _: [inner], range(depth), 1)
+        prompts = tmp_path / "prompts.jsonl"
+        prompts.write_text(json.dumps({"prompt": "a", "deep": deep}))
+        chain = [{"type": "json_schema", "schema": {"const": deep}}]
+        keys = {
+            "prompt file": {"prompts": {"file": prompts}},
+            "base": {"base": {"samplers": chain}},
+            "sweep": {"sweep": {"samplers": [chain, "greedy"]}},
+            "tune": {"tune": {"minimize": "rep_4", "space": {"samplers": [chain, "greedy"]}}},
+        }
+        return files.load({"prompts": ["a", "b"]} | keys[place])
+
+    db = store.database()
+    for depth in range(limits.NESTING.most + 1, 20, -1):
+        with suppress(InputError):
+            starting.submit(db, deepest := load(depth)).abandon("cancelled")
+            break
+    assert depth <= limits.NESTING.most
+    other = carried()
+    assert searches.as_written(other, store.find(other, 1)) == deepest
+    assert experiments.configurations(other, 1) == experiments.configurations(db, 1)
+
+
+def test_a_huge_score_travels_as_a_failure_of_its_metric(read, carried):
+    read(content())
+    trial = next(trials.stream(store.database(), 1, status="ok"))
+    trials.revise(store.database(), {trial.id: {"metrics": {"odds": 1e300, "rep_4": 0.5}}})
+    outcome = trials.find(carried(), trial.uuid).outcome
+    assert (
+        outcome.metrics == {"odds": None, "rep_4": 0.5}
+        and "1e+300" in outcome.evidence["score_errors"]["odds"]
+    )
+
+
+def test_users_travel_and_the_right_to_run_code_does_not(read, carried):
+    data = content()
+    data["manifest"]["definition"]["run_code"] = True
+    data["manifest"]["experiment"]["user"], data["manifest"]["votes"][0]["user"] = "ada", "bo"
+    read(data)
+    db = store.database()
+    assert not experiments.definition(db, 1)["run_code"]
+    growth.allow_code(db, 1)
+    assert read(data) == (1, False, 0) and experiments.definition(db, 1)["run_code"] is True
+    other = carried()
+    assert (store.find(other, 1).user, votes.touching(other, [1])[0].user) == ("ada", "bo")
+    assert not experiments.definition(other, 1)["run_code"]
 
 
 def import_and_use(path, formats):

@@ -190,4 +190,8 @@ def _check(old: TrialRecord, new: TrialRecord, config: str) -> TrialCheck:
     for position, (a, b) in enumerate(zip_longest(old.outcome.token_ids or (), new.outcome.token_ids or ())):
         if a != b:
             return TrialCheck(old.id, new.id, config, "different", position, a, b, ratio)
+    was, now = (trial.outcome.measures or {} for trial in (old, new))
+    # In likelihood mode the tokens are the text's own, so it is their scores that must come out the same.
+    if "kl" in was and any(was.get(name) != now.get(name) for name in ("logprob", "kl")):
+        return TrialCheck(old.id, new.id, config, "different", None, None, None, ratio)
     return TrialCheck(old.id, new.id, config, "identical", None, None, None, ratio)

@@ -10,6 +10,7 @@ from typing import Any
 from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.sampling.foreign.hints import axis_for
+from experiments.spec import likelihood
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import Settings, missing_stage, stages_at, with_overrides
 from storage.records import ConfigRecord
@@ -72,11 +73,15 @@ def expand(experiment: Experiment) -> list[Configuration]:
         for point in _points(experiment, settings, axes[family]):
             name = point_name(family if experiment.configs or not point else "", point)
             parsed = Settings.parse(with_overrides(settings, point), name)
+            if experiment.mode == "likelihood":
+                parsed = likelihood.for_scoring(name, parsed)
             if parsed.workers > 1 and experiment.mode == "throughput":
                 raise InputError(f"{name}: workers above 1 need mode: latency")
             result.append(Configuration(name, family, point, parsed, baseline_among(result, family, point)))
     if len({config.name for config in result}) < len(result):
         raise InputError("two configurations have the same name once the sweep is expanded")
+    if experiment.mode == "likelihood":
+        likelihood.check_settings(result)
     return result
 
 

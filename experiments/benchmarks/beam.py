@@ -26,15 +26,16 @@ _TEXT = "The town council met on Tuesday to discuss the future of the old harbou
 # decode frees none: these sizes keep it within the same block as the search.
 _STEP_CASES = ((2, 8, 16), (4, 8, 16), (8, 8, 16), (16, 8, 8), (8, 128, 8))
 _SEARCH_CASES = ((4, 8, 12), (8, 8, 12))
+_CASES = len(_STEP_CASES) + len(_SEARCH_CASES)
 
 
 def run(quick: bool, progress: Progress) -> list[Row]:
     threads = make_plan(read_topology(), PinningSettings()).threads
     results = []
     with Model(_default_model("q8_0", progress).path) as model:
-        for width, prompt_length, new_tokens in _STEP_CASES:
+        for done, (width, prompt_length, new_tokens) in enumerate(_STEP_CASES):
             case = f"q8_0 step, width {width}, prompt {prompt_length}"
-            progress(case)
+            progress(case, done / _CASES)
             prompt = _prompt(model, prompt_length)
             results += _steps(case, model, prompt, _settings(width, new_tokens), threads, 2 if quick else 9)
     return results + _searches(threads, 2 if quick else 9, progress)
@@ -129,9 +130,9 @@ def _searches(threads: int, rounds: int, progress: Progress) -> list[Row]:
         progress("Transformers is not installed, so it is not raced: install the bench extra")
     results = []
     with Model(file.path) as model:
-        for width, prompt_length, new_tokens in _SEARCH_CASES:
+        for done, (width, prompt_length, new_tokens) in enumerate(_SEARCH_CASES, len(_STEP_CASES)):
             case = f"f32 search, width {width}, {new_tokens} tokens"
-            progress(case)
+            progress(case, done / _CASES)
             prompt = _prompt(model, prompt_length)
             with _context(model, prompt_length, new_tokens, width, threads) as context:
                 contenders = {

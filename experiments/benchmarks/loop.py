@@ -29,11 +29,11 @@ def run(quick: bool, progress: Progress) -> list[Row]:
             ("greedy", [{"type": "greedy"}], peer.GREEDY),
             ("sampled", _CHAIN, peer.SAMPLED),
         ):
-            progress(case := f"q8_0 {name} token")
+            progress(case := f"q8_0 {name} token", (name == "sampled") / 3)
             base = _BASE | {"samplers": chain, "max_tokens": _QUICK_TOKENS if quick else TOKENS}
             experiment = {"prompts": prompts[:1], "seeds": [1], "base": base}
             result += _per_token(case, jobs, process, path, experiment, sampling, 2 if quick else 21)
-        progress("throughput mode")
+        progress("throughput mode", 2 / 3)
         # A quick run times the loop, which is the same for each trial, on fewer of them.
         result += _throughput(jobs, process, path, prompts[:16], 2 if quick else 64, 1 if quick else 3)
     return result

@@ -29,14 +29,14 @@ def run(quick: bool, progress: Progress) -> list[Row]:
     one = {"none": {"pinning": "none"}, "compact": {"pinning": "compact"}}
     base = _BASE | {"max_tokens": 20 if quick else 32}
     with scratch() as jobs:
-        progress(case := "two one-thread workers")
+        progress(case := "two one-thread workers", 0)
         common = {
             "prompts": _PROMPTS,
             "base": base | {"workers": 2, "threads": 1},
             "repeats": 3 if quick else 15,
         }
         result = _case(jobs, case, common | {"configs": two}, "shared-core")
-        progress(case := "one worker")
+        progress(case := "one worker", 1 / 2)
         common = {"prompts": _PROMPTS[:1], "base": base, "repeats": 9 if quick else 60}
         return result + _case(jobs, case, common | {"configs": one}, "none")
 

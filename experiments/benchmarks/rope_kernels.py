@@ -42,9 +42,9 @@ def race_kernels(
         _pin(runtime.threads, placement.thread_cpus)
     user = read_source(settings.rope_kernel) if settings.rope_kernel else None
     result = []
-    for layout, dtype, shape in cases:
+    for done, (layout, dtype, shape) in enumerate(cases):
         name = f"{layout} {dtype} {shape}"
-        progress(name)
+        progress(name, done / len(cases))
         rotation = LAYOUTS[layout].rotation(dtype, shape)
         entries = _kernels(runtime, rotation, user, quick) | {"copy": _copy(runtime, rotation.y.nbytes)}
         if LAYOUTS[layout].plain:

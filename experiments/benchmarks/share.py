@@ -49,12 +49,12 @@ def run(quick: bool, progress: Progress, rounds: int | None = None) -> list[Row]
     path = str(resolve_model(ModelSettings(), lambda message, _: progress(message)).path)
     result = []
     with scratch() as jobs, peer.peer_process() as process:
-        for study in _studies():
+        for done, study in enumerate(studies := _studies()):
             if quick:
                 study = study._replace(
                     prompts=study.prompts[: len(study.prompts) // 6], tokens=study.tokens // 4
                 )
-            progress(case := f"{len(study.prompts)} {study.what}, {study.tokens} tokens")
+            progress(case := f"{len(study.prompts)} {study.what}, {study.tokens} tokens", done / len(studies))
             result += _race(case, study, jobs, process, path, rounds or (1 if quick else 3))
     return result
 

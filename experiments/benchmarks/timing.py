@@ -10,7 +10,8 @@ from scipy import special
 Row = dict[str, Any]
 """One line of `workbench bench --json`: `case`, `impl`, `median_us`, `low_us`, `high_us`, `n`, and extras."""
 
-Progress = Callable[[str], None]
+Progress = Callable[..., None]
+"""Takes what is being done and, where that is known, the share of the cases that are done."""
 
 
 def race(

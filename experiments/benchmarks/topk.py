@@ -51,8 +51,8 @@ def run(quick: bool, progress: Progress) -> list[Row]:
         )
         real = np.stack([story.next_logits() for _ in range(REAL_ROWS)])
     result = []
-    for vocab in VOCABULARIES:
-        progress(f"top-k over {vocab:,} logits")
+    for done, vocab in enumerate(VOCABULARIES, 1):
+        progress(f"top-k over {vocab:,} logits", done / (len(VOCABULARIES) + 1))
         pool = resize(real, vocab)
         for k in KS:
             result += race_top_k(pool, k, rounds=REAL_ROWS - 1 if quick else 400)

@@ -1,6 +1,7 @@
 """Looking into one stored trial. Detail is recomputed on demand, so timed trials pay nothing for it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from experiments.children.control import Control
@@ -43,6 +44,9 @@ class StoredTrial:
     def pieces(self, executor: Executor, control: Control) -> list[bytes]:
         """The bytes of each generated token."""
         return self._ask(executor, control, Pieces)
+
+    def pieces_of(self, tokens: list[int], executor: Executor, control: Control) -> list[bytes]:
+        return self._ask(executor, control, lambda recorded: Pieces(replace(recorded, tokens=tokens)))
 
     def token_scores(self, wanted: Wanted, executor: Executor, control: Control) -> TokenScores:
         return self._ask(executor, control, ScoreTokens, self.outcome.logprobs, wanted)

@@ -8,7 +8,9 @@ def test_the_benchmark_keeps_every_case_and_says_when_transformers_is_absent(tin
     monkeypatch.setattr(beam, "find_spec", lambda _: None)
     monkeypatch.setattr(beam, "PinningSettings", lambda: PinningSettings(threads=1))
     said = []
-    rows = {(row["case"], row["impl"]): row for row in beam.run(True, said.append)}
+    rows = {
+        (row["case"], row["impl"]): row for row in beam.run(True, lambda message, *_: said.append(message))
+    }
     assert any("Transformers is not installed" in line for line in said)
     assert len(rows) == 5 * 3 + 2
     assert all(row["median_us"] > 0 and row["n"] == 2 for row in rows.values())

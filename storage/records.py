@@ -105,6 +105,25 @@ class Speculation(TypedDict):
     """Not by step: a forward pass over 1, 2, 3... tokens, in passes over one."""
 
 
+class Stretch(TypedDict):
+    """A part of a scored text. Each list has a sum for every bin of positions in a window."""
+
+    tokens: list[float]
+    surprise: list[float]
+    compared: list[float]
+    """The tokens that the baseline scored too, which the next two are over."""
+    kl: list[float]
+    agreement: list[float]
+
+
+class Likelihood(TypedDict):
+    against: str | None
+    """The configuration that `kl` is from. None for a baseline, which is held against itself."""
+    windows: int
+    bin_width: int
+    stretches: list[Stretch]
+
+
 class Evidence(TypedDict, total=False):
     """What took effect in a trial."""
 
@@ -120,6 +139,7 @@ class Evidence(TypedDict, total=False):
     """The layers that each RoPE override reached."""
     shared: Shared
     speculation: Speculation
+    likelihood: Likelihood
     notes: list[str]
     score_errors: dict[str, str]
     judge: dict[str, str]

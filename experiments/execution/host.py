@@ -24,6 +24,7 @@ from experiments.worker.messages import (
     Generated,
     GenerateGroup,
     Preflight,
+    ScoreTexts,
     Setup,
     WarmUp,
 )
@@ -123,6 +124,11 @@ class Host:
         try:
             if work.kind == "round":
                 return run_round(partial(self._workers.get, settings), setups, work.conversations, control)
+            if work.kind == "texts":
+                if work.baseline:
+                    self._admit(work.baseline.settings)
+                request = ScoreTexts(setups[0], [talk.case(()) for talk in work.conversations], work.baseline)
+                return [[scored] for scored in self._workers.get(settings).ask(request, control)]
             if work.kind == "group":
                 return self._group(settings, setups[0], work, control)
             return self._batched(settings, setups[0], work, control)

@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 from experiments.decoding.prompting import TOKEN_IDS, Messages
 from experiments.execution.groups import Grouper
-from experiments.spec import planning
+from experiments.spec import likelihood, planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.prompts.shots import with_shots
-from experiments.worker.messages import Case, Preflight, Reply
+from experiments.worker.messages import Baseline, Case, Preflight, Reply
 from storage.records import Evidence, Outcome, TrialKey, TrialRecord
 
-Kind = Literal["single", "round", "batch", "group"]
+Kind = Literal["single", "round", "batch", "group", "texts"]
 
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
@@ -82,6 +82,8 @@ class Work:
     run_code: bool
     members: dict[int, dict[str, Any]] = field(default_factory=dict)
     """The settings of each configuration in a group. `settings` are the first one's."""
+    baseline: Baseline | None = None
+    """What scored texts are held against."""
 
 
 @dataclass
@@ -112,6 +114,8 @@ def work_of(
         parts: Iterable[list[TrialRecord]] = [unit]
         if unit[0].timed:
             kind, block = ("round", key.repeat) if rounds else ("single", blocks[key.prompt_index, key.seed])
+        elif experiment.mode == "likelihood":
+            kind, parts = "texts", [[trial for trial in unit if trial.outcome.status != "ok"]]
         elif grouper and all(preflight[trial.key.config].group for trial in unit):
             kind, parts = "group", grouper.groups(unit)
         else:
@@ -125,6 +129,7 @@ def work_of(
                 continue
             members = {trial.key.config: settings[trial.key.config] for trial in part}
             first = part[0].key.config
+            against = likelihood.baseline_of(configs, first) if kind == "texts" else None
             yield Work(
                 kind,
                 settings[first],
@@ -135,6 +140,9 @@ def work_of(
                 block if unit[0].timed else next(numbers),
                 experiment.run_code,
                 members if kind == "group" else {},
+                None
+                if against is None
+                else Baseline(configs[against].name, settings[against], preflight[against]),
             )
 
 

@@ -8,10 +8,10 @@ from experiments.execution.host import Executor
 from experiments.execution.work import script_of
 from experiments.metrics.readiness import require_checks
 from experiments.schema import Scope
-from experiments.spec import planning
+from experiments.spec import likelihood, planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
-from experiments.worker.messages import Check, Preflight
+from experiments.worker.messages import Check, CheckTexts, Preflight
 
 
 def check_all(
@@ -28,7 +28,18 @@ def check_all(
     `only` and `prompts` choose among the configurations and the prompts, by position.
     """
     planning.refuse_untimed(experiment, configs)
-    require_checks(experiment.prompts, experiment.run_code, control)
+    kind = Check
+    if experiment.mode == "likelihood":
+        kind = CheckTexts
+        for warning in likelihood.check_settings(configs):
+            control.listener.warning(warning)
+        if only is not None:
+            only = {
+                *only,
+                *(at for each in only if (at := likelihood.baseline_of(configs, each)) is not None),
+            }
+    else:
+        require_checks(experiment.prompts, experiment.run_code, control)
     cases = [
         (number, case)
         for number, prompt in enumerate(experiment.prompts, 1)
@@ -44,7 +55,7 @@ def check_all(
         if only is not None and position not in only:
             continue
         try:
-            request = Check(
+            request = kind(
                 config.settings.stored(), cases, batch, planning.shares(experiment, config.settings)
             )
             found = preflight[position] = executor.check(request, control)

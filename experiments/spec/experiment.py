@@ -21,6 +21,7 @@ from experiments import limits
 from experiments.engine.settings import ModelSettings
 from experiments.sampling.foreign import hints
 from experiments.schema import Schema, setting
+from experiments.spec import likelihood
 from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
 from experiments.spec.settings import Settings
 from experiments.spec.tuning import Tune
@@ -75,8 +76,10 @@ class Experiment(Schema):
     tune: Tune | None = setting(
         None, "Search for each configuration's best settings, and compare those on held-out prompts."
     )
-    mode: Literal["latency", "throughput"] = setting(
-        "latency", "latency times one trial at a time; throughput batches trials, for quality only."
+    mode: Literal["latency", "throughput", "likelihood"] = setting(
+        "latency",
+        "latency times one trial at a time; throughput batches trials, for quality only; "
+        "likelihood scores each prompt's own text.",
     )
     batch: int = setting(32, "In throughput mode, the sequences that are decoded together.", ge=1, le=128)
     share: bool = setting(
@@ -172,7 +175,9 @@ class Experiment(Schema):
     def _is_coherent(self) -> Self:
         if len(set(self.seeds)) < len(self.seeds):
             raise ValueError("seeds: a seed is listed twice; use repeats to time the same output again")
-        if self.mode == "latency":
+        if self.mode == "likelihood":
+            likelihood.refuse_unless_scorable(self)
+        elif self.mode == "latency":
             if self.latency_sample:
                 raise ValueError(
                     "latency_sample needs mode: throughput; in latency mode every trial is timed"

@@ -12,6 +12,7 @@ from typing import TypeVar
 from experiments.errors import InputError
 from experiments.pinning.settings import PinningSettings
 from experiments.schema import Scope
+from experiments.spec import likelihood
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
@@ -86,6 +87,8 @@ def plan(
         untimed = itertools.chain(_batches(experiment, configs, keep), _shared(experiment, configs, keep))
         sample = _pairs(experiment)[: experiment.latency_sample]
         timed = _interleaved(configs, sample, range(1, experiment.repeats + 1), shuffler)
+    elif experiment.mode == "likelihood":
+        untimed, timed = _texts(experiment, configs, keep), iter(())
     elif in_rounds(experiment, configs):
         timed = _rounds(experiment, configs, shuffler)
     else:
@@ -172,6 +175,12 @@ def _batches(experiment: Experiment, configs: Sequence[Configuration], keep: Kee
         cases = keep((position, *case) for case in _cases(experiment, 0))
         for start in range(0, len(cases), size):
             yield cases[start : start + size], False
+
+
+def _texts(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:
+    for position, run in itertools.product(range(len(configs)), likelihood.runs_of_prompts(experiment)):
+        if cases := keep((position, prompt, experiment.seeds[0], 0) for prompt in run):
+            yield cases, False
 
 
 def shares(experiment: Experiment, settings: Settings) -> bool:

@@ -10,11 +10,13 @@ from experiments.worker import messages
 def main() -> None:
     channel = Channel()
     # After the channel has taken standard output, in case a library prints as it loads.
-    from experiments.worker import batches, probes, trials
+    from experiments.worker import batches, likelihood, probes, trials
     from experiments.worker.resources import Resources
 
     handlers: dict[type, Callable[[Resources, Any], Any]] = {
         messages.Check: trials.check,
+        messages.CheckTexts: likelihood.check,
+        messages.ScoreTexts: likelihood.score_texts,
         messages.Render: probes.render,
         messages.WarmUp: trials.warm_up,
         messages.Generate: trials.generate_one,

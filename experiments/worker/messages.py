@@ -83,6 +83,25 @@ class Check:
     share: bool = False
 
 
+class CheckTexts(Check):
+    """The same in likelihood mode."""
+
+
+class Baseline(NamedTuple):
+    name: str
+    settings: dict[str, Any]
+    preflight: Preflight
+
+
+@dataclass(frozen=True)
+class ScoreTexts:
+    """Answered with a Generated, or the cause of its failure, for each case's own text."""
+
+    setup: Setup
+    cases: list[Case]
+    baseline: Baseline | None
+
+
 @dataclass(frozen=True)
 class Render:
     """Answered with the text of each case as the model gets it."""

@@ -22,9 +22,10 @@ KEPT_ROPE_LINKS = 4
 
 
 class Resources:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, pinner: Pinner | None = None) -> None:
+        """A second one in a process takes the first one's `pinner`."""
         self.channel = channel
-        self.pinner = Pinner()
+        self.pinner = pinner or Pinner()
         self.loaded: dict[str, LoadedModel] = {}
         """By role. A second model stays while the main one does, since configurations take turns."""
         self.warmed: set[str] = set()
@@ -98,6 +99,9 @@ class Resources:
         link = self.rope(settings)
         for context in self._contexts.values():
             self.pinner.apply(context, placement, link.runtime_threads if link else ())
+
+    def close(self) -> None:
+        self._unload([MAIN, *self.loaded])
 
     def _close_contexts(self) -> None:
         self.pinner.release()

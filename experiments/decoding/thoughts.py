@@ -54,10 +54,13 @@ _MARKERS = {  # by what gives them away in a template
             ("<mm:think>", "</mm:think>"),
             ("<|START_THINKING|>", "<|END_THINKING|>"),
             ("<|inner_prefix|>", "<|inner_suffix|>"),
+            ("<ifm|think>", "</ifm|think>"),
+            ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
             ("[THINK]", "[/THINK]"),
             ("◁think▷", "◁/think▷"),
         )
     },
+    ":opensource": Markers("<think:opensource>", "</think:opensource>"),
     "think>": THINK_TAGS,
 }
 

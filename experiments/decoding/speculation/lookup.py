@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 
 from experiments.decoding.speculation.drafter import Drafter, Guess, HitRate
 
-_LENGTHS, _PRIORS = (1, 2, 3, 4, 6, 10), (0.12, 0.25, 0.4, 0.55, 0.75, 0.92)
+_LENGTHS, _PRIORS = (1, 2, 3, 4, 6, 10, 20), (0.12, 0.25, 0.4, 0.55, 0.8, 0.93, 0.97)
 """From each length of a match on, the chance that it goes on. A trial's own tokens soon outweigh them."""
+_OPENING_COPY = 6
+"""An output that has only copied, from the start of a line, is probably an edit. Its match counts more."""
 _CANDIDATES = 32
 """Earlier places that are compared, so that a step costs the same in any length of context."""
 
@@ -57,6 +59,8 @@ class Lookup(Drafter):
                 length += 1
             if length > self._matched:
                 self._source, self._matched = place, length
+        if self._matched > len(tokens) - len(self._prompt) > 0:
+            self._matched += _OPENING_COPY
 
     def _rate(self, matched: int) -> HitRate:
         return self._rates[bisect.bisect_right(_LENGTHS, matched) - 1]

@@ -24,18 +24,15 @@ So 600 - 350 = <<600-350=250>>250 litres are left.
 
 Question: A cyclist rides 18 kilometres to work and the same distance home, five days a week. On Saturday \
 she rides half as far as in the whole working week. How far does she ride in all?
-Answer: On a working day she rides 18 * 2 = <<18*2=36>>36 kilometres.
-In five days she rides 36 * 5 = <<36*5=180>>180 kilometres.
-On Saturday she rides 180 / 2 = <<180/2=90>>90 kilometres.
-In all she rides 180 + 90 = <<180+90=270>>270 kilometres.
+Answer: In five days she rides 18 * 2 * 5 = <<18*2*5=180>>180 kilometres.
+With Saturday's 90, that is 270 kilometres.
 #### 270
 
 Question: A shop buys 80 notebooks for $2 each. It sells three quarters of them for $5 each and the rest \
 for $1 each in a sale. What is its profit?
 Answer: The notebooks cost 80 * 2 = $<<80*2=160>>160.
-It sells 80 * 3 / 4 = <<80*3/4=60>>60 at the full price, for 60 * 5 = $<<60*5=300>>300.
-The other 20 bring in $20.
-The profit is 300 + 20 - 160 = $<<300+20-160=160>>160.
+It sells 60 for $300 and 20 for $20.
+The profit is 320 - 160 = $<<320-160=160>>160.
 #### 160
 
 """

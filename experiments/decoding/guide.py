@@ -101,14 +101,22 @@ class Guide:
     def accept(self, chain: Chain, token: int, after: Transcript) -> None:
         chain.accept(token, after.phase is Phase.THINKING or bool(after.forced))
 
+    def mask(self, generated: int) -> tuple[bytes, bool]:
+        """Equal where `masked` does the same: what the token must begin with, and whether it may not end."""
+        return (
+            b"" if generated else self._healed,
+            self._settings.ignore_eos or generated < self._settings.min_tokens,
+        )
+
     def masked(self, logits: Logits, generated: int) -> Logits:
         """One row or several. They are not changed, since log-probabilities are of the untouched ones."""
-        if self._healed and not generated:
+        healed, endless = self.mask(generated)
+        if healed:
             allowed = self._healing
             logits, untouched = np.full_like(logits, -np.inf), logits
             logits[..., allowed] = untouched[..., allowed]
         ruled_out = list(self._model.suppressed)
-        if self._settings.ignore_eos or generated < self._settings.min_tokens:
+        if endless:
             ruled_out += self._model.end_tokens
         if ruled_out:
             logits = logits.copy()

@@ -40,8 +40,11 @@ class SequenceState:
         return min(self._max_tokens - len(self.tokens), self._capacity - self.position - 1)
 
     def choose(self, logits: NDArray[np.float32]) -> int:
+        return self.choose_among(self.guide.masked(logits, len(self.tokens)))
+
+    def choose_among(self, masked: NDArray[np.float32]) -> int:
         guide = self.guide
-        token = self._chain.pick(guide.masked(logits, len(self.tokens)))
+        token = self._chain.pick(masked)
         # The chain draws even for a forced token, so that later draws are those of the unforced run.
         if (forced := guide.forced(self.transcript)) is not None:
             token = forced

@@ -78,6 +78,19 @@ class _Branch:
     """They agree on the next token too."""
 
 
+class _Row:
+    """A branch's logits, and the work on them that its requests would each repeat."""
+
+    def __init__(self, logits: Logits) -> None:
+        self.logits, self.normaliser = logits, log_sum_exp(logits)
+        self._masked: dict[tuple[bytes, bool], Logits] = {}
+
+    def masked(self, state: SequenceState) -> Logits:
+        if (mask := state.guide.mask(len(state.tokens))) not in self._masked:
+            self._masked[mask] = state.guide.masked(self.logits, len(state.tokens))
+        return self._masked[mask]
+
+
 def generate_tree(context: "Context", requests: Sequence[Request], width: int, watcher: Watcher) -> None:
     """Decode up to `width` branches in a pass, until every request has ended. One that fails ends alone.
 
@@ -140,26 +153,26 @@ class _Tree:
 
     def _choose(self, branch: _Branch, logits: Logits) -> Logits | None:
         """Each request with a chain takes its token. Returns a copy of the logits if a search needs them."""
-        normaliser, searches = log_sum_exp(logits), False
+        row, searches = _Row(logits), False
         going: list[Request] = []
         for request in branch.requests:
             if not request.chooses_at(len(branch.tokens)):
                 going.append(request)
             elif request.strategy.shares_batch:
-                going += self._advance(request, logits, normaliser)
+                going += self._advance(request, row)
             else:
                 searches = True
                 going.append(request)
         branch.requests = going
         return logits.copy() if searches else None
 
-    def _advance(self, request: Request, logits: Logits, normaliser: float) -> list[Request]:
+    def _advance(self, request: Request, row: _Row) -> list[Request]:
         try:
             state = request.state = request.state or SequenceState(
                 self._context.model, request.settings, request.prompt, request.seed, request.capacity
             )
-            state.choose(logits)
-            state.score(logits, normaliser)
+            state.choose_among(row.masked(state))
+            state.score(row.logits, row.normaliser)
         except WorkbenchError as error:
             return self._end(request, error)
         if state.finish_reason is None:

@@ -13,7 +13,7 @@ from experiments.execution import environment
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration
+from experiments.spec.expansion import Configuration, refuse_for_mode
 from experiments.spec.settings import missing_stage, revision_setting, revisions, stages_at, with_defaults
 from storage import environments, experiments, growth, trials
 from storage.database import Database
@@ -78,8 +78,7 @@ def submit_replay(
     experiment = store.experiment_of(db, record)
     original = store.configurations_of(db, record.id)
     configs = _overridden(db, record.id, original, dict(overrides or {}))
-    if experiment.mode == "throughput" and any(config.settings.workers > 1 for config in configs):
-        raise InputError("workers above 1 need mode: latency")
+    refuse_for_mode(experiment, configs)
 
     # What a strategy decided from timings is repeated, unless the replay changes that strategy.
     follows = {

@@ -75,14 +75,20 @@ def expand(experiment: Experiment) -> list[Configuration]:
             parsed = Settings.parse(with_overrides(settings, point), name)
             if experiment.mode == "likelihood":
                 parsed = likelihood.for_scoring(name, parsed)
-            if parsed.workers > 1 and experiment.mode == "throughput":
-                raise InputError(f"{name}: workers above 1 need mode: latency")
             result.append(Configuration(name, family, point, parsed, baseline_among(result, family, point)))
     if len({config.name for config in result}) < len(result):
         raise InputError("two configurations have the same name once the sweep is expanded")
-    if experiment.mode == "likelihood":
-        likelihood.check_settings(result)
+    refuse_for_mode(experiment, result)
     return result
+
+
+def refuse_for_mode(experiment: Experiment, configs: Sequence[Configuration]) -> None:
+    """Settings that cannot act in the experiment's mode, wherever the configurations came from."""
+    if experiment.mode == "likelihood":
+        likelihood.check_settings(configs)
+    for config in configs if experiment.mode == "throughput" else ():
+        if config.settings.workers > 1:
+            raise InputError(f"{config.name}: workers above 1 need mode: latency")
 
 
 def _families(experiment: Experiment) -> dict[str, dict[str, Any]]:

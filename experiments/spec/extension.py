@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from experiments import limits
 from experiments.errors import InputError
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, baseline_among, expand
+from experiments.spec.expansion import Configuration, baseline_among, expand, refuse_for_mode
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
 from experiments.spec.prompts.prompt import Prompt
@@ -77,6 +77,7 @@ def extension(stored: Experiment, stored_configs: Sequence[Configuration], addit
     prompts, places = _prompts(stored.prompts, asked.prompts)
     configs, positions = _configurations(stored_configs, expand(asked))
     limits.CONFIGURATIONS.check(len(configs), "the extended experiment")
+    refuse_for_mode(stored, configs)
     planning.refuse_untimed(stored, configs)
     if planning.in_rounds(stored, configs) != planning.in_rounds(stored, stored_configs):
         raise InputError("workers above 1 run in rounds, and the stored trials did not: run it anew")

@@ -13,7 +13,13 @@ from experiments.metrics.columns import ACROSS_SEEDS, WIN_RATE
 from experiments.metrics.measures import known_measures
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, expand, point_name, trials_per_configuration
+from experiments.spec.expansion import (
+    Configuration,
+    expand,
+    point_name,
+    refuse_for_mode,
+    trials_per_configuration,
+)
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, missing_stage, stages_at
@@ -83,6 +89,7 @@ def plan_tuning(experiment: Experiment) -> TuningPlan:
     if timed and experiment.mode != "latency":
         raise InputError(f"tune: {timed[0]} is a time, and needs mode: latency")
     variants = [*configs, *(variant for method in methods for variant in _variants(method))]
+    refuse_for_mode(experiment, variants)
     planning.refuse_untimed(experiment, variants)
     needs_clock = timed or any(config.settings.strategy.needs_clock for config in variants)
     if not needs_clock and experiment.mode == "latency" and not planning.in_rounds(experiment, configs):

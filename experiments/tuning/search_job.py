@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 from experiments.analysis.candidates import Search
@@ -36,7 +35,7 @@ class SearchJob(Job):
         first = _next_batch(plan, None)
         for name in {method.config.name for method in plan.methods} - {config.family for config in first}:
             raise InputError(f"tune: no values that were drawn from the space go together for {name}")
-        record = ExperimentRecord(f"Search for {request.name}"[:200], "search")
+        record = ExperimentRecord(f"Search: {request.name}"[:200], "search")
         origin = Origin(request=request.model_dump(mode="json"))
         return cls.of_plan(db, record, plan.searching, first, planning.plan(plan.searching, first), origin)
 
@@ -117,12 +116,10 @@ def _next_batch(plan: TuningPlan, search: Search | None) -> list[Configuration]:
     # Optuna takes a while to import, and only a search needs it.
     from experiments.tuning.proposals import propose
 
-    batch = [
+    return [
         candidate
         for method in plan.methods
         for candidate in propose(
             method, plan.tune, plan.searching.order_seed, search.of(method.config.name) if search else []
         )
     ]
-    first = [*(search.candidates if search else ()), *batch][:1]
-    return [replace(each, baseline=None if each is first[0] else first[0].name) for each in batch]

@@ -1,0 +1,83 @@
+"""Trials by column, for analysis, which needs a few values of very many."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic_core import from_json
+from sqlalchemy import JSON, ColumnElement, Text, func, select, type_coerce
+
+from storage.database import Database
+from storage.errors import DAMAGED, StorageError
+from storage.records import TrialKey
+from storage.tables import environments, trial_stamps, trials
+
+PAGE = 2000
+
+_SCANNED = {
+    **{name: trials.c[name] for name in ("id", *TrialKey._fields, "unit", "timed", "status", "error")},
+    **{name: trials.c[name] for name in ("finish_reason", "environment", "text", "measures", "metrics")},
+    "beam_count": func.coalesce(func.json_array_length(trials.c.beams), 0),
+    "scoring": func.json_extract(trials.c.evidence, "$.judge", "$.score_errors", type_=Text),
+}
+
+Page = dict[str, Sequence[Any]]
+
+
+def stamp(db: Database, experiment_id: int) -> int | None:
+    """It changes whenever one of the experiment's trials does, whoever writes it."""
+    with db.read() as connection:
+        return connection.scalar(select(trial_stamps.c.stamp).filter_by(experiment_id=experiment_id))
+
+
+def scan(db: Database, experiment_id: int) -> Iterator[Page]:
+    """The light columns of every trial that has ended, in the order of their keys, from one snapshot."""
+    query = select(*map(_undecoded, _SCANNED.values())).where(
+        trials.c.experiment_id == experiment_id, trials.c.status != "planned"
+    )
+    with db.read() as connection:
+        for rows in connection.execute(query.order_by(*trials.c[TrialKey._fields])).partitions(PAGE):
+            yield _page(db, _SCANNED, rows)
+
+
+def by_id(db: Database, trial_ids: Sequence[int], names: Sequence[str]) -> Page:
+    """These columns of these trials, in this order. A trial that has been deleted has None."""
+    chosen = {name: trials.c[name] for name in names}
+    query = select(trials.c.id, *map(_undecoded, chosen.values()))
+    found: dict[int, Sequence[Any]] = {}
+    with db.read() as connection:
+        for start in range(0, len(trial_ids), PAGE):
+            rows = connection.execute(query.where(trials.c.id.in_(trial_ids[start : start + PAGE])))
+            found |= {row[0]: row[1:] for row in rows}
+    return _page(db, chosen, [found.get(trial_id, [None] * len(names)) for trial_id in trial_ids])
+
+
+def ids_of(db: Database, uuids: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    with db.read() as connection:
+        for start in range(0, len(uuids), PAGE):
+            query = select(trials.c.uuid, trials.c.id).where(trials.c.uuid.in_(uuids[start : start + PAGE]))
+            found.update(connection.execute(query).all())
+    return found
+
+
+def environments_of(db: Database, digests: Sequence[str | None]) -> dict[str, dict[str, Any]]:
+    with db.read() as connection:
+        return dict(
+            connection.execute(select(environments).where(environments.c.digest.in_(digests))).all()
+        )
+
+
+def _undecoded(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    return type_coerce(column, Text) if isinstance(column.type, JSON) else column
+
+
+def _page(db: Database, columns: dict[str, Any], rows: Sequence[Sequence[Any]]) -> Page:
+    """One parse for a page of JSON values is several times quicker than one for each."""
+    page: Page = dict(zip(columns, zip(*rows, strict=True) if rows else [()] * len(columns), strict=True))
+    for name, column in columns.items():
+        if isinstance(column.type, JSON):
+            try:
+                page[name] = from_json(f"[{','.join('null' if v is None else str(v) for v in page[name])}]")
+            except ValueError as error:
+                raise StorageError(f"the database {db.path} {DAMAGED} ({error})") from None
+    return page

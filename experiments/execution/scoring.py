@@ -10,6 +10,7 @@ from experiments.errors import TrialError
 from experiments.execution.work import messages_of
 from experiments.metrics.grading import Grade, Grader
 from experiments.metrics.metric import Output
+from experiments.metrics.quality import Perplexity
 from experiments.metrics.scoring import Scores, score_output
 from experiments.spec.prompts.prompt import Prompt
 from storage.records import BeamRecord, Evidence, Outcome
@@ -42,6 +43,9 @@ def scored(
         reasoning=outcome.reasoning,
         answer=outcome.answer,
     )
+    if "likelihood" in (outcome.evidence or {}):
+        # Any other metric would describe the prompt, which is the same in every configuration.
+        return replace(outcome, metrics={Perplexity.name: Perplexity().score(output)})
     scores = score_output(output, run_code, control)
     if (grade := scores.grade) is not None:
         beams = [_graded(beam, output, scores, run_code, control) for beam in outcome.beams or ()]

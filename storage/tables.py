@@ -144,3 +144,6 @@ votes = Table(
     Column("created_at", Text, nullable=False),
     Column("user", Text, nullable=False, server_default=""),
 )
+
+# Triggers keep it. A migration that rebuilds `trials` or `experiments` drops them, and must add them again.
+trial_stamps = Table("trial_stamps", metadata, _owner(), Column("stamp", Integer, nullable=False))

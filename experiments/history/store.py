@@ -6,7 +6,7 @@ from typing import Any
 
 from experiments import paths
 from experiments.errors import InputError
-from experiments.history import ownership
+from experiments.history import derived, ownership
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from storage import experiments, jobs, trials
@@ -98,3 +98,4 @@ def delete(db: Database, experiment_id: int) -> None:
     """With its trials and votes. A running one is refused."""
     with ownership.owned(db, find(db, experiment_id)):
         experiments.remove(db, experiment_id)
+    derived.forget(db, experiment_id)

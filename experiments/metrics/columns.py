@@ -126,7 +126,7 @@ RECORDED = frozenset({
     "token_ids", "text", "token_ms", "logprobs", "machine", "disturbed", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "worker", "round", "expected", "check", "beams", "tree",
     "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256", "answer", "reasoning",
-    "extracted", "columns",
+    "extracted", "columns", "rope_layers",
 })
 """Columns that describe a trial and are not compared."""
 # fmt: on
@@ -137,6 +137,7 @@ _NEWER: frozenset[str] = frozenset(
         "reasoning",
         "extracted",
         "columns",
+        "rope_layers",
         "reasoning_tokens",
         "accept_rate",
         "tokens_per_step",

@@ -25,7 +25,7 @@ from experiments.spec.expansion import (
 )
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import revisions
-from storage import environments, experiments, jobs, trials
+from storage import environments, experiments, growth, jobs, trials
 from storage.database import Database
 from storage.errors import StorageError
 from storage.growth import Origin
@@ -46,6 +46,9 @@ def _watched(plan: Iterable[PlannedTrial], total: int, control: Control) -> Iter
 
 class Job:
     """It holds the experiment's lock from its making until `run` or `abandon` ends."""
+
+    run_code = False
+    """The user's word that generated code may run, where the stored experiment does not allow it yet."""
 
     def __init__(self, db: Database, experiment_id: int, lock: ExitStack, first_unit: int = 0) -> None:
         """Units before `first_unit` are left alone."""
@@ -159,6 +162,8 @@ class Job:
 
     def _run(self, executor: Executor, listener: Listener) -> str | None:
         """Returns the first failed trial's error, if there is one."""
+        if self.run_code:
+            growth.allow_code(self.db, self.id)
         db, record = self.db, store.find(self.db, self.id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
         if record.ok == record.total and experiment.judge is None:

@@ -62,9 +62,7 @@ def ids_of(db: Database, uuids: Sequence[str]) -> dict[str, int]:
 
 def environments_of(db: Database, digests: Sequence[str | None]) -> dict[str, dict[str, Any]]:
     with db.read() as connection:
-        return dict(
-            connection.execute(select(environments).where(environments.c.digest.in_(digests))).all()
-        )
+        return dict(connection.execute(select(environments).where(environments.c.digest.in_(digests))).all())
 
 
 def _undecoded(column: ColumnElement[Any]) -> ColumnElement[Any]:

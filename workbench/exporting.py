@@ -3,24 +3,27 @@
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from experiments.analysis.comparison import Comparison, compare
+from experiments.analysis.comparison import Comparison, Names, compare, metric_names
+from experiments.analysis.differences import Differences, differences
+from experiments.analysis.primary import primary_metrics
+from experiments.analysis.samples import samples_of
+from experiments.analysis.slices import Slices, compare_by
 from experiments.analysis.study import Study
 from experiments.errors import InputError, suggestion
-from experiments.history import bench_runs, bundle, results, store
+from experiments.history import bench_runs, bundle, results, savings, store
 from experiments.history.stored_trial import StoredTrial
 from experiments.spec import files
-from experiments.spec.llama_cli import llama_cli
-from experiments.spec.settings import Settings
-from storage import trials
 from storage.database import Database
 from storage.files import replacing
 from workbench.charts import tables
+from workbench.charts.compact import compact
 from workbench.charts.latex import latex
+from workbench.other_tools import for_other_tool
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -32,14 +35,18 @@ SUFFIXES = {
     "latex": ".tex",
     "yaml": ".yaml",
     "llama-cli": ".sh",
+    "llama-server": "-request.json",
+    "transformers": "-generation_config.json",
     "html": ".html",
     "png": ".png",
     "svg": ".svg",
     "pdf": ".pdf",
     "bundle": ".zip",
+    "votes": "-votes.jsonl",
 }
-TEXT_FORMATS = ("jsonl", "csv", "md", "latex", "yaml", "llama-cli")
+TEXT_FORMATS = ("jsonl", "csv", "md", "latex", "yaml", "llama-cli", "llama-server", "transformers", "votes")
 _IMAGES = ("png", "svg", "pdf")
+_VOTES_AS_CSV = "votes-csv"
 
 
 @dataclass(frozen=True)
@@ -60,12 +67,29 @@ class Selection:
     def study(self) -> Study:
         return results.study(self.db, self.ids, self.only, self.baseline)
 
-    @cached_property
+    @property
     def effective_margin(self) -> float | None:
-        return self.margin or results.margin_of(self.db, self.ids)
+        return self.margin or self.study.margin
 
-    def comparison(self, metrics: Sequence[str] | None = None) -> Comparison:
-        return compare(self.study, metrics, self.effective_margin)
+    def but(self, **changes: Any) -> "Selection":
+        """Itself, with the trials that it has read, unless one of these is not None."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        return replace(self, **given) if given else self
+
+    def comparison(self, metrics: Names = None, explore: Sequence[str] | None = None) -> Comparison:
+        return compare(self.study, metrics, self.effective_margin, explore)
+
+    def slices(self, by: str, metrics: Names = None, explore: Sequence[str] | None = None) -> Slices:
+        return compare_by(self.study, by, metrics, self.effective_margin, explore)
+
+    def differences(self, config: str, metrics: Names, most: int) -> Differences:
+        """In the first of these metrics, or of the primary ones."""
+        if not (names := metric_names(metrics) or primary_metrics(self.study)[0]):
+            raise InputError("no trial has finished")
+        return differences(self.study, config, names[0], most)
+
+    def savings(self) -> list[str]:
+        return [text for number in self.ids if (text := savings.sentence(self.db, number))]
 
     def bench_runs(self) -> dict[str, list[dict[str, Any]]]:
         return {
@@ -89,17 +113,15 @@ class Selection:
             return catalog.chart(chart or "bench", self.bench_runs(), **options)
         if chart == "beam_tree":
             return catalog.chart(chart, StoredTrial(self.db, trial or self._first_search()).tree(), **options)
-        if chart is None:
-            timed = catalog.CHARTS[catalog.DEFAULT_CHART].applies(self.study)
-            chart = catalog.DEFAULT_CHART if timed else "metric"
+        chart = chart or catalog.default_chart(self.study)
         if "margin" in catalog.find_chart(chart).options:
             options = {"margin": self.effective_margin} | options
         return catalog.chart(chart, self.study, **options)
 
     def _first_search(self) -> int:
-        for row in self.table()[0]:
-            if row["beams"]:
-                return int(row["trial"])
+        samples = samples_of(self.study)
+        for trial in samples.ok.loc[samples.beam_counts > 0, "trial"]:
+            return int(trial)
         raise InputError("the chart beam_tree needs a trial with beam_width above 1")
 
 
@@ -120,6 +142,8 @@ def format_of(path: Path | None, given: str | None) -> str:
 def export_file(selection: Selection, path: Path, format: str | None = None, **options: Any) -> Path:
     """Write all or nothing: a failed export leaves an earlier file as it was."""
     format = format_of(path, format)
+    if format == "votes" and path.suffix.lower() == ".csv":
+        format = _VOTES_AS_CSV
     if path.is_dir():
         raise InputError(f"{path} is a folder: give a file's name")
     if not path.parent.is_dir():
@@ -144,36 +168,64 @@ def export(
     height: int | None = None,
     **options: Any,
 ) -> None:
-    """`html` is the whole report, or one chart if one is named. `options` are the chart's."""
+    """`html` is the whole report, or one chart if one is named.
+
+    `options` are the chart's. The report, `md` and `latex` take `metrics` and `by`.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
     if format in _IMAGES or (format == "html" and (chart or selection.is_benchmark)):
         from workbench.charts.export import render
 
-        stream.write(render(selection.figure(chart, **options), format, width, height))
-    elif chart or width or height or any(value is not None for value in options.values()):
+        figure = selection.figure(chart, width=width, height=height, **options)
+        stream.write(render(figure, format, width, height))
+        return
+    metrics, by = options.pop("metrics", None) or options.pop("metric", None), options.pop("by", None)
+    if chart or width or height or options:
         raise InputError(
             f"a chart, its size and its options need png, svg, pdf, or html with a chart; not {format}"
         )
+    if format in ("html", "md", "latex") and not selection.is_benchmark:
+        stream.write(_compared(selection, format, metrics, by).encode())
+    elif metrics or by:
+        raise InputError(f"metrics and slices are for an experiment's md, latex or html; not {format}")
     elif format == "bundle":
         bundle.write(selection.db, _only_one(selection, format), stream)
-    elif format in ("jsonl", "csv"):
+    elif format in ("jsonl", "csv", "votes", _VOTES_AS_CSV):
+        table = _votes(selection) if format.startswith("votes") else selection.table()
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
-        (tables.write_jsonl if format == "jsonl" else tables.write_csv)(*selection.table(), text)
+        (tables.write_csv if format.endswith("csv") else tables.write_jsonl)(*table, text)
         text.detach()
     else:
         stream.write(_text(selection, format).encode())
 
 
-def _text(selection: Selection, format: str) -> str:
+def _compared(selection: Selection, format: str, metrics: Names, by: str | None) -> str:
     if format == "html":
         from workbench.charts.report import report
 
-        return report(selection.study, selection.effective_margin)
+        return report(selection.study, selection.effective_margin, metrics, by, selection.savings())
+    write = tables.markdown if format == "md" else latex
+    if not by:
+        comparison = selection.comparison(metrics)
+        return write(compact(comparison) if metrics else comparison)
+    slices = selection.slices(by, metrics, explore=())
+    return "\n".join(write(compact(each, slices.heading(value))) for value, each in slices.items())
+
+
+def _votes(selection: Selection) -> tuple[list[dict[str, Any]], list[str]]:
+    if not (rows := list(results.vote_rows(selection.db, selection.ids, selection.only))):
+        raise InputError("there are no votes on these configurations: the Rate tab takes them")
+    return rows, list(rows[0])
+
+
+def _text(selection: Selection, format: str) -> str:
     if format in ("md", "latex"):
-        source = (
-            tables.bench_table(selection.bench_runs()) if selection.is_benchmark else selection.comparison()
-        )
-        return tables.markdown(source) if format == "md" else latex(source)
-    return _as_file(selection) if format == "yaml" else _as_commands(selection)
+        return (tables.markdown if format == "md" else latex)(tables.bench_table(selection.bench_runs()))
+    return (
+        _as_file(selection)
+        if format == "yaml"
+        else for_other_tool(selection.db, selection.ids, selection.only, format)
+    )
 
 
 def _only_one(selection: Selection, format: str) -> int:
@@ -191,22 +243,3 @@ def _as_file(selection: Selection) -> str:
         configs = {config.name: files.non_default(config.settings) for config in chosen}
         experiment = experiment.model_copy(update={"base": {}, "sweep": {}, "configs": configs})
     return files.to_yaml(experiment)
-
-
-def _as_commands(selection: Selection) -> str:
-    db, blocks = selection.db, []
-    store.experiment_of(db, store.find(db, selection.ids[0]))
-    for (number, position), config in results.chosen_configs(db, selection.ids, selection.only).items():
-        trial = next(trials.stream(db, number, trials.BULKY, config=position, status="ok"), None)
-        evidence = (trial and trial.outcome.evidence) or {}
-        resolved = evidence.get("resolved", {})
-        settings = config.settings | {
-            name: resolved[name]
-            for name in ("template", "kv_type", "flash_attention", "threads")
-            if name in resolved
-        }
-        pinned = resolved.get("pinning", "none") != "none"
-        cpus = [cpu for own in evidence.get("thread_cpus") or () for cpu in own] if pinned else []
-        settings["context"] = settings["context"] or max(4096, resolved.get("context", 0))
-        blocks.append(f"# {' '.join(config.name.split())}\n{llama_cli(Settings.parse(settings), cpus)}")
-    return "\n".join(blocks)

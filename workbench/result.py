@@ -5,69 +5,111 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from experiments.errors import InputError
 from experiments.history import results, store
 from experiments.jobs import replay
+from storage import trials as trial_queries
 from storage.database import Database
 from storage.records import ExperimentRecord
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from pandas import DataFrame
     from plotly.graph_objects import Figure
 
-    from experiments.analysis.comparison import Comparison
+    from experiments.analysis.comparison import Comparison, Names
+    from experiments.analysis.slices import Slices
     from experiments.analysis.study import Study
+    from workbench.exporting import Selection
 
 
 class Result:
-    """A stored experiment. Its trials are read once: `workbench.load` gives a fresh view."""
+    """A stored experiment, or several. Its trials are read once: `workbench.load` gives a fresh view."""
 
-    def __init__(self, db: Database, experiment_id: int) -> None:
+    def __init__(self, db: Database, experiment_id: int, *more: int) -> None:
         self._db = db
-        self.record: ExperimentRecord = store.find(db, experiment_id)
-        self.id, self.name, self.status = self.record.id, self.record.name, self.record.status
+        self.records = [store.find(db, number) for number in dict.fromkeys([experiment_id, *more])]
+        self.record: ExperimentRecord = self.records[0]
+        self.id, self.ids = self.record.id, [record.id for record in self.records]
+        self.name = ", ".join(dict.fromkeys(record.name for record in self.records))
+        self.status = next((r.status for r in self.records if r.status != "finished"), self.record.status)
 
     def __repr__(self) -> str:
+        ok, total = (sum(getattr(record, name) for record in self.records) for name in ("ok", "total"))
         return (
-            f"<Result {self.id} {self.name!r}: {self.status}, {self.record.ok} of {self.record.total} trials>"
+            f"<Result {', '.join(map(str, self.ids))} {self.name!r}: {self.status}, {ok} of {total} trials>"
         )
 
     @cached_property
+    def _selection(self) -> "Selection":
+        from workbench.exporting import Selection
+
+        return Selection(self._db, self.ids)
+
+    @property
     def study(self) -> "Study":
-        return results.study(self._db, [self.id])
+        return self._selection.study
+
+    @cached_property
+    def _trials(self) -> "DataFrame":
+        import pandas as pd
+
+        rows = results.chosen_rows(self._db, self.ids)
+        return pd.DataFrame(list(rows), columns=results.columns(self._db, self.ids))
 
     @property
     def trials(self) -> "DataFrame":
         """A row for each trial that has ended, with the columns of the JSONL export."""
-        return self.study.trials.copy()
+        return self._trials.copy()
 
     @cached_property
     def verification(self) -> replay.ReplayReport:
         """For a replay: whether each trial gave the same tokens, and what changed around it."""
+        if len(self.ids) > 1:
+            raise InputError("a verification is that of one replay: load it alone")
         return replay.report(self._db, self.id)
+
+    @property
+    def shared(self) -> dict[str, int] | None:
+        """In throughput mode: the prompt tokens and steps that the trials have, and those evaluated."""
+        own = [work for number in self.ids if (work := trial_queries.shared_work(self._db, number))]
+        return {name: sum(work[name] for work in own) for name in own[0]} if own else None
 
     def compare(
         self,
-        metrics: "Sequence[str] | None" = None,
+        metrics: "Names" = None,
         *,
         baseline: str | None = None,
         margin: float | None = None,
-    ) -> "Comparison":
-        """Estimates, intervals and verdicts. Print it, or take `.frame()`."""
-        from experiments.analysis.comparison import compare
+        by: str | None = None,
+    ) -> "Comparison | Slices":
+        """Estimates, intervals and verdicts. Print it for the scoreboard, or take `.frame()` for every row.
 
-        study = self.study if baseline is None else results.study(self._db, [self.id], baseline=baseline)
-        return compare(study, metrics, margin or results.margin_of(self._db, [self.id]))
+        `metrics` is a list, or names with commas. `by` names a prompt's column, and gives a mapping from each
+        of its values to a comparison, which prints and has a `.frame()` too.
+        """
+        chosen = self._selection.but(baseline=baseline, margin=margin)
+        return chosen.comparison(metrics) if by is None else chosen.slices(by, metrics)
+
+    def differences(
+        self, config: str, metric: str | None = None, *, baseline: str | None = None, most: int = 10
+    ) -> "DataFrame":
+        """The prompts on which a configuration and its baseline differ most, with an output of each."""
+        import pandas as pd
+
+        from workbench.charts.outputs import difference_records
+
+        chosen = self._selection.but(baseline=baseline)
+        return pd.DataFrame(difference_records(chosen.study, chosen.differences(config, metric, most)))
 
     def chart(self, name: str | None = None, **options: Any) -> "Figure":
-        """A Plotly figure; by default, latency against quality."""
-        from workbench.exporting import Selection
-
-        return Selection(self._db, [self.id]).figure(name, **options)
+        """A Plotly figure; by default, the one that suits the study's design."""
+        return self._chosen(options).figure(name, **options)
 
     def export(self, path: str | os.PathLike[str], format: str | None = None, **options: Any) -> Path:
         """Write a table, report, chart or bundle. The format follows the suffix unless it is given."""
-        from workbench.exporting import Selection, export_file
+        from workbench.exporting import export_file
 
-        return export_file(Selection(self._db, [self.id]), Path(path), format, **options)
+        return export_file(self._chosen(options), Path(path), format, **options)
+
+    def _chosen(self, options: dict[str, Any]) -> "Selection":
+        return self._selection.but(baseline=options.pop("baseline", None), margin=options.pop("margin", None))

@@ -2,20 +2,28 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from experiments.analysis import sentences
+from experiments.analysis.agreement import Agreement, agreement
+from experiments.analysis.notes import NOTES
+from experiments.analysis.primary import primary_metrics
 from experiments.analysis.rows import Row, make_rows
-from experiments.analysis.samples import Samples, samples_of
-from experiments.analysis.study import Config, Study
+from experiments.analysis.samples import samples_of
+from experiments.analysis.scoreboard import Scoreboard, scoreboard
+from experiments.analysis.study import Study, differing_settings
 from experiments.analysis.wording import count
 from experiments.analysis.workers import WorkerRow, worker_rows
 from experiments.errors import InputError
 from experiments.metrics.columns import ON_REQUEST, Measure
+
+Names = str | Sequence[str] | None
+"""Metrics by name. A text may hold several, with commas between them."""
 
 
 @dataclass(frozen=True)
@@ -30,18 +38,39 @@ class Summary:
     disturbed: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison:
+    study: Study
     rows: list[Row]
-    summaries: list[Summary]
     measures: dict[str, Measure]
-    """What was compared."""
-    settings: dict[str, dict[str, Any]]
-    """Only the settings that differ: setting -> configuration -> value."""
-    workers: list[WorkerRow]
-    """Empty unless the study ran in rounds."""
-    notes: list[str]
-    """What a reader must know about the whole comparison."""
+    """What was compared, the primary metrics first."""
+    primary: list[str]
+    left_out: list[str]
+    """A note for each primary metric that has no value."""
+
+    @cached_property
+    def scoreboard(self) -> Scoreboard:
+        return scoreboard(self.study, self.rows, [self.measures[name] for name in self.primary])
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        return _summaries(self.study, self.rows, self.measures)
+
+    @cached_property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Only the settings that differ: setting -> configuration -> value."""
+        return differing_settings(self.study.configs)
+
+    @cached_property
+    def workers(self) -> list[WorkerRow]:
+        """Empty unless the study ran in rounds."""
+        return worker_rows(samples_of(self.study))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What a reader must know about the whole comparison."""
+        found = [text for note in NOTES for text in note(self.study, self.rows)]
+        return [*self.left_out, *self.study.notes, *found]
 
     @property
     def several_baselines(self) -> bool:
@@ -49,53 +78,65 @@ class Comparison:
         return len({row.baseline for row in self.rows} - {None}) > 1
 
     def by_metric(self) -> dict[Measure, list[Row]]:
-        groups: dict[Measure, list[Row]] = {measure: [] for measure in self.measures.values()}
+        groups: dict[str, list[Row]] = {name: [] for name in self.measures}
         for row in self.rows:
-            groups[self.measures[row.metric]].append(row)
-        return groups
+            groups[row.metric].append(row)
+        return {self.measures[name]: own for name, own in groups.items()}
+
+    def records(self) -> list[dict[str, Any]]:
+        return [vars(row) | {"verdict": row.verdict.value} for row in self.rows]
 
     def frame(self) -> pd.DataFrame:
-        records = [vars(row) | {"verdict": row.verdict.value} for row in self.rows]
-        return pd.DataFrame(records, columns=[field.name for field in dataclasses.fields(Row)])
+        return pd.DataFrame(self.records(), columns=[field.name for field in dataclasses.fields(Row)])
 
-    def __str__(self) -> str:
-        return "\n".join([*(summary.text for summary in self.summaries), *self.notes])
+    def text(self, width: int | None = None, sort: str | None = None) -> str:
+        return "\n".join([*self.study.warnings, self.scoreboard.text(width, sort), *self.notes])
+
+    def __repr__(self) -> str:
+        return self.text()
+
+
+def metric_names(metrics: Names) -> list[str]:
+    given = [metrics] if isinstance(metrics, str) else metrics or []
+    return list(
+        dict.fromkeys(name for each in given for name in map(str.strip, str(each).split(",")) if name)
+    )
 
 
 def default_metrics(study: Study) -> list[str]:
     return [name for name in samples_of(study).measures if name not in ON_REQUEST]
 
 
-def compare(study: Study, metrics: Sequence[str] | None = None, margin: float | None = None) -> Comparison:
-    """`margin` is the change that the user holds too small to matter, as a fraction: 0.05 is 5%."""
+def compare(
+    study: Study, metrics: Names = None, margin: float | None = None, explore: Sequence[str] | None = None
+) -> Comparison:
+    """`metrics` stand in for the study's primary ones. Without them `explore`, or all the usual, follow.
+
+    `margin` is the change that the user holds too small to matter, as a fraction: 0.05 is 5%.
+    """
+    return compare_parts(study, [study], metrics, margin, explore)[0]
+
+
+def compare_parts(
+    study: Study, parts: Sequence[Study], metrics: Names, margin: float | None, explore: Sequence[str] | None
+) -> list[Comparison]:
+    """Parts of a study's trials, by the metrics of the whole, and corrected together."""
     if margin is not None and not (isinstance(margin, int | float) and 0 < margin < 1):
         raise InputError(f"margin must be a fraction between 0 and 1, such as 0.05 for 5%, got {margin!r}")
     samples = samples_of(study)
-    names = [metrics] if isinstance(metrics, str) else metrics or default_metrics(study)
-    measures = {name: samples.measure(name) for name in names}
-    rows = make_rows(samples, study.configs, list(measures.values()), margin)
-    return Comparison(
-        rows,
-        _summaries(samples, study.configs, rows, measures),
-        measures,
-        differing_settings(study.configs),
-        worker_rows(samples),
-        _notes(samples, study.configs, rows),
-    )
+    primary, left_out = (named, []) if (named := metric_names(metrics)) else primary_metrics(study)
+    if explore is None:
+        explore = [] if named else default_metrics(study)
+    measures = {name: samples.measure(name) for name in primary}
+    measures |= {name: samples.measures.get(name) or samples.measure(name) for name in explore}
+    tables = make_rows(list(map(samples_of, parts)), list(measures.values()), primary, margin)
+    return [
+        Comparison(part, rows, measures, primary, left_out) for part, rows in zip(parts, tables, strict=True)
+    ]
 
 
-def differing_settings(configs: Sequence[Config]) -> dict[str, dict[str, Any]]:
-    table = {}
-    for key in dict.fromkeys(key for config in configs for key in config.settings):
-        values = {config.name: config.settings.get(key) for config in configs}
-        if any(value != values[configs[0].name] for value in values.values()):
-            table[key] = values
-    return table
-
-
-def _summaries(
-    samples: Samples, configs: Sequence[Config], rows: list[Row], measures: dict[str, Measure]
-) -> list[Summary]:
+def _summaries(study: Study, rows: list[Row], measures: Mapping[str, Measure]) -> list[Summary]:
+    samples = samples_of(study)
     trials = samples.trials
     statuses = Counter(zip(trials["config"].tolist(), trials["status"].tolist(), strict=True))
     totals = Counter(trials["config"].tolist())
@@ -104,7 +145,7 @@ def _summaries(
     for row in rows:
         own_rows[row.config].append(row)
     summaries = []
-    for config in configs:
+    for config in study.configs:
         name = config.name
         baseline = config.baseline if config.baseline in samples.names and config.baseline != name else None
         total, ok, failed = totals[name], statuses[name, "ok"], statuses[name, "failed"]
@@ -115,77 +156,11 @@ def _summaries(
         elif not statuses[baseline, "ok"]:
             text = f"{name} cannot be compared with {baseline}, which has no finished trial."
         else:
-            identical = _identical(samples, name, baseline)
-            text = sentences.describe(name, baseline, own_rows[name], measures, identical)
+            same = Agreement(0, 0, 0) if study.mode == "likelihood" else agreement(samples, name, baseline)
+            text = sentences.describe(name, baseline, own_rows[name], measures, same)
         troubles = {"failed": failed, "did not finish": total - ok - failed}
         troubles["ran beside other load"] = disturbances[name]
         if said := [f"{n:,} {what}" for what, n in troubles.items() if n]:
             text += f" Of {count(total, 'trials')}, {' and '.join(said)}."
         summaries.append(Summary(name, baseline, text, total, ok, failed, disturbances[name]))
     return summaries
-
-
-def _identical(samples: Samples, config: str, baseline: str) -> tuple[int, int]:
-    """Of the outputs that the two have for the same prompt, turn and seed: how many are equal, and all."""
-    ours, theirs = (
-        {(p, turn, seed): text for p, turn, seed, text in tags[["prompt", "turn", "seed", "text"]].tolist()}
-        for tags in (samples.tags[samples.quality_rows[name]] for name in (config, baseline))
-    )
-    shared = ours.keys() & theirs.keys()
-    return sum(ours[key] == theirs[key] for key in shared), len(shared)
-
-
-def _notes(samples: Samples, configs: Sequence[Config], rows: list[Row]) -> list[str]:
-    notes = []
-    timed = any(measure.kind == "latency" for measure in samples.measures.values())
-    if len(samples.ok) and not timed:
-        notes.append("These trials have no latency: throughput mode decodes many together and times none.")
-    if len(machines := {row.machine for row in rows if row.machine}) > 1:
-        notes.append(
-            f"Latency comes from {len(machines)} machines. Each has its own rows, and ratios are taken "
-            "within a machine."
-        )
-    experiments = samples.ok.groupby("config")["experiment"].agg(frozenset).to_dict()
-    apart = {
-        config.name
-        for config in configs
-        if config.baseline in experiments and experiments.get(config.name) != experiments[config.baseline]
-    }
-    if any(row.machine and row.change is not None and row.config in apart for row in rows):
-        notes.append(
-            "Some configurations were timed in another experiment than their baseline. The machine may "
-            "have changed in between, which no interval covers."
-        )
-    if len(set(samples.tags["prompt"].tolist())) == 1:
-        notes.append("There is one prompt, so nothing here says how other prompts would fare.")
-    if samples.judges:
-        notes.append(samples.judge_note())
-    return notes + _too_short(samples) + _failed_metrics(samples)
-
-
-def _too_short(samples: Samples) -> list[str]:
-    """A loop of digits with no space in it is one word, and would pass for a text without repetition."""
-    if "rep_4" not in samples.measures:
-        return []
-    lacking = pd.isna(samples.values("rep_4"))
-    short = {name: n for name, rows in samples.quality_rows.items() if (n := int(lacking[rows].sum()))}
-    most, total = max(short, key=short.__getitem__, default=None), sum(short.values())
-    if most is None:
-        return []
-    return [
-        f"Repeated 4-grams and diversity leave out {count(total, 'outputs')} of under four words, "
-        f"{short[most]:,} from {most}. Ends in a loop looks at tokens, and counts every output."
-    ]
-
-
-def _failed_metrics(samples: Samples) -> list[str]:
-    """A metric may fail on just the outputs that would have moved its mean."""
-    causes = defaultdict(list)
-    for errors in samples.ok["score_errors"].dropna():
-        for name, cause in errors.items():
-            causes[name].append(cause)
-    return [
-        f"The metric {name} failed on {len(found):,} of {count(len(samples.ok), 'outputs')}, which its "
-        f"figures leave out. The first cause: {found[0]}"
-        for name, found in causes.items()
-    ]

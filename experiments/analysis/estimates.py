@@ -1,6 +1,7 @@
 """Estimates and paired changes, each over the outermost level at which the sample has independent values."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from experiments.analysis.intervals import Spread, Values, share_interval, sign_test_floor
-from experiments.analysis.tags import Sample
+from experiments.analysis.tags import Sample, codes
 from experiments.metrics.columns import WIN_RATE, Measure
 
 Over = Literal["prompts", "seeds", "repeats", "rounds", "votes"]
@@ -44,19 +45,21 @@ class Change(Estimate):
     """Of the paired differences; for a ratio, of their logarithms."""
     least_p: float
     """The smallest p-value that so few pass-or-fail outcomes can support."""
+    scale: float
+    """What `spread` is in units of: 1, unless squaring the values would overflow or vanish."""
 
 
 def estimate(sample: Sample, measure: Measure) -> Estimate:
     """The mean of the independent units' means. The sample is not empty, and has one machine's latency."""
-    over = _level(measure, sample)
-    _, units = _means(sample[_TAG[over]], _scaled(sample, measure))
+    over, scale = _level(measure, sample), _scale(measure, sample)
+    _, units = _means(sample[_TAG[over]], _scaled(sample, measure, scale))
     spread = Spread.of(units)
-    value = _unscaled(spread.mean, measure)
+    value = _unscaled(spread.mean, measure, scale)
     if spread.n < 2:
         return Estimate(value, None, None, 1, over)
-    low, high = share_interval(units, len(sample)) if measure.binary else spread.interval()
+    low, high = share_interval(units, _outcomes(sample)) if measure.binary else spread.interval()
+    low, high = _unscaled(low, measure, scale), _unscaled(high, measure, scale)
     least, most = measure.bounds
-    low, high = _unscaled(low, measure), _unscaled(high, measure)
     low = low if least is None else min(max(low, float(least)), value)
     high = high if most is None else max(min(high, float(most)), value)
     return Estimate(value, low, high, spread.n, over)
@@ -71,20 +74,21 @@ def change(sample: Sample, baseline: Sample, measure: Measure) -> Change | None:
         sample, baseline = sample[np.isin(ours, theirs)], baseline[np.isin(theirs, ours)]
         if not len(sample):
             return None
-    over = _level(measure, sample, baseline)
-    differences = _differences(sample, baseline, measure, over)
-    # Pass-or-fail pairs that happen to agree would claim no noise at all: allow for one that does not.
-    step = len(differences) / min(len(sample), len(baseline)) if measure.binary else 0.0
-    spread = Spread.of(differences, step * step if len(set(differences)) < 3 else 0.0)
+    over, scale = _level(measure, sample, baseline), _scale(measure, sample, baseline)
+    differences = _differences(sample, baseline, measure, over, scale)
+    # Pass-or-fail pairs that happen to agree would claim no noise at all, however many seeds each has.
+    # Allow for one more that disagrees entirely.
+    alike = measure.binary and len(np.unique(differences.round(9))) < 3
+    spread = Spread.of(differences, float(alike))
     least_p = sign_test_floor(int(np.count_nonzero(differences))) if measure.binary else 0.0
-    value = _unscaled(spread.mean, measure)
+    value = _unscaled(spread.mean, measure, scale)
     if spread.n < 2:
-        return Change(value, None, None, 1, over, spread, least_p)
-    low, high = (_unscaled(end, measure) for end in spread.interval())
+        return Change(value, None, None, 1, over, spread, least_p, scale)
+    low, high = (_unscaled(end, measure, scale) for end in spread.interval())
     least, most = measure.bounds
     if least is not None and most is not None and not measure.ratio:
         low, high = max(low, float(least - most)), min(high, float(most - least))
-    return Change(value, low, high, spread.n, over, spread, least_p)
+    return Change(value, low, high, spread.n, over, spread, least_p, scale)
 
 
 def _level(measure: Measure, *samples: Sample) -> Over:
@@ -95,22 +99,27 @@ def _level(measure: Measure, *samples: Sample) -> Over:
     if measure.name == WIN_RATE.name:
         return "votes"
     # Seeds that all give one text, as greedy's do, are repeats under another name.
-    seeded = any(len(set(sample["text"])) > len(set(sample["turn"])) for sample in samples)
+    seeded = any(_outcomes(sample) > len(set(sample["turn"])) for sample in samples)
     if seeded and all(_varies(sample["seed"]) for sample in samples):
         return "seeds"
     return "repeats" if measure.kind == "latency" else "prompts"
 
 
-def _differences(sample: Sample, baseline: Sample, measure: Measure, over: Over) -> Values:
+def _outcomes(sample: Sample) -> int:
+    """Copies of an output are one outcome."""
+    return int(codes(_cells(sample), sample["text"]).max()) + 1
+
+
+def _differences(sample: Sample, baseline: Sample, measure: Measure, over: Over, scale: float) -> Values:
     """One for each independent unit, always taken within a machine."""
     if over == "prompts":
-        cells, ours = _means(_cells(sample), _scaled(sample, measure))
-        _, theirs = _means(_cells(baseline), _scaled(baseline, measure))
-        return _means(cells >> 36, ours - theirs)[1]
+        cells, ours = _means(_cells(sample), _scaled(sample, measure, scale))
+        _, theirs = _means(_cells(baseline), _scaled(baseline, measure, scale))
+        return _means(cells >> 36, _gaps(ours, theirs))[1]
     keys, differences = [], []
     for machine in np.unique(sample["machine"]):
         (units, ours), (their_units, theirs) = (
-            _means(part[_TAG[over]], _scaled(part, measure))
+            _means(part[_TAG[over]], _scaled(part, measure, scale))
             for part in (sample[sample["machine"] == machine], baseline[baseline["machine"] == machine])
         )
         _, left, right = np.intersect1d(units, their_units, return_indices=True)
@@ -118,8 +127,14 @@ def _differences(sample: Sample, baseline: Sample, measure: Measure, over: Over)
             # Separate runs share no seeds or rounds. They are independent, so any pairing of them is valid.
             left = right = np.arange(min(len(units), len(their_units)))
         keys.append(units[left])
-        differences.append(ours[left] - theirs[right])
+        differences.append(_gaps(ours[left], theirs[right]))
     return _means(np.concatenate(keys), np.concatenate(differences))[1]
+
+
+def _gaps(ours: Values, theirs: Values) -> Values:
+    """The mean of many copies of a value is not quite that value, and the dust is no difference."""
+    gaps = ours - theirs
+    return np.where(np.abs(gaps) > 1e-12 * np.abs(ours), gaps, 0.0)
 
 
 def _cells(sample: Sample) -> Keys:
@@ -131,14 +146,24 @@ def _means(keys: Keys, values: Values) -> tuple[Keys, Values]:
     return distinct, np.bincount(index, values) / np.bincount(index)
 
 
-def _varies(codes: Keys) -> bool:
-    return bool((codes != codes[0]).any())
+def _varies(keys: Keys) -> bool:
+    return bool((keys != keys[0]).any())
 
 
-def _scaled(sample: Sample, measure: Measure) -> Values:
-    return np.log(sample["value"]) if measure.ratio else sample["value"]
+def _scale(measure: Measure, *samples: Sample) -> float:
+    if measure.ratio or measure.binary:
+        return 1.0
+    largest = max(float(np.abs(sample["value"]).max()) for sample in samples)
+    return 1.0 if not largest or 1e-50 < largest < 1e50 else largest
 
 
-def _unscaled(value: float, measure: Measure) -> float:
-    # Two wildly different values give a logarithmic interval that no float holds.
-    return math.exp(min(max(value, -700), 700)) if measure.ratio else value
+def _scaled(sample: Sample, measure: Measure, scale: float) -> Values:
+    return np.log(sample["value"]) if measure.ratio else sample["value"] / scale
+
+
+def _unscaled(value: float, measure: Measure, scale: float) -> float:
+    """The end of an interval may lie beyond what a float holds."""
+    most = sys.float_info.max
+    if measure.ratio:
+        return math.exp(min(max(value, math.log(math.ulp(0))), math.log(most)))
+    return min(max(value * scale, -most), most)

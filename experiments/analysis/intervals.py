@@ -69,7 +69,7 @@ def sign_test_floor(n: int) -> float:
 def share_interval(shares: Values, outcomes: int) -> tuple[float, float]:
     """Wilson's 95% interval for clusters' mean pass rate, at the number of outcomes they are worth."""
     n, share, variance = len(shares), float(shares.mean()), float(shares.var())
-    worth = float(np.clip(n * share * (1 - share) / variance, n, outcomes)) if variance > 1e-12 else n
+    worth = max(min(n * share * (1 - share) / variance, outcomes), n) if variance > 1e-12 else n
     z = Z if worth < n + 1e-6 else float(special.stdtrit(n - 1, 1 - ALPHA / 2))
     pull = z * z / worth
     centre = (share + pull / 2) / (1 + pull)
@@ -88,6 +88,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 def samples_needed(effect: float, tests: int) -> int:
     """Pairs that find a mean of `effect` standard deviations four times in five, as one of `tests` tests."""
-    z = float(special.ndtri(1 - ALPHA / 2 / tests))
+    z, effect = float(special.ndtri(1 - ALPHA / 2 / tests)), max(effect, 1e-6)
     # Guenther's term allows for the t distribution.
     return math.ceil(((z + float(special.ndtri(POWER))) / effect) ** 2 + z * z / 2)

@@ -1,7 +1,7 @@
 """The comparison table: one row for each configuration and measure."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +11,7 @@ from experiments.analysis.estimates import Over, change, estimate
 from experiments.analysis.samples import Samples
 from experiments.analysis.study import Config
 from experiments.analysis.tags import Sample
-from experiments.analysis.verdicts import PairedTest, Verdict, decide, scaled_margin
+from experiments.analysis.verdicts import Outcome, PairedTest, Verdict, decide, scaled_margin
 from experiments.metrics.columns import Measure
 
 
@@ -36,9 +36,11 @@ class Row:
     pairs: int | None = None
     paired_over: Over | None = None
     p: float | None = None
-    """After correction for every comparison in the table."""
+    """After correction: among the primary metrics for one of those, and otherwise among all."""
     needed: int | None = None
     """With too few samples: about how many of `paired_over` would do."""
+    primary: bool = False
+    """Otherwise it is exploratory."""
 
     @property
     def reading(self) -> str:
@@ -48,46 +50,74 @@ class Row:
         return f"{self.verdict} (about {self.needed:,} {self.paired_over} would do)"
 
 
+@dataclass
+class _Entry:
+    """A configuration's rows for one measure, while they wait for their verdict."""
+
+    rows: list[Row]
+    test: PairedTest | None
+    primary: bool
+    over_seeds: bool
+    outcome: Outcome | None = None
+
+    def decided(self) -> list[Row]:
+        if self.test is None or self.outcome is None:
+            return [dataclasses.replace(row, primary=self.primary) for row in self.rows]
+        return [
+            dataclasses.replace(
+                row,
+                verdict=self.outcome.verdict,
+                change_kind="ratio" if self.test.measure.ratio else "difference",
+                change=self.test.change.value,
+                change_low=self.test.change.low,
+                change_high=self.test.change.high,
+                pairs=self.test.change.n,
+                paired_over=self.test.change.over,
+                p=self.outcome.p,
+                needed=self.outcome.needed,
+                primary=self.primary,
+            )
+            for row in self.rows
+        ]
+
+
 def make_rows(
-    samples: Samples, configs: Sequence[Config], measures: Sequence[Measure], margin: float | None
-) -> list[Row]:
-    groups: list[tuple[list[Row], PairedTest | None]] = []
-    for config in configs:
-        compared = config.baseline in samples.names and config.baseline != config.name
+    parts: Sequence[Samples], measures: Sequence[Measure], primary: Collection[str], margin: float | None
+) -> list[list[Row]]:
+    """A table for each part, all corrected together."""
+    tables = [_entries(samples, measures, primary, margin) for samples in parts]
+    tested = [entry for table in tables for entry in table if entry.test]
+    # Metrics over seeds keep to themselves, or seeds that only copy an output would tighten every verdict.
+    for family in (
+        [entry for entry in tested if not entry.over_seeds],
+        [entry for entry in tested if entry.over_seeds],
+        [entry for entry in tested if entry.primary],
+    ):
+        for entry, outcome in zip(family, decide([each.test for each in family if each.test]), strict=True):
+            entry.outcome = outcome
+    return [[row for entry in table for row in entry.decided()] for table in tables]
+
+
+def _entries(
+    samples: Samples, measures: Sequence[Measure], primary: Collection[str], margin: float | None
+) -> list[_Entry]:
+    entries, names = [], set(samples.names)
+    for config in samples.configs:
+        compared = config.baseline in names and config.baseline != config.name
         for measure in measures:
             sample = samples.sample(config.name, measure)
             # A difference in milliseconds on one machine says nothing about another, but a ratio does.
             for part in [sample] if measure.ratio else _by_machine(sample):
                 rows = _estimates(samples, config, measure, part, compared)
                 test = _test(samples, config, measure, part, margin) if compared and rows else None
-                groups.append((rows, test))
-    outcomes = iter(decide([test for _, test in groups if test]))
-    table = []
-    for rows, test in groups:
-        if test is None:
-            table += rows
-            continue
-        outcome = next(outcomes)
-        table += [
-            dataclasses.replace(
-                row,
-                verdict=outcome.verdict,
-                change_kind="ratio" if test.measure.ratio else "difference",
-                change=test.change.value,
-                change_low=test.change.low,
-                change_high=test.change.high,
-                pairs=test.change.n,
-                paired_over=test.change.over,
-                p=outcome.p,
-                needed=outcome.needed,
-            )
-            for row in rows
-        ]
-    return table
+                entries.append(
+                    _Entry(rows, test, measure.name in primary, samples.is_over_seeds(measure.name))
+                )
+    return entries
 
 
 def _by_machine(sample: Sample) -> list[Sample]:
-    machines = np.unique(sample["machine"])
+    machines = np.flatnonzero(np.bincount(sample["machine"]))
     return [sample] if len(machines) == 1 else [sample[sample["machine"] == code] for code in machines]
 
 
@@ -125,5 +155,5 @@ def _test(
         return None
     if margin is None:
         return PairedTest(measure, found, None)
-    level = float(baseline["value"][np.isin(baseline["machine"], sample["machine"])].mean())
-    return PairedTest(measure, found, scaled_margin(margin, measure, level))
+    level = (baseline["value"][np.isin(baseline["machine"], sample["machine"])] / found.scale).mean()
+    return PairedTest(measure, found, scaled_margin(margin, measure, float(level), found.scale))

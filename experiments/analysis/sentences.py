@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from experiments.analysis.agreement import Agreement
 from experiments.analysis.rows import Row
 from experiments.analysis.verdicts import FINDINGS, Verdict
-from experiments.analysis.wording import amount, count, coverage, in_sentence, shifts
+from experiments.analysis.wording import amount, count, coverage, in_sentence, is_speed, shifts
 from experiments.metrics.columns import Measure
 
 MOST_FINDINGS = 3
@@ -22,17 +23,17 @@ def describe_baseline(name: str, rows: Sequence[Row], measures: Mapping[str, Mea
 
 
 def describe(
-    name: str, baseline: str, rows: Sequence[Row], measures: Mapping[str, Measure], identical: tuple[int, int]
+    name: str, baseline: str, rows: Sequence[Row], measures: Mapping[str, Measure], same: Agreement
 ) -> str:
-    """`identical` counts the paired outputs that are the same, and all paired outputs."""
+    """`rows` has the primary metrics first."""
     by_metric = {row.metric: row for row in rows}
     latency = {metric: row for metric, row in by_metric.items() if measures[metric].kind == "latency"}
     others = [row for metric, row in by_metric.items() if metric not in latency]
-    quality = [row for row in others if measures[row.metric].kind == "quality"] or others
+    quality = [row for row in others if row.primary or measures[row.metric].kind == "quality"] or others
     if rows and all(row.change is None for row in rows) and not latency:
         return f"{name} cannot be compared with {baseline}: they have no finished prompt in common."
     parts = [_speed(name, baseline, latency, measures)] if latency else []
-    if said := _quality(quality, measures, identical):
+    if said := _quality(quality, measures, same):
         parts.append(said[0].upper() + said[1:] if latency else f"{name} against {baseline}: {said}")
     return " ".join(parts) or f"{name} has no value of these metrics."
 
@@ -41,9 +42,9 @@ def _speed(name: str, baseline: str, rows: Mapping[str, Row], measures: Mapping[
     paired = [row for row in rows.values() if row.change is not None]
     if not paired:
         return f"{name} cannot be timed against {baseline}: no prompt was timed for both on one machine."
-    row = next((row for row in paired if row.metric == "ms_per_token"), paired[0])
+    row = next((row for row in paired if row.primary or row.metric == "ms_per_token"), paired[0])
     measure = measures[row.metric]
-    timed = measure.unit.startswith(("ms", "tokens/s"))
+    timed = is_speed(measure)
     assert row.change is not None
     seen = "faster" if (row.change < measure.ratio) == (measure.better == "lower") else "slower"
     unsure = f"ran {seen} than" if timed and row.change != measure.ratio else "may differ from"
@@ -60,33 +61,43 @@ def _speed(name: str, baseline: str, rows: Mapping[str, Row], measures: Mapping[
     return f"{name} {lead}: {', '.join(clauses)}."
 
 
-def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], identical: tuple[int, int]) -> str:
+def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], same: Agreement) -> str:
     paired = [row for row in rows if row.change is not None]
     found = [row for row in paired if row.verdict in FINDINGS]
-    same, outputs = identical
-    if paired and outputs and same == outputs and not found:
-        return f"the outputs are identical ({count(outputs, 'pairs')})."
+    moved = [row for row in paired if not _is_still(row, measures[row.metric])]
+    if paired and same.identical and not found:
+        but = f", but {_clause(moved[0], measures[moved[0].metric], True, True)}" if moved else ""
+        return f"the outputs are identical ({count(same.pairs, 'pairs')}){but}."
     if found:
         # rep-2, rep-3 and diversity tell the same story as rep-4.
         if any(row.metric == "rep_4" for row in found):
-            found = [row for row in found if row.metric not in ("rep_2", "rep_3", "diversity")]
+            found = [row for row in found if row.primary or row.metric not in ("rep_2", "rep_3", "diversity")]
         clauses = [_clause(row, measures[row.metric], row is found[0], True) for row in found[:MOST_FINDINGS]]
-        # Where answers are checked, that is what the study asks, so it is told even if it is no finding.
-        asked = [row for row in paired if row.metric == "correct" and row not in found[:MOST_FINDINGS]]
+        # What the study asks first is told even if it is no finding.
+        asked = [row for row in paired[:1] if row.primary and row not in found]
         clauses += [_clause(row, measures[row.metric], False, True) for row in asked]
         return f"quality changed: {', '.join(clauses)}."
     if not paired:
         return ""
-    row = paired[0]
+    row = moved[0] if moved and _is_still(paired[0], measures[paired[0].metric]) else paired[0]
     unsure = row.verdict is Verdict.TOO_FEW
     lead = "quality has too few samples for a verdict" if unsure else "no change in quality is detectable"
     clause = _clause(row, measures[row.metric], True, row.verdict is Verdict.WITHIN_MARGIN)
-    return f"{lead}: {clause}" + (f", and {same:,} of {outputs:,} outputs are identical." if same else ".")
+    shared = "outputs with a prompt and seed in common" if same.unpaired else "outputs"
+    return (
+        f"{lead}: {clause}"
+        + f", and {same.same:,} of {same.pairs:,} {shared} are identical" * bool(same.same)
+        + "."
+    )
+
+
+def _is_still(row: Row, measure: Measure) -> bool:
+    return row.change == float(measure.ratio)
 
 
 def _clause(row: Row, measure: Measure, with_coverage: bool, with_verdict: bool) -> str:
     assert row.change is not None and row.pairs is not None and row.paired_over is not None
-    notes = [row.verdict.value] if with_verdict else []
+    notes = [row.verdict.value] * with_verdict + ["exploratory"] * (not row.primary)
     (value, *interval), unit = shifts(row, measure)
     over = coverage(row.pairs, row.paired_over)
     if row.change_low == row.change_high == float(measure.ratio):

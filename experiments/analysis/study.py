@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from experiments.errors import InputError, suggestion
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
     from pandas import DataFrame
+
+    from experiments.analysis.candidates import Search
+
+OUTPUT, BEAMS = "_output", "_beams"
+"""Columns that stand in for bulky ones: a hash of the text, and the number of n best beams."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,26 @@ class Vote:
     right: str
     winner: Literal["left", "right", "tie"]
     prompt: str
+    rater: str = ""
+    pair: str = ""
+    """The two trials, whichever side each was on."""
+
+
+class Source:
+    """What a study's table leaves out. This one is for a table that is whole; history has a stored one."""
+
+    def read(self, trials: DataFrame, columns: Sequence[str]) -> DataFrame:
+        return trials.assign(**{name: None for name in columns if name not in trials})
+
+    def kept(
+        self, name: str, trials: DataFrame, compute: Callable[[DataFrame], NDArray[np.float64]]
+    ) -> NDArray[np.float64]:
+        """Costly values, a row for each trial. `compute` is asked for those that were not kept before."""
+        return compute(trials)
+
+    def deterministic(self, config: Config) -> bool:
+        """Whether every seed is known to give the same output."""
+        return False
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +68,27 @@ class Study:
     title: str
     configs: list[Config]
     trials: DataFrame
-    """One row a trial, failed ones included."""
+    """One row a trial, failed ones included. Texts, lists and settings come from `read`."""
     votes: list[Vote] = field(default_factory=list)
     environments: list[dict[str, Any]] = field(default_factory=list)
     experiment_ids: list[int] = field(default_factory=list)
     selected_from: list[Config] = field(default_factory=list)
     """The configurations before `select`, so that each keeps its colour."""
+    primary: Sequence[str] = ()
+    """The metrics that the experiment names as its subject."""
+    mode: str = "latency"
+    margin: float | None = None
+    notes: list[str] = field(default_factory=list)
+    """What a reader must know about how these trials came to be."""
+    warnings: list[str] = field(default_factory=list)
+    """The same, where it must be read before any result."""
+    search: Callable[[], Search] | None = None
+    """The search over settings that this is, or that it confirms."""
+    source: Source = field(default_factory=Source)
+
+    def read(self, trials: DataFrame, *columns: str) -> DataFrame:
+        """Some rows of `trials`, with these further columns of a trial's row, or its `evidence`."""
+        return self.source.read(trials, columns)
 
     def select(self, names: Collection[str] | None = None, baseline: str | None = None) -> Study:
         """Only these configurations, all against `baseline` if one is given.
@@ -62,5 +104,17 @@ class Study:
         for config in kept:
             against = baseline or (config.baseline if config.baseline in {*wanted, None} else kept[0].name)
             configs.append(replace(config, baseline=None if against == config.name else against))
-        trials = self.trials[self.trials["config"].isin(wanted)] if len(self.trials) else self.trials
+        trials = self.trials
+        if len(trials) and len(kept) < len(known):
+            trials = trials[trials["config"].isin(wanted)]
         return replace(self, configs=configs, trials=trials, selected_from=self.selected_from or self.configs)
+
+
+def differing_settings(configs: Sequence[Config]) -> dict[str, dict[str, Any]]:
+    """Setting -> configuration -> value, for the settings that are not the same in all."""
+    table = {}
+    for key in dict.fromkeys(key for config in configs for key in config.settings):
+        values = {config.name: config.settings.get(key) for config in configs}
+        if any(value != values[configs[0].name] for value in values.values()):
+            table[key] = values
+    return table

@@ -1,66 +1,91 @@
 """Which prompt, seed, round and machine each trial belongs to, as small integers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from experiments.analysis.study import OUTPUT, Source
 
 TAGS = ("row", "prompt", "turn", "seed", "run", "round", "machine", "text")
 SAMPLE = np.dtype([("value", np.float64), *((tag, np.int64) for tag in TAGS)])
 
 Sample = NDArray[np.void]
 """Records of `SAMPLE`. `row` indexes `Samples.ok`; `round` is -1 outside rounds; other tags are codes."""
+Codes = NDArray[np.int64]
 
 
-def tag_trials(ok: pd.DataFrame, trials: pd.DataFrame) -> Sample:
-    def codes(*columns: str) -> Any:
-        return ok.groupby(list(columns), dropna=False).ngroup().to_numpy()
+def codes(*columns: ArrayLike, ordered: bool = False) -> Codes:
+    """One for each different combination of values, from 0. A missing value is a value."""
+    found: Any = 0
+    for index, column in enumerate(columns):
+        own, values = pd.factorize(column, sort=ordered, use_na_sentinel=False)
+        found = pd.factorize(found * len(values) + own, sort=ordered)[0] if index else own
+    return found
 
+
+def firsts(*columns: ArrayLike) -> NDArray[np.bool_]:
+    """Whether each is the first with its combination of values."""
+    return ~pd.Series(codes(*columns)).duplicated().to_numpy()
+
+
+def tag_trials(ok: pd.DataFrame, trials: pd.DataFrame, source: Source) -> Sample:
+    """`ok` is the finished ones of `trials`."""
     tags = np.zeros(len(ok), SAMPLE)
     if ok.empty:
         return tags
     tags["row"] = np.arange(len(ok))
-    tags["turn"] = codes("turn")
-    tags["prompt"] = _clusters(ok, trials)
-    tags["seed"] = codes("seed")
-    tags["run"] = codes("experiment", "seed", "repeat")
-    tags["round"] = np.where(ok["round"].isna(), -1, codes("experiment", "round"))
-    tags["text"] = pd.factorize(ok["text"].fillna(""))[0]
+    tags["turn"] = codes(ok["turn"], ordered=True)
+    tags["prompt"] = _clusters(trials, source)
+    tags["seed"] = codes(ok["seed"], ordered=True)
+    tags["run"] = codes(ok["experiment"], tags["seed"], ok["repeat"], ordered=True)
+    in_round = ok["round"].notna()
+    tags["round"] = np.where(in_round, codes(ok["experiment"], ok["round"], ordered=True), -1)
+    tags["text"] = codes(ok[OUTPUT] if OUTPUT in ok else source.read(ok, ["text"])["text"].fillna(""))
     return tags
 
 
-def _clusters(ok: pd.DataFrame, trials: pd.DataFrame) -> list[int]:
-    """A code for each prompt, which all turns of a conversation share, the same in every experiment.
+def _clusters(trials: pd.DataFrame, source: Source) -> Codes:
+    """A code for each finished trial's prompt, shared by a conversation's turns and by all experiments.
 
     A prompt is known by its first text. Different ones that start alike are told apart by their order, and
     a prompt that is simply listed twice stays one.
     """
-
-    def keys(frame: pd.DataFrame) -> list[tuple[Any, Any]]:
-        indexes = frame["prompt_index"].astype(object).fillna(frame["prompt"])
-        return list(zip(frame["experiment"].tolist(), indexes.tolist(), strict=True))
-
-    texts: dict[tuple[Any, Any], dict[int, str]] = defaultdict(dict)
-    for key, turn, text in zip(keys(trials), trials["turn"].tolist(), trials["prompt"].tolist(), strict=True):
-        texts[key][turn] = text
-    # Only the tokens show earlier messages. They depend on the model, so all come from one configuration.
-    ordered = ok.sort_values(["turn", "config"], ascending=False)
-    tokens = dict(zip(keys(ordered), ordered["prompt_token_ids"].tolist(), strict=True))
+    listed = trials["prompt_index"]
+    entry = codes(trials["experiment"], trials["prompt"] if listed.isna().any() else listed, ordered=True)
+    finished = (trials["status"] == "ok").to_numpy()
+    one_each = np.flatnonzero(firsts(entry, trials["turn"]))
+    described = (trials[name].take(one_each).tolist() for name in ("experiment", "turn", "prompt"))
+    texts: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    owners = {}
+    for key, owner, turn, text in zip(entry[one_each].tolist(), *described, strict=True):
+        texts[key].append((turn, text))
+        owners[key] = owner
+    starts = {key: (owners[key], min(texts[key])[1]) for key in range(len(texts))}
+    uses = Counter(starts.values())
+    tokens = {}
+    if alike := [key for key, start in starts.items() if uses[start] > 1]:
+        # Only the tokens show earlier messages. They depend on the model, so all come from one configuration.
+        own = trials.assign(_entry=entry)[finished & np.isin(entry, alike)]
+        own = source.read(own.sort_values(["turn", "config"]).drop_duplicates("_entry"), ["prompt_token_ids"])
+        tokens = dict(zip(own["_entry"].tolist(), own["prompt_token_ids"].tolist(), strict=True))
     variants: dict[tuple[Any, str], dict[str, int]] = defaultdict(dict)
-    codes: dict[tuple[str, int], int] = {}
-    code_of = {}
-    for key in sorted(texts):
-        turns = [text for _, text in sorted(texts[key].items())]
-        alike = variants[key[0], turns[0]]
-        rank = alike.setdefault(repr((turns, tokens.get(key))), len(alike))
-        code_of[key] = codes.setdefault((turns[0], rank), len(codes))
-    return [code_of[key] for key in keys(ok)]
+    known: dict[tuple[str, int], int] = {}
+    clusters = []
+    for key, start in starts.items():
+        rank = 0
+        if uses[start] > 1:
+            whole = repr(([text for _, text in sorted(texts[key])], tokens.get(key)))
+            rank = variants[start].setdefault(whole, len(variants[start]))
+        clusters.append(known.setdefault((start[1], rank), len(known)))
+    return np.array(clusters)[entry[finished]]
 
 
-def timing_pass(ok: pd.DataFrame, tags: Sample) -> NDArray[np.bool_]:
-    """Trials that only time what a batched trial already generated, and add nothing to quality."""
-    timed = ok["total_ms"].notna()
-    same = [ok["config"], ok["experiment"], tags["prompt"], tags["turn"], tags["seed"]]
-    return (timed & ~timed.groupby(same, dropna=False).transform("all")).to_numpy(bool)
+def adds_to_quality(ok: pd.DataFrame, tags: Sample, config: Codes) -> NDArray[np.bool_]:
+    """False for a trial that only times what another generated: a repeat, or one of a latency pass."""
+    case = codes(config, ok["experiment"], tags["prompt"], tags["turn"], tags["seed"])
+    timed = ok["total_ms"].notna().to_numpy()
+    generated = ~timed | (np.bincount(case, ~timed)[case] == 0)
+    return generated & firsts(case, generated, ok["prompt_index"], tags["text"])

@@ -45,12 +45,15 @@ class Outcome:
     """With too few samples: about how many would do."""
 
 
-def scaled_margin(margin: float, measure: Measure, baseline: float) -> float:
-    """A margin is a share of the range where a measure has one, and otherwise of the baseline's value."""
+def scaled_margin(margin: float, measure: Measure, baseline: float, scale: float) -> float:
+    """A margin is a share of the range where a measure has one, and otherwise of the baseline's value.
+
+    `baseline` and the result are in units of `scale`.
+    """
     least, most = measure.bounds
     if measure.ratio:
         return math.log1p(margin)
-    return margin * (abs(baseline) if least is None or most is None else most - least)
+    return margin * (abs(baseline) if least is None or most is None else most / scale - least / scale)
 
 
 def decide(tests: Sequence[PairedTest]) -> list[Outcome]:

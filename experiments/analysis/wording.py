@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from experiments.analysis.rows import Row
@@ -24,25 +25,24 @@ def amount(value: float, measure: Measure) -> str:
     return number(value) + _unit(measure)
 
 
-def shifts(row: Row, measure: Measure, beside: Sequence[Row] = ()) -> tuple[list[str], str]:
-    """A paired change and the ends of its interval in one notation, and the unit that follows them.
+def shifts(row: Row, measure: Measure) -> tuple[list[str], str]:
+    """A paired change and the ends of its interval, each with its sign, and the unit that follows them.
 
-    A ratio reads `+12%`, or `2.5×` once any value here or `beside` it is a doubling, a halving or more.
-    A share is in points.
+    A ratio is in percent, a share in points, and anything else in its own unit.
     """
-    values = _changes(row)
-    column = values + [value for other in beside if other.metric == row.metric for value in _changes(other)]
-    if measure.ratio and not 0.5 < min(column) <= max(column) < 2:
-        return [f"{number(value)}×" for value in values], ""
+    values = [value for value in (row.change, row.change_low, row.change_high) if value is not None]
     if measure.ratio:
-        return [f"{number(round(100 * (value - 1), 1), signed=True)}%" for value in values], ""
+        return list(map(percent, values)), ""
     if measure.unit == "share":
         return [number(100 * value, signed=True) for value in values], " points"
     return [number(value, signed=True) for value in values], _unit(measure)
 
 
-def _changes(row: Row) -> list[float]:
-    return [value for value in (row.change, row.change_low, row.change_high) if value is not None]
+def percent(ratio: float) -> str:
+    """A ratio as a change. One near zero gets the digits that tell it from -100%."""
+    if 1e-8 < ratio < 0.01:
+        return f"{100 * (ratio - 1):.{-math.floor(math.log10(100 * ratio))}f}%"
+    return f"{number(round(min(100 * (ratio - 1), sys.float_info.max), 1), signed=True)}%"
 
 
 def _unit(measure: Measure) -> str:
@@ -59,19 +59,56 @@ def coverage(n: int, over: str) -> str:
     return count(n, over) + ("" if over in ("prompts", "rounds") else " of one prompt")
 
 
-def estimate_text(row: Row, measure: Measure) -> str:
-    text = amount(row.estimate, measure)
+def spans(covered: Iterable[tuple[str, int]]) -> str:
+    """What several intervals were taken over, as in "8 to 32 prompts". Single values have none."""
+    counts: dict[str, list[int]] = {}
+    for over, n in covered:
+        if n > 1:
+            counts.setdefault(over, []).append(n)
+    return " or ".join(
+        f"{min(own):,} to " * (min(own) < max(own)) + coverage(max(own), over)
+        for over, own in sorted(counts.items())
+    )
+
+
+def listed(items: Sequence[str], most: int | None = None, last: str = "and") -> str:
+    if most is not None and len(items) > most + 1:
+        items = [*items[:most], f"{len(items) - most:,} more"]
+    return f" {last} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def interval_text(row: Row, measure: Measure) -> str:
     if row.low is None or row.high is None:
-        return text
+        return ""
     scale = 100 if measure.unit == "share" else 1
-    return f"{text} [{number(scale * row.low)}, {number(scale * row.high)}]"
+    return f"[{number(scale * row.low)}, {number(scale * row.high)}]"
 
 
-def change_text(row: Row, measure: Measure, beside: Sequence[Row] = ()) -> str:
+def estimate_text(row: Row, measure: Measure) -> str:
+    return f"{amount(row.estimate, measure)} {interval_text(row, measure)}".rstrip()
+
+
+def change_text(row: Row, measure: Measure) -> str:
     if row.change is None:
         return ""
-    (value, *ends), unit = shifts(row, measure, beside)
+    (value, *ends), unit = shifts(row, measure)
     return value + unit + f" [{', '.join(ends)}]" * bool(ends)
+
+
+def is_speed(measure: Measure) -> bool:
+    return measure.unit.startswith(("ms", "tokens/s"))
+
+
+def axis_words(axis: str) -> str:
+    """A swept setting in words: `samplers.temperature.t` is "temperature", and `samplers.min_p.p` "min-p"."""
+    *stage, name = axis.removeprefix("samplers.").split(".")
+    if not stage:
+        return name.replace("_", " ")
+    stem = (
+        f"stage {stage[0]}" if stage[0].isdecimal() else stage[0].replace("_", "-" if len(name) == 1 else " ")
+    )
+    stem = stem.upper() if stem in ("dry", "xtc") else stem
+    return stem if len(name) == 1 and not stage[0].isdecimal() else f"{stem} {name.replace('_', ' ')}"
 
 
 def setting_text(value: Any) -> str:

@@ -38,14 +38,14 @@ class WorkerRow:
 
 
 def worker_rows(samples: Samples) -> list[WorkerRow]:
-    if "worker" not in samples.ok:
-        return []
     rounds = samples.tags["round"]
+    if "worker" not in samples.ok or not (rounds >= 0).any():
+        return []
     trials = samples.ok.assign(round=rounds, machine=samples.tags["machine"])[rounds >= 0]
     rows = []
     for name in samples.names:
         for (machine, worker), own in trials[trials["config"] == name].groupby(["machine", "worker"]):
-            times = _percentiles(own)
+            times = _percentiles(samples.source.read(own, ["token_ms"]))
             host = samples.machines[machine] or None
             rows.append(WorkerRow(name, host, int(worker), len(own), times, _total(samples, name, machine)))
     return rows

@@ -1,10 +1,9 @@
 """Stored trials as flat rows, and as a study for statistics and charts."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from experiments.analysis.study import Config, Study, Vote
+from experiments.analysis.study import Config, Study
 from experiments.errors import InputError, suggestion
 from experiments.history import store
 from experiments.metrics.columns import MEASURED, stepping_aside
@@ -25,7 +24,7 @@ _LAST = (
     *(measure.name for measure in MEASURED), "disturbed", "worker", "round", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
     "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
-    "experiment_uuid", "trial_uuid", "answer", "reasoning", "extracted", "columns",
+    "experiment_uuid", "trial_uuid", "answer", "reasoning", "extracted", "columns", "rope_layers",
 )
 # fmt: on
 
@@ -81,18 +80,13 @@ def _row(
         "score_errors": evidence.get("score_errors") or None,
         **{
             name: evidence.get(name)
-            for name in ("rope_device", "thread_cpus", "runtime_cpus", "forgotten_turns")
+            for name in ("rope_device", "thread_cpus", "runtime_cpus", "forgotten_turns", "rope_layers")
         },
         **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
         "answer": outcome.reply,
         "columns": prompt.columns,
     }
     return metrics | {stepping_aside(name, metrics): value for name, value in own.items()}
-
-
-def margin_of(db: Database, experiment_ids: Sequence[int]) -> float | None:
-    """The margin that the first experiment's file set."""
-    return experiments.definition(db, experiment_ids[0]).get("margin")
 
 
 def chosen_configs(
@@ -114,14 +108,18 @@ def chosen_configs(
     return {key: config for key, config in found.items() if not only or config.name in only}
 
 
-def chosen_rows(db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()) -> Iterator[Row]:
+def chosen_rows(
+    db: Database, experiment_ids: Sequence[int], only: Collection[str] = (), without: Sequence[str] = ()
+) -> Iterator[Row]:
     """The rows of those configurations, under those names."""
     chosen = chosen_configs(db, experiment_ids, only)
     for number in experiment_ids:
         own = experiments.configurations(db, number)
         names = {own[position].name: config.name for (of, position), config in chosen.items() if of == number}
         yield from (
-            row | {"config": names[row["config"]]} for row in rows(db, number) if row["config"] in names
+            row | {"config": names[row["config"]]}
+            for row in rows(db, number, without)
+            if row["config"] in names
         )
 
 
@@ -129,36 +127,24 @@ def study(
     db: Database, experiment_ids: Sequence[int | str], only: Collection[str] = (), baseline: str | None = None
 ) -> Study:
     """All are compared with `baseline`. Without one, each keeps its experiment's, or gets the first."""
-    import pandas as pd
+    from experiments.history.stored_study import load
 
-    records = {record.id: record for record in (store.find(db, each) for each in experiment_ids)}
-    if not records:
-        raise InputError("choose at least one experiment")
-    ids = list(records)
-    table = pd.DataFrame(found := list(chosen_rows(db, ids)), columns=columns(db, ids))
-    by_uuid = {row["trial_uuid"]: row for row in found}
-    cast = [
-        Vote(
-            by_uuid[vote.left]["config"],
-            by_uuid[vote.right]["config"],
-            vote.winner,
-            by_uuid[vote.left]["prompt"],
-        )
-        for vote in votes.touching(db, ids)
-        if vote.left in by_uuid and vote.right in by_uuid
-    ]
-    described = {
-        digest: data for number in ids for digest, data in environments.of_experiment(db, number).items()
-    }
-    machines = [
-        {name: value for name, value in data.items() if name != "topology"} for data in described.values()
-    ]
-    title = ", ".join(dict.fromkeys(record.name for record in records.values()))
-    first, *others = chosen_configs(db, ids).values()
-    configs = [first, *(replace(config, baseline=config.baseline or first.name) for config in others)]
-    whole = Study(title, configs, table, cast, machines, ids)
-    return (
-        whole.select(list(only) or [config.name for config in configs], baseline)
-        if only or baseline
-        else whole
-    )
+    whole = load(db, experiment_ids)
+    return whole.select(only, baseline) if only or baseline else whole
+
+
+def vote_rows(db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()) -> Iterator[Row]:
+    """Each vote between two of these configurations, with the prompt and both outputs."""
+    cast = votes.touching(db, experiment_ids)
+    voted = {uuid for vote in cast for uuid in (vote.left, vote.right)}
+    chosen = chosen_rows(db, experiment_ids, only, (*trials.BULKY, "token_ids")) if cast else ()
+    known = {row["trial_uuid"]: row for row in chosen if row["trial_uuid"] in voted}
+    for vote in cast:
+        if vote.left in known and vote.right in known:
+            sides = {"left": known[vote.left], "right": known[vote.right]}
+            row = {name: sides["left"][name] for name in ("prompt", "turn", "seed")}
+            row |= {side: own["config"] for side, own in sides.items()}
+            row |= {"winner": vote.winner, "preferred": row.get(vote.winner)}
+            row |= {name: value for name, value in vars(vote).items() if name not in row}
+            details = ("experiment", "trial", "trial_uuid", "text")
+            yield row | {f"{side}_{name}": own[name] for side, own in sides.items() for name in details}

@@ -1,7 +1,11 @@
 """The one catalogue of everything that configurations can be compared by."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
+from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure, stepping_aside
 from experiments.metrics.metric import METRICS
 
@@ -30,6 +34,36 @@ def known_measures() -> dict[str, Measure]:
         measures[name] = own if name == own.name else replace(own, name=name)
     latency = [name for name, measure in measures.items() if measure.kind == "latency"]
     return {name: measures[name] for name in (*latency, *HEADLINE_QUALITY)} | measures
+
+
+class AtK(NamedTuple):
+    """`pass_at_K`, or `majority_at_K`."""
+
+    voted: bool
+    k: int
+
+    @property
+    def measure(self) -> Measure:
+        stem = "majority" if self.voted else "pass"
+        what = "the most frequent answer among" if self.voted else "at least one of"
+        definition = f"The chance that {what} {self.k} seeds, or a search's {self.k} best beams, is right."
+        label = f"{stem.title()}@{self.k}"
+        return Measure(
+            f"{stem}_at_{self.k}", label, "share", definition, "higher", bounds=(0, 1), binary=True
+        )
+
+
+def at_k(name: str) -> AtK | None:
+    found = re.fullmatch(r"(pass|majority)_at_([1-9][0-9]{0,6})", name)
+    return AtK(found[1] == "majority", int(found[2])) if found else None
+
+
+def check_primary(names: Iterable[str]) -> None:
+    """Before a run, while a slip of the pen still costs nothing."""
+    known = known_measures()
+    for name in names:
+        if name not in known and not at_k(name):
+            raise InputError(f"primary: unknown metric {name!r}: {suggestion(name, known)}")
 
 
 def stored_measure(column: str) -> Measure:

@@ -2,6 +2,7 @@
 name: Echo in long chats
 prompts: {set: chats}
 seeds: [1]
+primary: [echo, ms_per_token]
 base: {max_tokens: 64}
 configs:
   greedy: {}

@@ -4,6 +4,7 @@ prompts: {set: stories}
 seeds: [1, 2]
 mode: throughput
 latency_sample: 6
+primary: [rep_4, ends_in_loop, perplexity]
 base: {model: openai-community/gpt2, max_tokens: 128, ignore_eos: true}
 configs:
   greedy: {}

@@ -9,6 +9,7 @@ prompts:
   - The letter had no stamp, only
 seeds: [1]
 repeats: 8
+primary: [round_tokens_per_s, token_p95_ms]
 base: {template: raw, max_tokens: 32, ignore_eos: true, workers: 2, threads: 1}
 configs:
   # Under taskset or in a container, name a CPU that `workbench pin-plan` shows as allowed.

@@ -4,6 +4,7 @@ prompts: {set: answers}
 seeds: [1, 2, 3]
 mode: throughput
 latency_sample: 8
+primary: [correct]
 base: {max_tokens: 32}
 configs:
   plain: {samplers: [{type: temperature}, {type: sample}]}

@@ -72,7 +72,8 @@ def test_more_comparisons_need_more_evidence():
     for index, record in enumerate(records):
         record |= {f"noise_{k}": np.sin(index * k) for k in range(1, 9)}
     assert row(records, "rep_4").verdict == "worse"
-    found = compare(study_of(records)).frame().set_index(["config", "metric"]).loc["b", "rep_4"]
+    study = study_of(records, primary=["noise_1"])
+    found = compare(study).frame().set_index(["config", "metric"]).loc["b", "rep_4"]
     assert found["change_low"] > 0 and found["verdict"] == "too few samples" and found["needed"] > 8
 
 
@@ -110,7 +111,7 @@ def test_a_latency_pass_adds_nothing_to_quality():
 
 def test_an_interval_keeps_to_one_notation():
     text = compare(study_of(paired("ms_per_token", [1, 1], [1.2, 2]))).summaries[1].text
-    assert "1.55× (95% interval 0.0604× to 39.8×" in text
+    assert "+54.9% (95% interval -94% to +3,877%" in text
 
 
 def test_one_trial_has_no_interval():

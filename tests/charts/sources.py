@@ -50,7 +50,7 @@ def hostile_sources():
     setups = swept([HOSTILE, "=1+1"], beam_width=[1, 2], **{HOSTILE: [HOSTILE, "plain"]})
     study = full_study(setups, prompts=2, turns=2, tokens=8, workers=1, experiment_ids=[7])
     trials = study.trials.assign(prompt=HOSTILE + study.trials["prompt"], text=HOSTILE + study.trials["text"])
-    trials["error"] = HOSTILE
+    trials = trials.assign(error=HOSTILE, check="exact", correct=trials["seed"], extracted=HOSTILE)
     trials.loc[len(trials) - 1, "status"] = "failed"
     return {
         "study": dataclasses.replace(

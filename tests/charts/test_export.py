@@ -66,10 +66,8 @@ def test_markdown_and_latex_escape_names():
     markdown, tex = tables.markdown(comparison), latex(comparison)
     assert "| Repeated 4-grams | top_k | 25% | 1 prompt |  | baseline |" in markdown
     assert r"| a\|b &lt;i&gt;\_x\_ \\input{y} 5% &amp; [z\](u) | 25% |" in markdown
-    assert (
-        r"Repeated 4-grams & Estimate" in tex
-        and r"top\_k & 25\% & 1 prompt &  & \raggedright baseline" in tex
-    )
+    tex = tex.replace(r"\raggedright ", "")
+    assert r"Repeated 4-grams & Estimate" in tex and r"top\_k & 25\% & 1 prompt &  & baseline" in tex
     assert r"\textless{}i\textgreater{}\_x\_ \textbackslash{}input\{y\} 5\% \& {[}z{]}(u) & 25\%" in tex
 
 
@@ -77,9 +75,9 @@ def test_latex_spells_out_symbols_and_wraps_only_what_would_leave_the_page():
     narrow = latex(tables.Table(["Name", "Change"], [["τ≥1 Δ λ top-5 --x", "-2 [-3, 1e-5]"]]))
     assert r"$\tau$$\geq$1 $\Delta$ $\lambda$ top-5 -{}-x & $-$2 {[}$-$3,~1e-5{]} \\" in narrow
     assert r"\begin{tabular}{ll}" in narrow
-    # Of 82 characters, the gaps take 4 and the first column 4.
+    # Of 345 points, the gaps take 16 and the first column about 28.
     wide = latex(tables.Table(["Name", "Verdict"], [["a", "word " * 40]]))
-    assert rf"\begin{{tabular}}{{lp{{{74 / 82:.3f}\linewidth}}}}" in wide
+    assert rf"\begin{{tabular}}{{lp{{{301 / 345:.3f}\linewidth}}}}" in wide
     assert r"Name & \raggedright Verdict \tabularnewline" in wide
 
 
@@ -161,8 +159,12 @@ def test_the_report_draws_offline_and_keeps_markup_as_text(chromium, tmp_path):
         page.on("console", lambda message: message.type == "error" and errors.append(message.text))
         page.on("pageerror", lambda error: errors.append(error))
         page.goto(file.as_uri())
+        assert page.locator(".main-svg").count() and page.locator("#heatmap .main-svg").count() == 0
+        page.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
+        applying = [name for name, entry in CHARTS.items() if entry.applies(hostile_sources()["study"])]
+        page.locator(f"#{applying[-1]} .main-svg").first.wait_for()
         drawn = page.eval_on_selector_all(".chart:has(.main-svg)", "charts => charts.map(chart => chart.id)")
-        assert drawn == [name for name, entry in CHARTS.items() if entry.source == "study"]
+        assert drawn == applying and len(applying) >= 15
         assert page.inner_text("h1") == page.title() == HOSTILE
         assert HOSTILE in page.text_content("#heatmap .gtitle")
         assert page.locator("#live, .main-svg a").count() == 0
@@ -179,7 +181,7 @@ def test_a_table_has_one_notation_for_a_metric_and_names_each_of_several_baselin
         return [row[4] for row in table.rows[1:]]
 
     assert column([100, 90, 150]) == ["-10%", "+50%"]
-    assert column([1e5, 9e4, 30]) == ["0.9×", "0.0003×"]
+    assert column([1e5, 9e4, 30]) == ["-10%", "-99.97%"]
     sweep = full_study(swept(["a", "b"], t=[1, 2]))
     header, rows = tables.comparison_table(compare(sweep, ["rep_4"]))
     assert [row[header.index("Against")] for row in rows] == ["", "a [t=1]", "a [t=1]", "a [t=2]"]

@@ -34,8 +34,11 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
     expect(panel.locator(".empty")).to_contain_text("Choose one or more experiments")
     unfold(panel, "Choose…")
     panel.locator(f"[name=ids][value='{result.id}']").check()
-    expect(panel.locator(".answer")).to_have_text([each.text for each in result.compare().summaries])
-    panel.locator(".answer").last.click(position={"x": 900, "y": 5})
+    expect(panel.locator(".headline li")).to_have_text(result.compare().scoreboard.headline)
+    summaries = Selection(store.database(), [result.id]).comparison(explore=()).summaries
+    expect(panel.locator(".answer")).to_have_text([each.text for each in summaries])
+    panel.locator(".headline li").last.click(position={"x": 900, "y": 5})
+    unfold(panel, "Each configuration in words")
     expect(panel.locator(".settings th")).to_have_text(["Configuration", "samplers", "beam_width"])
     expect(panel.locator(".legendtext").nth(1)).to_contain_text("=<img")
     expect(panel.locator(".prompt")).to_have_text(HOSTILE)
@@ -63,6 +66,7 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
         address(page) == {"tab": "compare", "chart": "metric", "metric": "total_ms", "prompt": "2"} | chosen
     )
     answers, points = panel.locator(".answer").all_inner_texts(), plotted(panel)
+    headline = panel.locator(".headline li").all_inner_texts()
     assert answers[1].startswith(f"{HOSTILE} is the baseline")
 
     page.reload()
@@ -94,7 +98,8 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
     offline = context.new_page()
     offline.goto(report.as_uri())
     expect(offline.locator("h1")).to_have_text(f"Compared {HOSTILE}")
-    expect(offline.locator(".answer")).to_have_text(answers)
+    expect(offline.locator(".headline li")).to_have_text(headline)
+    expect(offline.locator(".answer").nth(1)).to_contain_text(f"{HOSTILE} is the baseline")
     expect(offline.locator("#tradeoff .legendtext").nth(1)).to_contain_text("=<img")
     assert_inert(offline)
 
@@ -131,7 +136,8 @@ def test_the_answer_says_what_is_missing_and_why(db, shell):
 @pytest.mark.parametrize(("quant", "noted"), [("q8_0", ["numpy"]), ("f32", [])])
 def test_rounding_is_blamed_only_for_quantised_runs_that_differ_in_rope_alone(db, quant, noted):
     study = Selection(db, [2]).study
-    study.trials["settings"] = [settings | {"quant": quant} for settings in study.trials["settings"]]
+    stored = study.read(study.trials, "settings")["settings"]
+    study.trials["settings"] = [settings | {"quant": quant} for settings in stored]
     notes = drift_notes(study)
     assert [note.config for note in notes] == noted
     assert all("leaves native in 1 of 2 outputs" in note.text and not note.measurable for note in notes)

@@ -9,18 +9,18 @@ from experiments.analysis.comparison import compare, default_metrics
 from experiments.analysis.rows import Row
 from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import FINDINGS
-from experiments.analysis.wording import amount, change_text
+from experiments.analysis.wording import amount, change_text, percent
 from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
-from workbench.charts.text import wrap
+from workbench.charts.text import escape, shorten, wrap
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, axis_title, hover, measure_axis, point
 
-MOST_RAW_POINTS = 200
+MOST_RAW_POINTS, MOST_IN_A_PANEL = 200, 2000
 
 
 def by_metric(view: View, metric: str | None = None) -> Figure:
-    measure = view.samples.measure(metric or next(iter(view.quality() + view.headline()), "rep_4"))
+    measure = view.samples.measure(metric or view.leading())
     return _estimates(view, [measure], f"{measure.label} by configuration")
 
 
@@ -32,25 +32,28 @@ def speed(view: View) -> Figure:
 def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
     canvas = Canvas(view.theme, title)
     axes = [measure_axis(measure, 90 // len(measures)) for measure in measures]
-    thinned = False
+    thinned, most = False, min(MOST_RAW_POINTS, max(MOST_IN_A_PANEL // len(view.names), 5))
     for panel, measure in zip(canvas.rows(list(view.labels().values()), axes), measures, strict=True):
         for row, name in enumerate(view.names):
             if len(sample := view.sample(name, measure)):
-                thinned |= len(sample) > MOST_RAW_POINTS
-                _raw_points(view, panel, row, name, sample, measure)
+                thinned |= len(sample) > most
+                _raw_points(view, panel, row, name, _thinned(sample, most), measure)
                 found = view.estimate(sample, measure)
                 panel.dot(
                     point(found), row - 0.12, view.looks[name], hovertext=[hover(name, (measure, found))]
                 )
-    raw = f"Small dots are single values, at most {MOST_RAW_POINTS} a row." if thinned else ""
+    raw = f"Small dots are single values, at most {most} a row." if thinned else ""
     return view.finish(canvas, raw or "Small dots are single values.")
 
 
+def _thinned(sample: Sample, most: int) -> Sample:
+    """Evenly spaced by rank, so that the extremes stay in view."""
+    if len(sample) <= most:
+        return sample
+    return sample[np.argsort(sample["value"])[np.linspace(0, len(sample) - 1, most).round().astype(int)]]
+
+
 def _raw_points(view: View, panel: Panel, row: int, name: str, sample: Sample, measure: Measure) -> None:
-    if len(sample) > MOST_RAW_POINTS:
-        # Evenly spaced by rank, so that the extremes stay in view.
-        ranks = np.linspace(0, len(sample) - 1, MOST_RAW_POINTS).round().astype(int)
-        sample = sample[np.argsort(sample["value"])[ranks]]
     values = sample["value"].tolist()
     # A vote is no trial, and has the row -1.
     prompts = view.samples.ok["prompt"].reindex(sample["row"]).fillna("").tolist()
@@ -60,7 +63,7 @@ def _raw_points(view: View, panel: Panel, row: int, name: str, sample: Sample, m
         mode="markers",
         marker={"color": translucent(view.looks[name].colour, 0.5), "size": 4},
         hovertext=[
-            f"{wrap(amount(value, measure))}<br>{wrap(prompt[:200], 60, 1)}"
+            f"{wrap(amount(value, measure))}<br>{escape(shorten(prompt[-200:], 60))}"
             for value, prompt in zip(values, prompts, strict=True)
         ],
     )
@@ -69,8 +72,9 @@ def _raw_points(view: View, panel: Panel, row: int, name: str, sample: Sample, m
 def forest(view: View, metrics: list[str] | None = None, margin: float | None = None) -> Figure:
     measures = view.measures(metrics or view.headline())
     # The same family of tests as the comparison table, so that the two give the same verdicts.
-    family = list(dict.fromkeys([*default_metrics(view.study), *(measure.name for measure in measures)]))
-    rows = [row for row in compare(view.study, family, margin).rows if row.change is not None]
+    names = [measure.name for measure in measures]
+    explore = [] if set(names) <= set(view.primary) else [*default_metrics(view.study), *names]
+    rows = [row for row in compare(view.study, None, margin, explore).rows if row.change is not None]
     baselines = {c.name: c.baseline for c in view.study.configs if c.baseline in view.names}
     labels = view.labels()
     several = len(set(baselines.values())) != 1
@@ -99,8 +103,19 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
                 hollow=row.verdict not in FINDINGS,
                 hovertext=["<br>".join(wrap(line, 60, 4) for line in lines)],
             )
-    note = "Paired changes. A filled mark is a difference that holds after correction for all comparisons."
-    return view.finish(canvas, note)
+    note = "Paired changes. A filled mark is a difference that holds after correction."
+    explored = [measure.label for measure in measures if measure.name not in view.primary]
+    return view.finish(canvas, note, f"Exploratory: {', '.join(explored)}." * bool(explored))
+
+
+def _ratio_ticks(low: float, high: float) -> list[float]:
+    """A few ratios that read as round percentages."""
+    if ticks := [tick for tick in log_ticks(low, high).get("tickvals", ()) if low <= tick <= high]:
+        every = len(ticks) // 5 + 1
+        return ticks[sum(tick < 1 for tick in ticks) % every :: every]
+    least = (high - low) / 4
+    step = next(each for n in (1, 2, 5, 10) if (each := n * 10 ** math.floor(math.log10(least))) >= least)
+    return [1 + n * step for n in range(math.ceil((low - 1) / step), math.floor((high - 1) / step) + 1)]
 
 
 def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
@@ -110,8 +125,9 @@ def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
     pad = 0.08 * (max(scaled) - min(scaled)) or 0.05
     span = [min(scaled) - pad, max(scaled) + pad]
     if measure.ratio:
-        title = axis_title(f"{measure.label} (ratio)", measure, width)
-        return axis(title, range=span, **log_ticks(min([*ends, 1.0]), max([*ends, 1.0])))
+        title = axis_title(f"Δ {measure.label} (%)", measure, width)
+        ticks = _ratio_ticks(*(10 ** min(max(end, -300), 300) for end in span))
+        return axis(title, range=span, type="log", tickvals=ticks, ticktext=list(map(percent, ticks)))
     if measure.unit == "share":
-        return axis(axis_title(f"Δ {measure.label} (% points)", measure, width), range=span, tickformat="~%")
+        return axis(axis_title(f"Δ {measure.label} (points)", measure, width), range=span, tickformat="~%")
     return axis(axis_title(f"Δ {measure.title}", measure, width), range=span)

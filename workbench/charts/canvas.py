@@ -15,8 +15,12 @@ from workbench.charts.theme import FONT, Look, Theme
 WIDTH = 960
 """Pixels that a chart is laid out for. On a page it stretches."""
 
+NARROW = 560
+"""Below this width, as in one column of a paper, a legend goes under its chart."""
+
 _NOTE_LINE = 16
-_BOTTOM = 56
+_TITLE_LINE = 21
+_TOP, _BOTTOM = 58, 56
 
 Spec = dict[str, Any]
 
@@ -145,7 +149,7 @@ class Canvas:
         theme = self.theme
         entries = [trace["name"] for trace in self.traces if trace.get("showlegend")]
         legend_height = sum(5 + 14.5 * (name.count("<br>") + 1) for name in entries)
-        top = 58 + 26 * self._headed
+        top = _TOP + 26 * self._headed
         layout = {
             "template": "none",
             "title": {
@@ -177,15 +181,46 @@ class Canvas:
 
 
 def fit_notes(figure: Figure, width: int) -> None:
-    """Wrap the notes under the heading to this width, and make room for them: Plotly does neither."""
-    layout = figure.layout
-    if not layout.title.subtitle.text:
+    """Wrap the heading and its notes to this width, and make room for them: Plotly does neither."""
+    layout, title = figure.layout, figure.layout.title
+    if not title.text:
         return
-    before = layout.title.subtitle.text.split("<br>")
-    lines = textwrap.wrap(html.unescape(" ".join(before)), int((width - 40) / 5.6), break_on_hyphens=False)
-    layout.title.subtitle.text = "<br>".join(map(escape, lines))
-    layout.margin.t += _NOTE_LINE * (len(lines) - len(before))
-    layout.height += _NOTE_LINE * (len(lines) - len(before))
+    title.font.size, title.subtitle.font.size = (13, 10.5) if width < NARROW else (16, 12)
+    before = title.text.count("<br>") * _TITLE_LINE + (title.subtitle.text or "").count("<br>") * _NOTE_LINE
+    heading = _rewrapped(title.text.removeprefix("<b>").removesuffix("</b>"), width, 0.56 * title.font.size)
+    notes = _rewrapped(title.subtitle.text or "", width, 0.48 * title.subtitle.font.size)
+    title.text, title.subtitle.text = f"<b>{heading}</b>", notes
+    more = heading.count("<br>") * _TITLE_LINE + notes.count("<br>") * _NOTE_LINE - before
+    layout.margin.t += more
+    layout.height += more
+
+
+def fit(figure: Figure, width: int, height: int | None, heading: bool) -> None:
+    """Lay a chart out for a size. Without its heading it is ready for a caption."""
+    layout = figure.layout
+    if not heading and layout.title.text:
+        spare = _TOP + _NOTE_LINE * (layout.title.subtitle.text or "").count("<br>") + _NOTE_LINE - 10
+        layout.update(title=None, height=layout.height - spare, margin={"t": layout.margin.t - spare})
+    fit_notes(figure, width)
+    if width < NARROW and layout.showlegend and layout.legend.orientation != "h":
+        room = sum(14 * (trace.name.count("<br>") + 1) + 6 for trace in figure.data if trace.showlegend)
+        below = {
+            "orientation": "h",
+            "x": 0,
+            "xref": "container",
+            "y": 0,
+            "yref": "container",
+            "yanchor": "bottom",
+        }
+        layout.update(legend=below, height=layout.height + room)
+    layout.height = height or layout.height
+
+
+def _rewrapped(escaped: str, width: int, character_px: float) -> str:
+    plain = html.unescape(escaped.replace("<br>", " "))
+    return "<br>".join(
+        map(escape, textwrap.wrap(plain, int((width - 32) / character_px), break_on_hyphens=False))
+    )
 
 
 def _domain(index: int, count: int, gap: float) -> list[float]:

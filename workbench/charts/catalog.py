@@ -6,18 +6,22 @@ from typing import Any, Literal
 
 from plotly.graph_objects import Figure
 
-from experiments.analysis.comparison import differing_settings
+from experiments.analysis.comparison import metric_names
+from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import samples_of
-from experiments.analysis.study import Study
+from experiments.analysis.study import Study, differing_settings
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError, suggestion
 from workbench.charts import benchmarks, by_config, curves, sweeps, timing
 from workbench.charts.beam_tree import beam_tree
+from workbench.charts.canvas import WIDTH, fit
+from workbench.charts.export import check_size
+from workbench.charts.frontier import frontier
+from workbench.charts.methods import is_numeric
+from workbench.charts.over_seeds import over_seeds
 from workbench.charts.theme import DARK, LIGHT, swept_axes
-from workbench.charts.tradeoff import tradeoff
-from workbench.charts.view import View
-
-DEFAULT_CHART = "tradeoff"
+from workbench.charts.tradeoff import MOST_UNNUMBERED, tradeoff
+from workbench.charts.view import Size, View
 
 Source = Study | Sequence[TreeNode] | benchmarks.Runs
 SourceKind = Literal["study", "tree", "benchmark"]
@@ -37,6 +41,10 @@ class Chart:
     options: tuple[str, ...] = ()
     need: Need | None = None
     source: SourceKind = "study"
+    leads: Callable[[Study], object] | None = None
+    """Whether it is a study's own chart. The last in the catalogue that says so is drawn by default."""
+    metrics: tuple[str, ...] = ("metric", "metrics", "latency", "quality")
+    """The options that name a metric."""
 
     def lacks(self, source: Source) -> str | None:
         """What it needs and this source does not have."""
@@ -60,9 +68,11 @@ def _has(name: str) -> Callable[[Study], bool]:
 
 
 _TIMED = Need(_has("total_ms"), "latency, which throughput mode does not measure: try the metric chart")
-_STEPS = Need(
-    lambda study: _has("ms_per_token")(study) and "token_ms" in study.trials,
-    "timed outputs of several tokens",
+_STEPS = Need(_has("ms_per_token"), "timed outputs of several tokens")
+_TWO = Need(lambda study: len(samples_of(study).measures) > 1, "two metrics")
+_TRIES = Need(
+    lambda study: _has("correct")(study) and samples_of(study).attempts.counts,
+    "checked answers, and several seeds or beams for a prompt",
 )
 _PAIRS = Need(
     lambda study: {config.baseline for config in study.configs} & {config.name for config in study.configs},
@@ -80,13 +90,28 @@ _ROUNDS = Need(
     "a run with several workers or with arrivals",
 )
 
+
+def _is_a_crowded_sweep(study: Study) -> bool:
+    swept = any(map(is_numeric, swept_axes(study.configs).values()))
+    return swept and (len(study.configs) > MOST_UNNUMBERED or not _TIMED.met(study))
+
+
 CHARTS = {
     "tradeoff": Chart("Latency against quality", tradeoff, ("latency", "quality", "machine"), _TIMED),
+    "frontier": Chart(
+        "Any two metrics",
+        frontier,
+        ("x", "y", "axis", "log_x", "log_y", "machine"),
+        _TWO,
+        leads=_is_a_crowded_sweep,
+        metrics=("x", "y"),
+    ),
     "metric": Chart("One metric by configuration", by_config.by_metric, ("metric", "machine")),
     "forest": Chart("Change from the baseline", by_config.forest, ("metrics", "margin"), _PAIRS),
     "sweep": Chart("Along a swept parameter", sweeps.sweep, ("metrics", "axis", "machine"), _AXIS),
     "heatmap": Chart("Over two swept parameters", sweeps.heatmap, ("metric", "x", "y", "machine"), _AXES),
     "beam_width": Chart("Beam width", sweeps.beam_width, ("metrics", "machine"), _WIDTHS),
+    "over_seeds": Chart("Pass@K and majority@K", over_seeds, (), _TRIES),
     "speed": Chart("Time per token and in total", by_config.speed, ("machine",), _TIMED),
     "token_latency": Chart("Distribution of per-token latency", timing.token_latency, ("machine",), _STEPS),
     "latency_by_position": Chart("Latency by position", curves.latency_by_position, ("machine",), _STEPS),
@@ -107,12 +132,33 @@ def find_chart(name: str) -> Chart:
     return CHARTS[name]
 
 
-def chart(name: str, source: Source, *, dark: bool = False, **options: Any) -> Figure:
-    """Draw a chart. An option that is None takes its default."""
+def default_chart(study: Study) -> str:
+    leading = [
+        name for name, entry in CHARTS.items() if entry.leads and entry.applies(study) and entry.leads(study)
+    ]
+    return leading[-1] if leading else "tradeoff" if CHARTS["tradeoff"].applies(study) else "metric"
+
+
+def chart(
+    name: str,
+    source: Source,
+    *,
+    dark: bool = False,
+    heading: bool = True,
+    width: int | None = None,
+    height: int | None = None,
+    **options: Any,
+) -> Figure:
+    """Draw a chart, laid out for this size in pixels. An option that is None takes its default."""
     entry = find_chart(name)
+    check_size(width, height)
     given = {option: value for option, value in options.items() if value is not None}
     if "metric" in given and "metrics" in entry.options:
-        given["metrics"] = [given.pop("metric")]
+        given["metrics"] = given.pop("metric")
+    if "metrics" in given:
+        given["metrics"] = metric_names(given["metrics"])
+        if "metric" in entry.options and len(given["metrics"]) == 1:
+            (given["metric"],) = given.pop("metrics")
     for option in given:
         if option not in entry.options:
             raise InputError(
@@ -120,18 +166,22 @@ def chart(name: str, source: Source, *, dark: bool = False, **options: Any) -> F
             )
     if lacking := entry.lacks(source):
         raise InputError(f"the chart {name} needs {lacking}")
-    theme = DARK if dark else LIGHT
+    theme, size = DARK if dark else LIGHT, Size(int(width or WIDTH), height, heading)
     if isinstance(source, Study):
-        return entry.draw(View(source, theme, given.pop("machine", None)), **given)
-    return entry.draw(source, theme, **given)
+        figure = entry.draw(View(source, theme, given.pop("machine", None), size), **given)
+    else:
+        figure = entry.draw(source, theme, **given)
+    fit(figure, *size)
+    return figure
 
 
 def choices(name: str, study: Study) -> dict[str, list[str]]:
     """For each of a chart's options that is chosen from a list, what this study offers."""
-    samples = samples_of(study)
-    timed = [metric for metric, measure in samples.measures.items() if measure.kind == "latency"]
-    offered = {"latency": timed, "quality": [metric for metric in samples.measures if metric not in timed]}
-    offered |= {option: list(samples.measures) for option in ("metric", "metrics")}
-    offered |= {option: list(swept_axes(study.configs)) for option in ("axis", "x", "y")}
+    samples, entry = samples_of(study), find_chart(name)
+    measures = samples.measures | {name: samples.measure(name) for name in primary_metrics(study)[0]}
+    timed = [metric for metric, measure in measures.items() if measure.kind == "latency"]
+    offered = {option: list(swept_axes(study.configs)) for option in ("axis", "x", "y")}
+    offered |= {option: list(measures) for option in entry.metrics}
+    offered |= {"latency": timed, "quality": [metric for metric in measures if metric not in timed]}
     offered["machine"] = samples.machines if len(samples.machines) > 1 else []
-    return {option: offered[option] for option in find_chart(name).options if offered.get(option)}
+    return {option: offered[option] for option in entry.options if offered.get(option)}

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from plotly.graph_objects import Figure
 
+from experiments.analysis import positions
 from experiments.analysis.estimates import Estimate
-from experiments.analysis.tags import Sample
 from experiments.errors import InputError
 from experiments.metrics.columns import Measure
-from experiments.metrics.words import SPAN_WORDS, repeat_lengths
+from experiments.metrics.words import SPAN_WORDS
 from workbench.charts.canvas import Canvas, Panel, Spec, axis, error_bars
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, measure_axis, point
 
-MOST_BINS = 20
+MOST_PANELS = 32
 MOST_IN_ONE_PANEL = 6
 MOST_WITH_BARS = 8
 """Points of a curve. With more, the intervals are a band."""
@@ -29,23 +29,14 @@ Curve = dict[float, Estimate]
 
 
 def latency_by_position(view: View) -> Figure:
-    measure = view.samples.measure("ms_per_token")
-    samples = {name: view.sample(name, measure) for name in view.names}
-    series = view.samples.ok["token_ms"].dropna().to_dict()
-    curves = _binned(view, samples, series, STEP, first=2)
-    return _draw(view, "Latency by position", curves, STEP, axis("Position in the output (tokens)"))
+    curves = by_position(view, "ms_per_token", positions.step_times(view.samples), STEP, first=2)
+    return draw_curves(view, "Latency by position", curves, STEP, axis("Position in the output (tokens)"))
 
 
 def repetition_by_position(view: View) -> Figure:
-    measure = view.samples.measure("rep_4")
-    samples = {name: view.sample(name, measure) for name in view.names}
-    series = {
-        row: [length >= SPAN_WORDS for length in repeat_lengths(text)[SPAN_WORDS - 1 :]]
-        for row, text in view.samples.ok["text"].dropna().items()
-    }
-    curves = _binned(view, samples, series, REPEATED, first=SPAN_WORDS)
+    curves = by_position(view, "rep_4", positions.repeats(view.samples), REPEATED, first=SPAN_WORDS)
     note = "The share of 4-grams that occurred earlier, in the outputs that reach each position."
-    return _draw(
+    return draw_curves(
         view, "Repetition by position", curves, REPEATED, axis("Position in the output (words)"), note
     )
 
@@ -53,47 +44,34 @@ def repetition_by_position(view: View) -> Figure:
 def by_turn(view: View, metric: str | None = None) -> Figure:
     measure = view.samples.measure(metric or "echo")
     curves: dict[str, Curve] = {}
-    for name in view.names:
+    for name in view.names[:MOST_PANELS]:
         sample = view.sample(name, measure)
         turns = sorted(set(sample["turn"].tolist()))
         curves[name] = {turn + 1: view.estimate(sample[sample["turn"] == turn], measure) for turn in turns}
     drawn = sorted({turn for curve in curves.values() for turn in curve})
     ticks = drawn[:: len(drawn) // 12 + 1]
-    return _draw(view, f"{measure.label} by turn", curves, measure, axis("Turn", tickvals=ticks))
+    return draw_curves(view, f"{measure.label} by turn", curves, measure, axis("Turn", tickvals=ticks))
 
 
-def _binned(
-    view: View,
-    samples: Mapping[str, Sample],
-    series: Mapping[int, Sequence[float]],
-    measure: Measure,
-    first: int,
+def by_position(
+    view: View, metric: str, bins: positions.Binned, measure: Measure, first: int
 ) -> dict[str, Curve]:
-    """Each trial's mean in each bin of positions, then the usual estimate over the trials that reach it."""
-    longest = max(map(len, series.values()), default=0)
-    width = max(math.ceil(longest / MOST_BINS), 1)
-    starts = np.arange(0, longest, width)
+    """The usual estimate in each bin, over the trials that have `metric` and reach it."""
     curves: dict[str, Curve] = {}
-    for name, sample in samples.items():
-        means = np.full((len(sample), len(starts)), np.nan)
-        for index, row in enumerate(sample["row"].tolist()):
-            bins = np.arange(len(values := series.get(row, ()))) // width
-            if len(bins):
-                means[index, : bins[-1] + 1] = np.bincount(bins, values) / np.bincount(bins)
-        curves[name] = {}
-        for start, column in zip(starts.tolist(), means.T, strict=True):
+    for name in view.names[:MOST_PANELS]:
+        sample, curves[name] = view.sample(name, view.samples.measure(metric)), {}
+        for middle, column in zip(bins.middles, bins.means[sample["row"]].T, strict=True):
             if (reached := ~np.isnan(column)).any():
                 part = sample[reached]
                 part["value"] = column[reached]
-                curves[name][first + (start + min(start + width, longest) - 1) / 2] = view.estimate(
-                    part, measure
-                )
+                curves[name][first + middle] = view.estimate(part, measure)
     return curves
 
 
-def _draw(
+def draw_curves(
     view: View, title: str, curves: Mapping[str, Curve], measure: Measure, x: Spec, note: str = ""
 ) -> Figure:
+    curves = {name: curves.get(name, {}) for name in view.names[:MOST_PANELS]}
     drawn = [found for curve in curves.values() for found in curve.values()]
     if not drawn:
         raise InputError(f"no finished trial has values for {title.lower()}")
@@ -107,7 +85,7 @@ def _draw(
     rows = math.ceil(len(curves) / GRID_COLUMNS)
     canvas.height = 175 * rows - 70
     baselines = {config.name: config.baseline for config in view.study.configs}
-    for index, (name, label) in enumerate(view.labels(29).items()):
+    for index, (name, label) in enumerate(list(view.labels(29).items())[:MOST_PANELS]):
         lowest, leftmost = index + GRID_COLUMNS >= len(curves), index % GRID_COLUMNS == 0
         own_x = (x if lowest else x | {"title": None}) | ({"matches": "x"} if index else {})
         own_y = y | {"showticklabels": leftmost} | ({"matches": "y"} if index else {})
@@ -118,7 +96,10 @@ def _draw(
             line = {"color": view.theme.muted, "width": 1, "dash": "dot"}
             panel.add(x=list(base), y=[found.value for found in base.values()], mode="lines", line=line)
         _curve(view, panel, name, curves[name], measure)
-    return view.finish(canvas, note, "The dotted line is the baseline.")
+    some = f"The first {len(curves)} of {len(view.names):,} configurations: choose others to see them."
+    return view.finish(
+        canvas, note, "The dotted line is the baseline.", some * (len(curves) < len(view.names))
+    )
 
 
 def _range(drawn: Sequence[Estimate]) -> Spec:

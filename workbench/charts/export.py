@@ -30,15 +30,19 @@ def render(figure: Figure, format: str, width: int | None = None, height: int | 
     """The size is in pixels. Without one, the figure keeps the height that its content needs."""
     if format not in FORMATS:
         raise InputError(f"unknown chart format {format!r}: {suggestion(format, FORMATS)}")
+    check_size(width, height)
+    sized = Figure(figure)
+    fit_notes(sized, int(width or WIDTH))
+    sized.update_layout(width=width, height=height or sized.layout.height)
+    return _page(sized).encode() if format == "html" else _image(sized, format)
+
+
+def check_size(width: int | None, height: int | None) -> None:
     for side, pixels in (("width", width), ("height", height)):
         if pixels is not None:
             if not isinstance(pixels, int | float) or not pixels >= SMALLEST_SIDE:
                 raise InputError(f"{side} must be at least {SMALLEST_SIDE} pixels, got {pixels!r}")
             limits.IMAGE_SIDE.check(pixels, f"the {side}")
-    sized = Figure(figure)
-    fit_notes(sized, int(width or WIDTH))
-    sized.update_layout(width=width, height=height or sized.layout.height)
-    return _page(sized).encode() if format == "html" else _image(sized, format)
 
 
 def find_chrome() -> str | None:
@@ -54,7 +58,12 @@ def plot_html(figure: Figure, element: str) -> str:
     # "</script>" and "<!--" in a string would end or derail the script.
     spec = figure.to_json().replace("<", "\\u003c")
     call = f'Plotly.newPlot("{element}", {{...{spec}, config: {json.dumps(PLOT_CONFIG)}}})'
-    return f'<div id="{element}" class="chart"></div><script>{call}</script>'
+    # In a fold it is drawn when that opens, so that a page of many charts appears at once.
+    script = (
+        f'{{const draw = () => {call}, fold = document.currentScript.closest("details");'
+        'fold ? fold.addEventListener("toggle", draw, {once: true}) : draw()}'
+    )
+    return f'<div id="{element}" class="chart"></div><script>{script}</script>'
 
 
 def page_head(title: str) -> str:

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from experiments.analysis.differences import Differences
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
-from experiments.analysis.wording import count
+from experiments.analysis.wording import amount, count
 from experiments.errors import InputError
 from experiments.metrics.words import WORD, repeated_spans
 from workbench.charts.text import escape
@@ -14,7 +15,7 @@ from workbench.charts.theme import looks
 
 # Translucent colours over inherited text suit light and dark pages alike.
 STYLE = """<style>
-.outputs { display: grid; grid-template-columns: repeat(auto-fit, minmax(270px, 1fr)); gap: 12px; }
+.outputs { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(270px, 100%), 1fr)); gap: 12px; }
 .outputs > section { border: 1px solid #8884; border-top: 4px solid; border-radius: 6px; padding: 10px 12px; }
 .outputs h4 { margin: 0; overflow-wrap: anywhere; }
 .outputs small { display: block; opacity: .75; margin: 2px 0 8px; overflow-wrap: anywhere; }
@@ -23,7 +24,18 @@ STYLE = """<style>
 mark.repeated.repeated { background: #e69f0045; }
 mark.diverges.diverges { border-left: 3px solid #2b8fd0; padding-left: 2px; font-weight: 700; }
 .outputs-key { font-size: .85em; opacity: .85; }
+.outputs .extracted { margin-top: 8px; padding-top: 6px; border-top: 1px solid #8884; font-size: .85em; }
+.outputs .extracted, .asked { white-space: pre-wrap; overflow-wrap: anywhere; }
+.asked { margin: 14px 0 8px; padding: 8px 12px; border-radius: 6px; background: #64748b1a; }
 </style>"""
+
+MOST_OF_A_PROMPT = 700
+"""Characters. It is the end that is shown, since few-shot examples come before the question."""
+
+_SHOWN = ("text", "token_ids", "extracted")
+
+Trial = Mapping[str, Any]
+Link = Callable[[int], str]
 
 KEY = (
     '<p class="outputs-key"><mark class="diverges">First difference</mark> from the baseline. '
@@ -31,7 +43,7 @@ KEY = (
 )
 
 
-def _shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
+def shared_start(ours: Sequence[object], theirs: Sequence[object]) -> int:
     """How many items the two have in common before they part."""
     pairs = enumerate(zip(ours, theirs, strict=False))
     return next((index for index, (a, b) in pairs if a != b), min(len(ours), len(theirs)))
@@ -42,7 +54,7 @@ def mark(text: str, baseline: str | None = None) -> str:
     spans = [(start, end, "repeated") for start, end in repeated_spans(text)]
     tail = ""
     if baseline is not None and baseline != text:
-        split = _shared_start(text, baseline)
+        split = shared_start(text, baseline)
         if word := next((word for word in WORD.finditer(text) if word.end() > split), None):
             spans.append((min(word.start(), split), word.end(), "diverges"))
         else:
@@ -62,7 +74,7 @@ def side_by_side(
     seed: int,
     turn: int | None = None,
     prompt_index: int | None = None,
-    trial_link: Callable[[int], str] | None = None,
+    trial_link: Link | None = None,
 ) -> str:
     """One card for each configuration. Of rows with the same text, the first turn and prompt by default."""
     chosen = samples_of(study).trials
@@ -73,34 +85,106 @@ def side_by_side(
         raise InputError(f"no trial has the seed {seed} and the prompt {prompt[:60]!r}")
     ranked = chosen.assign(unfinished=chosen["status"] != "ok")
     ranked = ranked.sort_values(["turn", "prompt_index", "unfinished", "repeat"]).drop_duplicates("config")
-    by_config = {trial["config"]: trial for trial in ranked.to_dict("records")}
+    by_config = {trial["config"]: trial for trial in study.read(ranked, *_SHOWN).to_dict("records")}
     colours = looks(study)
-    cards = []
-    for config in study.configs:
-        body = _card(by_config.get(config.name), by_config.get(config.baseline), trial_link)
-        style = f"border-top-color: {colours[config.name].colour}"
-        cards.append(f'<section style="{style}"><h4>{escape(config.name)}</h4>{body}</section>')
+    cards = [
+        _framed(
+            c.name,
+            colours[c.name].colour,
+            _card(by_config.get(c.name), by_config.get(c.baseline), trial_link),
+        )
+        for c in study.configs
+    ]
     return f'{STYLE}<div class="outputs">{"".join(cards)}</div>{KEY}'
 
 
-def _card(
-    trial: Mapping[str, Any] | None, baseline: Mapping[str, Any] | None, link: Callable[[int], str] | None
-) -> str:
+def _pairs(study: Study, found: Differences) -> list[tuple[Trial, Trial]]:
+    rows = [row for each in found.largest for row in (each.row, each.baseline_row)]
+    trials = study.read(samples_of(study).ok.take(rows), *_SHOWN).to_dict("records")
+    return list(zip(trials[::2], trials[1::2], strict=True))
+
+
+def difference_records(study: Study, found: Differences) -> list[dict[str, Any]]:
+    """`first_difference` counts tokens from 0, and is None where the two outputs are the same."""
+    records = []
+    for each, (ours, theirs) in zip(found.largest, _pairs(study, found), strict=True):
+        record = {
+            "prompt": each.prompt,
+            "turn": each.turn,
+            "seed": ours["seed"],
+            "metric": found.measure.name,
+        }
+        record |= {"config": found.config, "value": each.value, "trial": ours["trial"], "text": ours["text"]}
+        record |= {"baseline": found.baseline, "baseline_value": each.baseline_value}
+        record |= {"baseline_trial": theirs["trial"], "baseline_text": theirs["text"]}
+        records.append(record | {"first_difference": _parting(ours, theirs)})
+    return records
+
+
+def how_many_differ(found: Differences) -> str:
+    if not found.shared:
+        return f"No prompt has a value of this metric for both {found.config} and {found.baseline}."
+    order = " The largest gaps come first." * bool(found.differing)
+    return f"They differ on {found.differing:,} of {count(found.shared, 'prompts')}.{order}"
+
+
+def ending(prompt: str) -> str:
+    return prompt if len(prompt) <= MOST_OF_A_PROMPT else f"…{prompt[-MOST_OF_A_PROMPT:]}"
+
+
+def largest_differences(study: Study, found: Differences, trial_link: Link | None = None) -> str:
+    """For each prompt, the two outputs of the seed on which they differ most. It needs `STYLE`."""
+    colours, parts = looks(study), [f'<p class="outputs-key">{escape(how_many_differ(found))}</p>']
+    for each, (ours, theirs) in zip(found.largest, _pairs(study, found), strict=True):
+        cards = [
+            _framed(
+                f"{own['config']}: {amount(value, found.measure)}",
+                colours[own["config"]].colour,
+                _card(own, other, trial_link, f"seed {own['seed']}"),
+            )
+            for own, other, value in ((theirs, ours, each.baseline_value), (ours, theirs, each.value))
+        ]
+        asked = f"Turn {each.turn + 1}: " * bool(each.turn) + ending(each.prompt)
+        parts.append(f'<div class="asked">{escape(asked)}</div><div class="outputs">{"".join(cards)}</div>')
+    means = '<p class="outputs-key">A value is the mean over the seeds of its prompt.</p>'
+    return "".join(parts) + (means + KEY.replace(" from the baseline", "")) * bool(found.largest)
+
+
+def _parting(trial: Trial, other: Trial) -> int | None:
+    ours, theirs = list(trial["token_ids"] or ()), list(other["token_ids"] or ())
+    return None if ours == theirs else shared_start(ours, theirs)
+
+
+def _framed(heading: str, colour: str, body: str) -> str:
+    return f'<section style="border-top-color: {colour}"><h4>{escape(heading)}</h4>{body}</section>'
+
+
+def _card(trial: Trial | None, baseline: Trial | None, link: Link | None, *more: str) -> str:
     if trial is None:
         return "<small>No trial for this prompt and seed.</small>"
     if trial["status"] != "ok":
         cause = f": {trial['error']}" if isinstance(trial.get("error"), str) else ""
         return f"<small>{escape(trial['status'].capitalize() + cause)}</small>"
-    facts = [f"Trial {trial['trial']}", count(len(trial["token_ids"]), "tokens")]
+    facts = [f"Trial {trial['trial']}", *more, count(len(trial["token_ids"] or ()), "tokens")]
     against = None
     if baseline is not None and baseline["status"] == "ok":
-        against = baseline["text"]
-        if list(trial["token_ids"]) == list(baseline["token_ids"]):
-            facts.append(f"same as {baseline['config']}")
-        else:
-            first = _shared_start(trial["token_ids"], baseline["token_ids"]) + 1
-            facts.append(f"leaves {baseline['config']} at token {first}")
+        against, first = baseline["text"], _parting(trial, baseline)
+        name = baseline["config"]
+        facts.append(f"same as {name}" if first is None else f"leaves {name} at token {first + 1}")
     line = escape(" · ".join(facts))
     if link:
         line += f' · <a href="{escape(link(trial["trial"]))}">Inspect</a>'
-    return f'<small>{line}</small><div class="text">{mark(trial["text"], against)}</div>'
+    text = f'<div class="text" tabindex="0">{mark(trial["text"] or "", against)}</div>'
+    return f"<small>{line}</small>{text}{_judged(trial)}"
+
+
+def _judged(trial: Trial) -> str:
+    """What the check took as the answer, which shows why an output failed."""
+    if trial.get("correct") not in (0, 1):
+        return ""
+    said = "<b>Right.</b>" if trial["correct"] else "<b>Wrong.</b>"
+    if isinstance(taken := trial["extracted"], str):
+        said += f" The check read: {escape(taken[:MOST_OF_A_PROMPT])}"
+    if not trial["correct"] and isinstance(expected := trial.get("expected"), str) and len(expected) < 200:
+        said += f"\nExpected: {escape(expected)}"
+    return f'<div class="extracted">{said}</div>'

@@ -1,29 +1,44 @@
-"""One HTML file that holds a study's verdicts, charts, settings and machine, and needs no network."""
+"""One HTML file that holds a study's scoreboard, charts, settings and machine, and needs no network."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from experiments.analysis.comparison import Comparison, compare
+from experiments.analysis.comparison import Comparison, Names, compare
+from experiments.analysis.differences import differences, opponent
 from experiments.analysis.samples import samples_of
+from experiments.analysis.scoreboard import Line
+from experiments.analysis.slices import CORRECTED, compare_by
 from experiments.analysis.study import Study
+from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import count, setting_text
 from experiments.errors import InputError
-from workbench.charts.catalog import CHARTS, chart
+from experiments.metrics.columns import Measure
+from workbench.charts import outputs, scoreboard
+from workbench.charts.catalog import CHARTS, chart, default_chart
 from workbench.charts.export import page_head, plot_html
-from workbench.charts.outputs import side_by_side
 from workbench.charts.tables import Table, comparison_table, settings_table, worker_table
 from workbench.charts.text import escape
 from workbench.charts.theme import FONT, LIGHT, looks
 
 MOST_CAUSES = 20
+MOST_EXPLAINED = 60
+"""Cells of the scoreboard whose prompts are in the file. Findings come first."""
+PROMPTS_A_CELL = 3
 
 STYLE = f"""
-body {{ font: 15px/1.5 {FONT}; color: {LIGHT.ink}; background: {LIGHT.paper}; max-width: 1040px; }}
-body {{ margin: 32px auto; padding: 0 20px; overflow-wrap: break-word; }}
-h1 {{ margin-bottom: 0; }}
-h2 {{ margin-top: 40px; padding-bottom: 4px; border-bottom: 1px solid {LIGHT.grid}; }}
-.muted {{ color: {LIGHT.muted}; }}
+body {{ font: 15px/1.5 {FONT}; color: {LIGHT.ink}; background: {LIGHT.paper}; max-width: 1120px; }}
+body {{ margin: 24px auto; padding: 0 20px; overflow-wrap: break-word; --paper: {LIGHT.paper}; }}
+h1 {{ margin: 0; font-size: 1.6rem; }}
+h2 {{ font-size: 1.1rem; }}
+p {{ margin: 6px 0; }}
+details {{ border-top: 1px solid {LIGHT.grid}; }}
+details details {{ margin-left: 18px; }}
+summary {{ padding: 8px 0; cursor: pointer; }}
+summary h2 {{ display: inline; }}
+.muted {{ color: {LIGHT.muted}; font-size: 13px; }}
+.warning {{ padding: 8px 12px; border-left: 4px solid #d97706; background: #d9770618; }}
+.headline {{ margin: 10px 0 !important; }}
 .answer {{ border-left: 4px solid; padding-left: 12px; }}
 .chart {{ margin: 16px 0; break-inside: avoid; }}
 .table {{ overflow-x: auto; margin: 12px 0; }}
@@ -31,38 +46,82 @@ table {{ border-collapse: collapse; width: 100%; font-size: 13px; font-variant-n
 th, td {{ text-align: left; vertical-align: top; padding: 4px 10px 4px 0; }}
 tr {{ border-bottom: 1px solid {LIGHT.grid}; }}
 pre {{ background: #f3f5f7; padding: 12px; border-radius: 6px; white-space: pre-wrap; }}
+@media print {{ .scoreboard {{ max-height: none !important; }} }}
+"""
+
+# A heading sorts by its column, best first, and a cell unfolds the prompts that it links to.
+SCRIPT = """
+for (const board of document.querySelectorAll(".scoreboard")) {
+  const body = board.querySelector("tbody"), rows = [...body.rows];
+  const heads = [...board.querySelectorAll("thead th")];
+  heads.forEach((head, column) => head.querySelector("button").addEventListener("click", () => {
+    const falls = head.ariaSort ? head.ariaSort === "ascending" : head.dataset.better === "higher";
+    const value = (row) => Number(row.cells[column].dataset.value ?? (falls ? -Infinity : Infinity));
+    for (const each of heads) each.ariaSort = null;
+    if (column) head.ariaSort = falls ? "descending" : "ascending";
+    body.append(...(column ? rows.toSorted((a, b) => (value(a) - value(b) || 0) * (falls ? -1 : 1)) : rows));
+  }));
+}
+for (const link of document.querySelectorAll(".scoreboard a")) link.addEventListener("click", () => {
+  const fold = document.querySelector(link.hash);
+  fold.open = fold.parentElement.open = true;
+});
 """
 
 METHOD = (
     "Estimates are means over independent units, named in each row, with 95% intervals. Times and "
     "perplexity are geometric means and are compared as ratios. Each change is paired with its baseline. "
-    "Verdicts are corrected for all the comparisons here (Holm); the intervals are not."
+    "Verdicts on primary metrics are corrected among themselves (Holm). The rest are exploratory, and are "
+    "corrected for every row. Intervals are not corrected."
 )
 
 
-def report(study: Study, margin: float | None = None) -> str:
-    comparison = compare(study, margin=margin)
+def report(
+    study: Study,
+    margin: float | None = None,
+    metrics: Names = None,
+    by: str | None = None,
+    asides: Sequence[str] = (),
+) -> str:
+    """`asides` are further notes."""
+    comparison = compare(study, metrics, margin)
     samples = samples_of(study)
     size = f"{count(len(study.configs), 'configurations')}, {count(len(samples.trials), 'trials')}"
     method = METHOD + (f" The margin is {100 * margin:g}%." if margin else "")
+    explained = _explained(comparison)
+    (_, lead), *charts = [*_charts(study, margin)] or [("", "")]
     sections = {
-        "Verdicts": _answers(study, comparison),
         "Failed trials": _failures(study),
-        "Charts": _charts(study, margin),
-        "Estimates": f'<p class="muted">{method}</p>{html_table(comparison_table(comparison))}',
+        "Where they differ most": _why(study, explained),
+        "More charts": "".join(_fold(escape(title), plot) for title, plot in charts),
+        "Each configuration in words": _answers(study, comparison),
+        "Every metric": f'<p class="muted">{method}</p>{html_table(comparison_table(comparison))}',
         "Workers": html_table(worker_table(comparison)),
         "Outputs for the first prompt": _outputs(study),
-        "Settings": html_table(settings_table(comparison)) + _shared_settings(study, comparison),
+        "Settings": html_table(settings_table(study.configs)) + _shared_settings(study, comparison),
         "Machine": "".join(html_table(Table(["Item", "Value"], [*_flat(e)])) for e in study.environments),
         "Definitions": _definitions(comparison),
-        "Replay": "".join(f"<pre>workbench replay {escape(id)}</pre>" for id in study.experiment_ids),
     }
-    body = "\n".join(f"<h2>{heading}</h2>{content}" for heading, content in sections.items() if content)
+    top = "".join(f'<p class="warning">{escape(text)}</p>' for text in study.warnings)
+    top += _board(comparison, explained) + "".join(
+        f'<p class="muted">{escape(n)}</p>' for n in [*comparison.notes, *asides]
+    )
+    if by:
+        slices = compare_by(study, by, metrics, margin, explore=())
+        top += "".join(
+            f"<h2>{escape(slices.heading(v))}</h2>{_board(each, {})}" for v, each in slices.items()
+        )
+        top += f'<p class="muted">{CORRECTED}</p>'
+    folds = "\n".join(
+        _fold(f"<h2>{heading}</h2>", content) for heading, content in sections.items() if content
+    )
+    replay = "".join(f"<pre>workbench replay {escape(id)}</pre>" for id in study.experiment_ids)
     title = escape(study.title)
     return (
-        f'<!doctype html>\n<html lang="en"><head>{page_head(title)}<style>{STYLE}</style></head>\n'
-        f'<body><h1>{title}</h1><p class="muted">Decoding Workbench report: {size}</p>\n'
-        f"{body}</body></html>\n"
+        f'<!doctype html>\n<html lang="en"><head>{page_head(title)}<style>{STYLE}</style>'
+        f"{scoreboard.STYLE}{outputs.STYLE}</head>\n"
+        f'<body><main><h1>{title}</h1><p class="muted">Decoding Workbench report: {size}</p>\n'
+        f"{top}\n{lead}\n{folds}{replay}</main><script>{SCRIPT}</script></body></html>\n"
     )
 
 
@@ -76,44 +135,85 @@ def html_table(table: Table) -> str:
     )
 
 
+def _fold(summary: str, content: str, id: str = "") -> str:
+    return f"<details{f' id={id}' * bool(id)}><summary>{summary}</summary>{content}</details>"
+
+
+def _board(comparison: Comparison, explained: Mapping[tuple[str, str], str]) -> str:
+    def opener(line: Line, measure: Measure) -> scoreboard.Control | None:
+        config = line.config if line.baseline else opponent(comparison.study, line.config)
+        id = explained.get((config or "", measure.name))
+        return (lambda html: f'<a class="plain" href="#{id}">{html}</a>') if id else None
+
+    board = comparison.scoreboard
+    table = scoreboard.scoreboard_html(
+        board, looks(comparison.study), lambda _: '<button class="plain">{}</button>'.format, opener
+    )
+    hint = " Click a heading to sort" + ", or a cell for the prompts behind it" * bool(explained) + "."
+    key = f'<p class="muted">{escape(board.key)}{hint}</p>' * bool(table)
+    return scoreboard.headline_html(board) + table + key
+
+
+def _explained(comparison: Comparison) -> dict[tuple[str, str], str]:
+    """The id of the fold for each configuration and metric that gets one."""
+    rows = [cell.row for line in comparison.scoreboard.lines for cell in line.cells if cell and cell.change]
+    chosen = set(sorted(rows, key=lambda row: row.verdict not in FINDINGS)[:MOST_EXPLAINED])
+    return {(row.config, row.metric): f"why-{index}" for index, row in enumerate(rows) if row in chosen}
+
+
+def _why(study: Study, explained: Mapping[tuple[str, str], str]) -> str:
+    folds = []
+    for (config, metric), id in explained.items():
+        found = differences(study, config, metric, PROMPTS_A_CELL)
+        heading = f"{found.measure.label}: {config} against {found.baseline}"
+        folds.append(_fold(escape(heading), outputs.largest_differences(study, found), id))
+    rest = '<p class="muted">The Compare tab has them for every cell, as has workbench compare --why.</p>'
+    return "".join(folds) + rest * (len(folds) == MOST_EXPLAINED)
+
+
 def _answers(study: Study, comparison: Comparison) -> str:
     colours = looks(study)
-    answers = [
+    return "".join(
         f'<p class="answer" style="border-color: {colours[summary.config].colour}">{escape(summary.text)}</p>'
         for summary in comparison.summaries
-    ]
-    return "".join(answers + [f'<p class="muted">{escape(note)}</p>' for note in comparison.notes])
+    )
+
+
+def failure_causes(study: Study) -> list[tuple[tuple[str, str], int]]:
+    """How many trials failed, by configuration and cause, the commonest first."""
+    trials = samples_of(study).trials
+    failed = trials.loc[trials["status"] == "failed", ["config", "error"]].fillna("")
+    return Counter(failed.itertuples(index=False, name=None)).most_common()
 
 
 def _failures(study: Study) -> str:
-    trials = samples_of(study).trials
-    failed = trials[trials["status"] == "failed"].reindex(columns=["config", "error"]).fillna("")
-    causes = Counter(failed.itertuples(index=False, name=None))
-    rows = [[config, f"{n:,}", error] for (config, error), n in causes.most_common(MOST_CAUSES)]
+    causes = failure_causes(study)
+    rows = [[config, f"{n:,}", error] for (config, error), n in causes[:MOST_CAUSES]]
     if len(causes) > MOST_CAUSES:
-        rows.append(["", f"{sum(n for _, n in causes.most_common()[MOST_CAUSES:]):,}", "Other causes"])
+        rows.append(["", f"{sum(n for _, n in causes[MOST_CAUSES:]):,}", "Other causes"])
     return html_table(Table(["Configuration", "Trials", "Cause"], rows))
 
 
-def _charts(study: Study, margin: float | None) -> str:
-    parts = []
-    for name, entry in CHARTS.items():
-        if entry.applies(study):
+def _charts(study: Study, margin: float | None) -> Iterator[tuple[str, str]]:
+    """The study's own chart first."""
+    for name in dict.fromkeys([default_chart(study), *CHARTS]):
+        if (entry := CHARTS[name]).applies(study):
             try:
                 figure = chart(name, study, margin=margin if "margin" in entry.options else None)
             except InputError as error:
-                parts.append(f'<p class="muted">{entry.title} is not drawn: {escape(error)}.</p>')
+                yield entry.title, f'<p class="muted">{entry.title} is not drawn: {escape(error)}.</p>'
             else:
-                parts.append(plot_html(figure, name))
-    return "".join(parts)
+                yield entry.title, plot_html(figure, name)
 
 
 def _outputs(study: Study) -> str:
     ok = samples_of(study).ok
     if ok.empty:
         return ""
-    first = ok.sort_values(["prompt_index", "turn", "seed"]).iloc[0]
-    cards = side_by_side(study, first["prompt"], first["seed"])
+    first = (
+        ok[["prompt_index", "turn", "seed", "prompt"]].sort_values(["prompt_index", "turn", "seed"]).iloc[0]
+    )
+    cards = outputs.side_by_side(study, first["prompt"], first["seed"])
     return f'<pre>{escape(first["prompt"])}</pre><p class="muted">Seed {escape(first["seed"])}</p>{cards}'
 
 

@@ -1,18 +1,19 @@
 """Metrics along one swept parameter, and over two."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from plotly.graph_objects import Figure
 
-from experiments.analysis.comparison import differing_settings
-from experiments.analysis.study import Config
-from experiments.analysis.wording import amount, setting_text
+from experiments.analysis.study import Config, differing_settings
+from experiments.analysis.wording import amount, axis_words, setting_text
 from experiments.errors import InputError, suggestion
 from workbench.charts import canvas as frame
 from workbench.charts.canvas import Canvas, Spec, error_bars
+from workbench.charts.methods import distinguishing, family_name, is_numeric
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import DASHES, group_series, swept_axes
 from workbench.charts.view import View, hover, measure_axis, point
@@ -25,32 +26,52 @@ HEAT = ("#fffbe0", "#a5dcc4", "#3d8fd1")
 def sweep(view: View, metrics: list[str] | None = None, axis: str | None = None) -> Figure:
     axes = swept_axes(view.study.configs)
     axis = _known_axis(axis or next(iter(axes)), axes)
-    return _along(view, view.study.configs, axis, metrics or view.headline(), f"Sweep of {axis}")
+    return _along(view, view.study.configs, axis, metrics or view.headline(), f"Sweep of {axis_words(axis)}")
 
 
 def beam_width(view: View, metrics: list[str] | None = None) -> Figure:
-    configs = view.study.configs
-    if "beam_width" not in swept_axes(configs):
-        # The widths were named one by one. Those whose other settings agree make a series.
-        others = [
-            table for key, table in differing_settings(configs).items() if key not in ("beam_width", "n_best")
-        ]
-        first: dict[str, str] = {}
-        configs = [
-            replace(
-                config,
-                family=first.setdefault(repr([table[config.name] for table in others]), config.name),
-                point={"beam_width": config.settings.get("beam_width", 1)},
-            )
-            for config in configs
-        ]
+    configs = [
+        replace(config, family=name, point={"beam_width": config.settings.get("beam_width", 1)})
+        for name, members in _beam_series(view).items()
+        for config in members
+    ]
     usual = [name for name in ("total_ms", "logprob", "rep_4") if name in view.samples.measures]
     return _along(view, configs, "beam_width", metrics or usual, "What a wider beam costs and buys")
 
 
+def _beam_series(view: View) -> dict[str, list[Config]]:
+    """Those whose other settings agree make a line, be their widths swept or named one by one."""
+    configs, ok = view.study.configs, view.samples.ok
+    others = [key for key in differing_settings(configs) if key not in ("beam_width", "n_best")]
+    owners = {name: ok["experiment"].iloc[rows[0]] for name, rows in view.samples.rows.items()}
+    several, lines = len(set(owners.values())) > 1, defaultdict(list)
+    for config in (config for config in configs if config.name in owners):
+        lines[repr([config.settings.get(key) for key in others])].append(config)
+    series = []
+    for members in lines.values():
+        # Experiments that have a width in common ran it twice, and each gets a line of its own.
+        twice = len({config.settings.get("beam_width") for config in members}) < len(members)
+        apart = defaultdict(list)
+        for config in members:
+            apart[owners[config.name] if twice else None].append(config)
+        series += apart.values()
+    families = Counter(family for members in series for family in {config.family for config in members})
+    traits = distinguishing([{key: members[0].settings.get(key) for key in others} for members in series])
+    named = {}
+    for members, trait in zip(series, traits, strict=True):
+        numbers = " and ".join(dict.fromkeys(f"#{owners[config.name]}" for config in members)) * several
+        family = family_name(members[0])
+        own = len({config.family for config in members}) == families[members[0].family] == 1
+        name = family if own and family not in ("", numbers) else f"{numbers} {trait}".strip()
+        named[name] = members
+    return named
+
+
 def _along(view: View, configs: Sequence[Config], axis: str, metrics: Sequence[str], title: str) -> Figure:
     measures = view.measures(metrics)
-    values = _ordered(swept_axes(configs)[axis])
+    if axis not in (axes := swept_axes(configs)):
+        raise InputError(f"finished trials have only one value of {axis}")
+    values = _ordered(axes[axis])
     places, x = _positions(values, axis)
     series = group_series([config for config in configs if axis in config.point], [axis])
     canvas = Canvas(view.theme, title)
@@ -97,7 +118,7 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
     y = _known_axis(y or next(axis for axis in axes if axis != x), axes)
     if x == y:
         raise InputError(f"a heat map needs two different axes, got {x} twice")
-    measure = view.samples.measure(metric or next(iter(view.quality() + view.headline()), "rep_4"))
+    measure = view.samples.measure(metric or view.leading())
     estimates = view.estimates(measure)
     series = group_series([config for config in view.study.configs if {x, y} <= config.point.keys()], [x, y])
     if not 0 < len(series) <= MOST_HEAT_MAPS:
@@ -105,7 +126,7 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
     across, up = _ordered(axes[x]), _ordered(axes[y])
     columns = 2 if len(series) > 1 and len(across) <= 6 else 1
     rows = math.ceil(len(series) / columns)
-    canvas = Canvas(view.theme, f"{measure.label} over {x} and {y}")
+    canvas = Canvas(view.theme, f"{measure.label} over {axis_words(x)} and {axis_words(y)}")
     canvas.height = rows * (max(36 * len(up), 240 // rows) + 100) - 100
     for index, (label, members) in enumerate(zip(labels(list(series), 60), series.values(), strict=True)):
         names = {(across.index(c.point[x]), up.index(c.point[y])): c.name for c in members}
@@ -147,25 +168,23 @@ def _known_axis(axis: str, axes: dict[str, list[Any]]) -> str:
     return axis
 
 
-def _numeric(values: Sequence[Any]) -> bool:
-    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
-
-
 def _ordered(values: list[Any]) -> list[Any]:
-    return sorted(values) if _numeric(values) else values
+    return sorted(values) if is_numeric(values) else values
 
 
 def _positions(values: list[Any], name: str) -> tuple[list[float], Spec]:
-    if not _numeric(values):
+    if not is_numeric(values):
         return list(range(len(values))), _categories(values, name, 14) | {"range": [-0.4, len(values) - 0.6]}
     ticks = {"tickvals": values, "ticktext": [f"{value:,g}" for value in values]} if len(values) <= 8 else {}
     # Doublings, as of beam widths, are evenly spaced on a logarithmic axis.
     spread_out = len(values) > 2 and values[0] > 0 and values[-1] >= 8 * values[0]
     middle = (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
     scale = {"type": "log"} if spread_out and middle < 0.4 * values[-1] else {}
-    return values, frame.axis(wrap(name, 40), **ticks, **scale)
+    return values, frame.axis(wrap(axis_words(name), 40), **ticks, **scale)
 
 
 def _categories(values: Sequence[Any], name: str, width: int) -> Spec:
-    texts = labels([f"{v:,g}" if _numeric(values) else setting_text(v) for v in values], width)
-    return frame.axis(wrap(name, 40), tickvals=list(range(len(values))), ticktext=texts, showgrid=False)
+    texts = labels([f"{v:,g}" if is_numeric(values) else setting_text(v) for v in values], width)
+    return frame.axis(
+        wrap(axis_words(name), 40), tickvals=list(range(len(values))), ticktext=texts, showgrid=False
+    )

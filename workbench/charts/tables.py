@@ -11,8 +11,10 @@ import numpy as np
 
 from experiments.analysis.comparison import Comparison
 from experiments.analysis.estimates import Estimate
+from experiments.analysis.study import Config, differing_settings
 from experiments.analysis.wording import change_text, coverage, estimate_text, number, setting_text
 from experiments.analysis.workers import WORKER_MEASURES
+from workbench.charts.compact import FINDING, Compact, Entry, compact
 
 Record = Mapping[str, Any]
 
@@ -87,20 +89,28 @@ def comparison_table(comparison: Comparison) -> Table:
     against, rows = comparison.several_baselines, []
     for measure, own in comparison.by_metric().items():
         for row in own:
-            label = measure.label + (f" on {row.machine}" if several and row.machine else "")
-            values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure, own)
+            label = measure.label + " (exploratory)" * (not row.primary)
+            label += f" on {row.machine}" if several and row.machine else ""
+            values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure)
             rows.append([label, row.config, *values, *[row.baseline or ""] * against, row.reading])
     header = ["Metric", "Configuration", "Estimate [95%]", "Over", "Change [95%]"]
     return Table([*header, *["Against"] * against, "Verdict"], rows)
 
 
-def settings_table(comparison: Comparison) -> Table:
+def settings_table(configs: Sequence[Config]) -> Table:
     """Only the settings that differ."""
-    names = [summary.config for summary in comparison.summaries] if comparison.settings else []
-    rows = [
-        [name, *(setting_text(values[name]) for values in comparison.settings.values())] for name in names
+    differing = differing_settings(configs)
+    rows = [[c.name, *(setting_text(values[c.name]) for values in differing.values())] for c in configs]
+    return Table(["Configuration", *differing], rows if differing else [])
+
+
+def detail_tables(comparison: Comparison) -> list[Table]:
+    tables = [
+        comparison_table(comparison),
+        worker_table(comparison),
+        settings_table(comparison.study.configs),
     ]
-    return Table(["Configuration", *comparison.settings], rows)
+    return [table for table in tables if table.rows]
 
 
 def worker_table(comparison: Comparison) -> Table:
@@ -159,18 +169,31 @@ def _bracketed(value: float | None, low: float | None = None, high: float | None
 def sentences_and_tables(source: Comparison | Table) -> tuple[list[str], list[Table]]:
     if isinstance(source, Table):
         return [], [source]
-    tables = (make(source) for make in (comparison_table, worker_table, settings_table))
-    return [*(each.text for each in source.summaries), *source.notes], [t for t in tables if t.rows]
+    return [*source.study.warnings, *source.scoreboard.headline, *source.notes], detail_tables(source)
 
 
-def markdown(source: Comparison | Table) -> str:
-    def text(cell: str) -> str:
-        escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(cell.split()))
-        return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-
+def markdown(source: Comparison | Table | Compact) -> str:
+    if isinstance(source, Compact):
+        rows = [[_markdown(name), *map(_entry, entries)] for name, entries in source.rows]
+        return f"{_grid(source.header, rows)}\n\n{_markdown(source.caption)}\n"
     sentences, tables = sentences_and_tables(source)
-    blocks = []
-    for header, rows in tables:
-        lines = [[*map(text, header)], ["---"] * len(header), *([*map(text, row)] for row in rows)]
-        blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-    return "\n\n".join([*map(text, sentences), *blocks]) + "\n"
+    blocks = list(map(_markdown, sentences))
+    if isinstance(source, Comparison) and source.primary:
+        blocks.append(markdown(compact(source)).rstrip())
+    blocks += [_grid(header, [[*map(_markdown, row)] for row in rows]) for header, rows in tables]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown(plain: str) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", " ".join(plain.split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _entry(entry: Entry) -> str:
+    value = f"**{entry.value}**" if entry.best else entry.value
+    return " ".join(filter(None, [value, entry.interval, FINDING * entry.finding]))
+
+
+def _grid(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [[*map(_markdown, header)], ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

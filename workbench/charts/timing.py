@@ -1,10 +1,13 @@
 """Charts of where the time goes: single decode steps, the parts of a trial, and workers."""
 
+from itertools import chain
+
 import numpy as np
 from plotly.graph_objects import Figure
 
 from experiments.analysis.wording import number
 from experiments.analysis.workers import WORKER_MEASURES, worker_rows
+from experiments.errors import InputError
 from workbench.charts.canvas import Canvas, axis, log_ticks
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import translucent
@@ -23,12 +26,13 @@ PARTS = {
 
 def token_latency(view: View) -> Figure:
     measure = view.samples.measure("ms_per_token")
-    steps = view.samples.ok["token_ms"]
     levels = {}
     for name in view.names:
-        lists = steps.take(view.sample(name, measure)["row"]).dropna().tolist()
-        if len(times := np.concatenate([[], *lists])):
+        lists = view.samples.read(view.sample(name, measure)["row"], "token_ms")
+        if len(times := np.fromiter(chain.from_iterable(e for e in lists if isinstance(e, list)), float)):
             levels[name] = np.percentile(times, PERCENTILES).tolist()
+    if not levels:
+        raise InputError("no finished trial has the times of its steps")
     low, high = min(each[0] for each in levels.values()), max(each[-1] for each in levels.values())
     canvas = Canvas(view.theme, "Distribution of per-token latency")
     scale = log_ticks(low, high) if low > 0 and high > 10 * low else {}

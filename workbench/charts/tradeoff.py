@@ -27,7 +27,9 @@ def frontier(points: Mapping[str, tuple[float, float]], across: Measure, up: Mea
 
 def tradeoff(view: View, latency: str | None = None, quality: str | None = None) -> Figure:
     found = view.samples.measures
-    across = view.samples.measure(latency or ("ms_per_token" if "ms_per_token" in found else "total_ms"))
+    times = [name for name in (*view.primary, "ms_per_token") if name in found and found[name].unit == "ms"]
+    times = [name for name in times if name in (*view.study.primary, "ms_per_token", "total_ms")]
+    across = view.samples.measure(latency or next(iter(times), "total_ms"))
     up = view.samples.measure(quality or next(iter(view.quality()), "rep_4"))
     xs, ys = view.estimates(across), view.estimates(up)
     names = [name for name in view.names if name in xs and name in ys]

@@ -2,28 +2,42 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from experiments.analysis.estimates import Estimate, estimate
+from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
-from experiments.analysis.wording import amount, count, coverage
+from experiments.analysis.wording import amount, count, coverage, spans
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import HEADLINE_QUALITY
-from workbench.charts.canvas import Canvas, Point, Spec, axis
+from workbench.charts.canvas import WIDTH, Canvas, Point, Spec, axis, fit
 from workbench.charts.text import LABEL_WIDTH, labels, wrap
 from workbench.charts.theme import Theme, looks
 
 MOST_PANELS = 4
 
 
+class Size(NamedTuple):
+    width: int = WIDTH
+    height: int | None = None
+    """None leaves it to the content."""
+    heading: bool = True
+
+
 class View:
-    def __init__(self, study: Study, theme: Theme, machine: str | None = None) -> None:
+    def __init__(
+        self, study: Study, theme: Theme, machine: str | None = None, size: Size | None = None
+    ) -> None:
         self.study = study
+        self.size = size or Size()
+        self.width = self.size.width
         self.theme = theme
         self.samples = samples_of(study)
         self.names = self.samples.names
@@ -53,21 +67,34 @@ class View:
             raise InputError(f"a chart shows 1 to {MOST_PANELS} metrics, got {len(wanted)}")
         return [self.samples.measure(name) for name in wanted]
 
+    @cached_property
+    def primary(self) -> list[str]:
+        return primary_metrics(self.study)[0]
+
     def quality(self) -> list[str]:
         """The study's measures of quality, first those that most configurations have and that vary."""
-        found = self.samples.measures
-        names = [name for name in HEADLINE_QUALITY if name in found]
+        found = self.samples.measures | {name: self.samples.measure(name) for name in self.primary}
+        names = [n for n in self.primary if n in self.study.primary and found[n].kind != "latency"]
+        names += [name for name in HEADLINE_QUALITY if name in found and name not in names]
         names = names or [name for name, measure in found.items() if measure.kind != "latency"]
 
         def shortcomings(name: str) -> tuple[int, bool]:
             values = [self.samples.sample(config, found[name])["value"] for config in self.names]
             return sum(not len(own) for own in values), len(np.unique(np.concatenate(values))) < 2
 
-        return sorted(names, key=shortcomings)
+        # What the experiment itself names leads, whatever its values are.
+        return sorted(
+            names, key=lambda name: (-1, False) if name in self.study.primary else shortcomings(name)
+        )
 
     def headline(self) -> list[str]:
-        """What a chart shows unless it is told otherwise: speed, then quality."""
-        return [name for name in ("ms_per_token",) if name in self.samples.measures] + self.quality()[:2]
+        """What a chart of several metrics shows unless it is told otherwise."""
+        return self.primary[:MOST_PANELS]
+
+    def leading(self) -> str:
+        """The same for a chart of one."""
+        named = [name for name in self.primary if name in self.study.primary]
+        return next(iter(named or self.quality() or self.primary), "rep_4")
 
     def on_machine(self, sample: Sample) -> Sample:
         """Latency is never pooled, so a chart shows that of one machine."""
@@ -95,7 +122,7 @@ class View:
 
     def labels(self, width: int = LABEL_WIDTH) -> dict[str, str]:
         """Each configuration's name for an axis or a legend, with its count of failed trials."""
-        marked = dict(zip(self.names, labels(self.names, width), strict=True))
+        marked = dict(zip(self.names, labels(self.names, min(width, self.width // 16)), strict=True))
         for name, failed in self._failed.items():
             first, line_break, rest = marked[name].partition("<br>")
             marked[name] = f"{first} <i>({failed:,} failed)</i>{line_break}{rest}"
@@ -104,16 +131,15 @@ class View:
     def finish(self, canvas: Canvas, *notes: str) -> Figure:
         return canvas.figure([*filter(None, notes), *self._interval_notes(), *self._trial_notes()])
 
+    def fit(self, figure: Figure) -> None:
+        fit(figure, *self.size)
+
     def _interval_notes(self) -> list[str]:
-        notes, spans = [], []
-        for over in sorted({over for over, n in self._coverages if n > 1}):
-            counts = [n for kind, n in self._coverages if kind == over and n > 1]
-            spans.append(f"{min(counts):,} to " * (min(counts) < max(counts)) + coverage(max(counts), over))
-        if spans:
-            notes.append(f"95% intervals over {' or '.join(spans)}.")
+        covered = spans(self._coverages)
+        notes = [f"95% intervals over {covered}."] * bool(covered)
         if any(n == 1 for _, n in self._coverages):
             notes.append("A value from a single sample has no interval.")
-        if self._geometric and spans:
+        if self._geometric and covered:
             notes.append(f"Geometric means: {', '.join(self._geometric)}.")
         return notes
 

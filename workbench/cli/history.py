@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from experiments.errors import InputError
-from workbench.cli.output import AsJson, ExperimentId, print_json, print_table, remark, say
+from workbench.cli.output import AsJson, ExperimentId, print_json, print_table, remark, say, terminal_width
 
 if TYPE_CHECKING:
     from experiments.analysis.comparison import Comparison
@@ -25,8 +25,14 @@ Margin = Annotated[
     float | None, typer.Option(help="Differences within this share of the baseline count as none.")
 ]
 Metrics = Annotated[
-    list[str] | None, typer.Option("--metric", metavar="NAME", help="Take only these metrics.")
+    list[str] | None,
+    typer.Option("--metric", metavar="NAME", help="Take only these metrics, as the primary ones."),
 ]
+By = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="One comparison for each value of a prompt's column.")
+]
+
+SHOWN_DIFFERENCES = 5
 
 
 def list_(
@@ -69,30 +75,74 @@ def compare(
     baseline: Baseline = None,
     metrics: Metrics = None,
     margin: Margin = None,
+    by: By = None,
+    sort: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Sort the scoreboard by this metric, best first.")
+    ] = None,
+    whole: Annotated[
+        bool, typer.Option("--all", help="Also every exploratory metric, the workers and the settings.")
+    ] = False,
+    why: Annotated[
+        str | None,
+        typer.Option(metavar="CONFIG", help="Show the prompts on which it differs most from its baseline."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare configurations: estimates, 95% intervals and verdicts."""
+    """Compare configurations: a scoreboard of estimates, changes and verdicts."""
     from workbench.charts import tables
 
     selection = _select(ids, configs, baseline, margin)
+    explore = None if whole else ()
     if selection.is_benchmark:
         print_json(list(selection.table()[0])) if as_json else print_table(
             *tables.bench_table(selection.bench_runs())
         )
+    elif why is not None:
+        if by is not None:
+            raise InputError("--why looks at every prompt: leave out --by")
+        _print_differences(selection, why, metrics, as_json)
     elif as_json:
-        print_json([vars(row) for row in selection.comparison(metrics).rows])
+        print_json((selection.slices(by, metrics) if by else selection.comparison(metrics)).records())
+    elif by:
+        slices = selection.slices(by, metrics, explore)
+        say(slices.text(terminal_width(), sort))
+        for value, comparison in slices.items() if whole else ():
+            say(f"\n{slices.heading(value)}")
+            print_table(*tables.comparison_table(comparison))
     else:
-        print_comparison(selection.comparison(metrics))
+        print_comparison(selection.comparison(metrics, explore), whole, sort)
+        if not whole:
+            say("\nExploratory metrics: --all. The prompts behind a difference: --why CONFIG --metric NAME.")
 
 
-def print_comparison(comparison: "Comparison", whole: bool = True) -> None:
+def print_comparison(comparison: "Comparison", whole: bool = True, sort: str | None = None) -> None:
     from workbench.charts import tables
 
-    for text in (*(summary.text for summary in comparison.summaries), *comparison.notes):
-        say(text)
+    say(comparison.text(terminal_width(), sort))
     if whole:
-        for make in (tables.comparison_table, tables.worker_table, tables.settings_table):
-            print_table(*make(comparison))
+        say("\n".join(["", *(summary.text for summary in comparison.summaries)]))
+        for table in tables.detail_tables(comparison):
+            print_table(*table)
+
+
+def _print_differences(selection: "Selection", config: str, metrics: list[str] | None, as_json: bool) -> None:
+    from experiments.analysis.wording import amount
+    from workbench.charts import outputs
+
+    found = selection.differences(config, metrics, SHOWN_DIFFERENCES)
+    records = outputs.difference_records(selection.study, found)
+    if as_json:
+        print_json(records)
+        return
+    say(f"{found.measure.label}: {config} against {found.baseline}. {outputs.how_many_differ(found)}")
+    for each in records:
+        texts, first = [each["baseline_text"] or "", each["text"] or ""], each["first_difference"]
+        if first is not None:
+            split = outputs.shared_start(*texts)
+            texts = [f"{text[:split]}[token {first + 1}>]{text[split:]}" for text in texts]
+        say(f"\n{outputs.ending(each['prompt'])}")
+        sides = ((found.baseline, each["baseline_value"]), (config, each["value"]))
+        print_table([f"{name}: {amount(value, found.measure)}" for name, value in sides], [texts], fold=True)
 
 
 def export(
@@ -103,13 +153,13 @@ def export(
             "--format",
             "-f",
             metavar="FORMAT",
-            help="jsonl, csv, md, latex, yaml or llama-cli, which go to standard output without -o; "
-            "html, png, svg, pdf or bundle. Default: from the suffix of -o.",
+            help="jsonl, csv, md, latex, yaml, llama-cli, llama-server, transformers or votes, which go to "
+            "standard output without -o; html, png, svg, pdf or bundle. Default: from the suffix of -o.",
         ),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The file to write.")] = None,
     chart: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: latency against quality.")
+        str | None, typer.Option(metavar="NAME", help="Default: the one that suits the design.")
     ] = None,
     options: Annotated[
         list[str] | None,
@@ -120,6 +170,13 @@ def export(
     configs: Configs = None,
     baseline: Baseline = None,
     margin: Margin = None,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric", metavar="NAME", help="With md or latex: one compact table of these metrics."
+        ),
+    ] = None,
+    by: By = None,
 ) -> None:
     """Export trials, tables, a report, a chart, a configuration or a bundle."""
     from workbench import exporting
@@ -127,7 +184,7 @@ def export(
     selection = _select(ids, configs, baseline, margin)
     format = exporting.format_of(output, format)
     drawing = _chart_options(options or [])
-    drawing.update(chart=chart, width=width, height=height)
+    drawing.update(chart=chart, width=width, height=height, by=by, metrics=metrics or drawing.get("metrics"))
     if output is None and format in exporting.TEXT_FORMATS:
         exporting.export(selection, sys.stdout.buffer, format, **drawing)
         return
@@ -180,7 +237,7 @@ def _chart_options(pairs: list[str]) -> dict[str, Any]:
         name, equals, value = pair.partition("=")
         if (
             not equals
-            or name in ("format", "margin")
+            or name in ("format", "margin", "chart", "width", "height", "by")
             or (name in ("trial", "start") and not value.isdecimal())
         ):
             raise InputError(f"--option takes NAME=VALUE, as in metric=rep_4 or trial=7; got {pair!r}")
@@ -189,8 +246,8 @@ def _chart_options(pairs: list[str]) -> dict[str, Any]:
                 options[name] = value.split(",")
             case "trial" | "start":
                 options[name] = int(value)
-            case "dark":
-                options[name] = value.lower() != "false"
+            case "dark" | "heading" | "log_x" | "log_y":
+                options[name] = value.lower() not in ("false", "no", "off", "0")
             case _:
                 options[name] = value
     return options

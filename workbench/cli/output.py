@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -36,12 +37,17 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, allow_nan=False))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def terminal_width() -> int | None:
+    """A pipe has none, and a folded line would defeat grep."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], fold: bool = False) -> None:
+    """With `fold`, prose is wrapped even in a pipe."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for title in header:
         table.add_column(Text(plain(title)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(plain("" if cell is None else cell)) for cell in row))
     if table.row_count:
-        # A pipe has no width, and a folded line would defeat grep.
-        Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+        Console(width=terminal_width() or (120 if fold else 10_000)).print(table)

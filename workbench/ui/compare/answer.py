@@ -1,24 +1,29 @@
-"""A comparison in words and tables."""
+"""A comparison as its scoreboard, and as the table of every metric."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from experiments.analysis.comparison import Comparison
+from experiments.analysis.differences import opponent
 from experiments.analysis.samples import samples_of
+from experiments.analysis.scoreboard import Line
+from experiments.analysis.slices import CORRECTED
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import change_text, coverage, estimate_text
+from experiments.metrics.columns import Measure
 from storage.records import ExperimentRecord
-from workbench.charts import tables
-from workbench.charts.report import METHOD, MOST_CAUSES
-from workbench.charts.theme import LIGHT, looks
-from workbench.charts.view import View
+from workbench.charts import scoreboard, tables
+from workbench.charts.report import METHOD, MOST_CAUSES, failure_causes
+from workbench.charts.text import escape
+from workbench.charts.theme import looks
 from workbench.exporting import Selection
-from workbench.ui.kit.drift import drift_notes
-from workbench.ui.kit.panel import macros
+from workbench.ui.kit import downloads
+from workbench.ui.kit.panel import Fields, Reply, macros
+from workbench.ui.kit.selection import config_names, on_screen
+from workbench.ui.shell import Shell
 
 
-class Line(NamedTuple):
+class Entry(NamedTuple):
     config: str
     machine: str | None
     estimate: str
@@ -27,54 +32,116 @@ class Line(NamedTuple):
     against: str | None
     verdict: str
     finding: bool
+    why: str
 
 
-def answer(selection: Selection, comparison: Comparison, records: Sequence[ExperimentRecord]) -> str:
-    study = selection.study
-    samples = samples_of(study)
-    failed = samples.trials[samples.trials["status"] == "failed"]
-    causes = Counter(zip(failed["config"], failed["error"], strict=True)).most_common()
-    timed = set(samples.ok.loc[samples.ok["total_ms"].notna(), "experiment"])
-    unfinished = [record for record in records if record.ok + record.failed < record.total]
-    # One that is unfinished may have its latency pass still to come.
-    lacking = set(samples.ok["experiment"]) - timed - {record.id for record in unfinished}
-    untimed = [record for record in records if record.id in lacking]
-    return macros("compare/tab").answer(
+def board(shell: Shell, fields: Fields) -> Reply:
+    """`sort` names a primary metric, with a minus sign for the worst first."""
+    selection = on_screen(shell.db, fields)
+    comparison = selection.comparison(explore=())
+    sort = fields["sort"] if fields["sort"].removeprefix("-") in comparison.primary else ""
+    keys, slices = _keys(selection), []
+    if fields["by"]:
+        each = selection.slices(fields["by"], explore=())
+        slices = [
+            (each.heading(value), own.scoreboard.headline, _table(own, keys, sort, str(place)))
+            for place, (value, own) in enumerate(each.items())
+        ]
+    html = macros("compare/tab").board(
         comparison,
-        looks(study),
-        unfinished,
-        untimed,
-        len(failed),
-        causes[:MOST_CAUSES],
-        sum(n for _, n in causes[MOST_CAUSES:]),
-        drift_notes(study),
-        tables.settings_table(comparison),
+        scoreboard.STYLE + scoreboard.headline_html(comparison.scoreboard),
+        _table(comparison, keys, sort, ""),
+        slices,
+        CORRECTED,
+        sort,
+        looks(selection.study),
+    )
+    return Reply({"board": html}, address={"sort": sort})
+
+
+def _keys(selection: Selection) -> dict[str, str]:
+    return {name: key for key, name in config_names(selection.db, selection.ids).items()}
+
+
+def _table(comparison: Comparison, keys: dict[str, str], sort: str, slice: str) -> str:
+    def button(action: str, name: str, value: str) -> scoreboard.Control:
+        opening = f'<button class="link plain" data-action="{action}" name="{name}" value="{escape(value)}">'
+        return lambda html: f"{opening}{html}</button>"
+
+    def sorter(measure: Measure | None) -> scoreboard.Control:
+        return button("board", "sort", "" if measure is None else "-" * (sort == measure.name) + measure.name)
+
+    def opener(line: Line, measure: Measure) -> scoreboard.Control | None:
+        paired = line.baseline or opponent(comparison.study, line.config)
+        return button("why", "cell", f"{keys[line.config]}~{measure.name}~{slice}") if paired else None
+
+    colours, metric = looks(comparison.study), sort.removeprefix("-")
+    return scoreboard.scoreboard_html(
+        comparison.scoreboard, colours, sorter, opener, metric or None, sort != metric
     )
 
 
-def statistics(selection: Selection, comparison: Comparison) -> str:
-    if not comparison.rows:
-        return ""
+def troubles(selection: Selection, records: Sequence[ExperimentRecord]) -> str:
+    study = selection.study
+    ok = samples_of(study).ok
+    causes = failure_causes(study) if len(ok) < len(study.trials) else []
+    timed = set(ok["experiment"][ok["total_ms"].notna()].unique())
+    unfinished = [record for record in records if record.ok + record.failed < record.total]
+    # One that is unfinished may have its latency pass still to come.
+    lacking = set(ok["experiment"].unique()) - timed - {record.id for record in unfinished}
+    untimed = [record for record in records if record.id in lacking and study.mode != "likelihood"]
+    return macros("compare/tab").troubles(
+        unfinished,
+        untimed,
+        sum(n for _, n in causes),
+        causes[:MOST_CAUSES],
+        sum(n for _, n in causes[MOST_CAUSES:]),
+    )
+
+
+def settings(selection: Selection) -> str:
+    return macros("compare/tab").settings(tables.settings_table(selection.study.configs))
+
+
+def statistics(shell: Shell, fields: Fields) -> Reply:
+    if not fields["all"]:
+        return Reply({"statistics": macros("compare/tab").folded_statistics()}, address={"all": ""})
+    selection = on_screen(shell.db, fields)
+    comparison, keys = selection.comparison(), _keys(selection)
     several = len({row.machine for row in comparison.rows if row.machine}) > 1
     against = comparison.several_baselines
-    lines = {
+    entries = {
         measure: [
-            Line(
+            Entry(
                 row.config,
                 row.machine if several else None,
                 estimate_text(row, measure),
                 coverage(row.n, row.over),
-                change_text(row, measure, own),
+                change_text(row, measure),
                 row.baseline if against else None,
                 row.reading,
                 row.verdict in FINDINGS,
+                f"{keys[row.config]}~{measure.name}~",
             )
             for row in own
         ]
         for measure, own in comparison.by_metric().items()
+        if own
     }
-    first = {"total_ms", "win_rate", *View(selection.study, LIGHT).headline()}
-    headline = {measure: own for measure, own in lines.items() if own and measure.name in first}
-    rest = {measure: own for measure, own in lines.items() if own and measure.name not in first}
-    workers = tables.worker_table(comparison)
-    return macros("compare/tab").statistics(headline, rest, looks(selection.study), METHOD, workers)
+    html = macros("compare/tab").statistics(
+        {measure: own for measure, own in entries.items() if measure.name in comparison.primary},
+        {measure: own for measure, own in entries.items() if measure.name not in comparison.primary},
+        looks(selection.study),
+        METHOD,
+        tables.worker_table(comparison),
+    )
+    return Reply({"statistics": html}, address={"all": "1"})
+
+
+def export_table(shell: Shell, fields: Fields) -> Reply:
+    """The scoreboard as it is on the screen, for a paper."""
+    selection = on_screen(shell.db, fields)
+    metrics = selection.comparison(explore=()).primary
+    return downloads.offer(
+        downloads.write(selection, fields["format"], metrics=metrics, by=fields["by"] or None)
+    )

@@ -35,12 +35,15 @@ def new_path(name: str) -> Path:
     return Path(tempfile.mkdtemp(dir=root)) / name
 
 
+def named(selection: Selection, format: str, chart: str | None = None) -> Path:
+    suffix = exporting.SUFFIXES[exporting.format_of(None, format)]
+    parts = ["experiment", *selection.ids[:_IDS_IN_A_NAME], chart]
+    return new_path("-".join(str(part) for part in parts if part) + suffix)
+
+
 def write(selection: Selection, format: str, **options: Any) -> Path:
     """`options` are those of `exporting.export`."""
-    suffix = exporting.SUFFIXES[exporting.format_of(None, format)]
-    parts = ["experiment", *selection.ids[:_IDS_IN_A_NAME], options.get("chart")]
-    path = new_path("-".join(str(part) for part in parts if part) + suffix)
-    return exporting.export_file(selection, path, format, **options)
+    return exporting.export_file(selection, named(selection, format, options.get("chart")), format, **options)
 
 
 def offer(path: Path) -> Reply:

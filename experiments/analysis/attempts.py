@@ -1,0 +1,124 @@
+"""A prompt's several tries at its answer, be they seeds or the n best beams: pass@K and majority@K."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from experiments.analysis.chances import majority_at, pass_at
+from experiments.analysis.intervals import Values
+from experiments.metrics.ballots import VOTABLE, ballot
+from experiments.metrics.columns import Measure
+from experiments.metrics.measures import AtK
+
+if TYPE_CHECKING:
+    from experiments.analysis.samples import Samples
+
+
+@dataclass(frozen=True)
+class Tries:
+    row: int
+    """The trial that carries their values."""
+    correct: list[bool]
+    ballots: list[str | None] | None
+    """None where answers cannot be voted on, or were not stored."""
+    tokens: float
+    """The cost of one try if they are samples, and otherwise of all."""
+    most: float | None
+    """None for samples, of which any K count. Otherwise they are ranked: the first K count, up to this K."""
+
+    def chance(self, at: AtK) -> float:
+        if at.k > (self.most or len(self.correct)) or (at.voted and self.ballots is None):
+            return np.nan
+        taken = slice(at.k if self.most else None)
+        correct = self.correct[taken]
+        k = min(at.k, len(correct))
+        if at.voted:
+            return majority_at(k, (self.ballots or [])[taken], correct)
+        return pass_at(k, len(correct), sum(correct))
+
+
+class Attempts:
+    def __init__(self, samples: "Samples") -> None:
+        self._samples = samples
+        self._checked = np.flatnonzero(~np.isnan(samples.values("correct")) & (samples.cases >= 0))
+        self._votable = samples.ok["check"].isin(VOTABLE).to_numpy()
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """The most seeds that a prompt has, and each search's number of beams."""
+        samples, rows = self._samples, self._checked
+        seeded = rows[samples.beam_counts[rows] < 2]
+        seeds = int(np.bincount(samples.cases[seeded], minlength=1).max())
+        beams = (int(samples.beam_counts[own].max()) for own in samples.rows.values())
+        return sorted({seeds, *beams} - {0, 1})
+
+    def measures(self) -> list[Measure]:
+        kinds = (False, True) if self._votable[self._checked].any() else (False,)
+        return [AtK(voted, k).measure for k in self.counts for voted in kinds]
+
+    def values(self, at: AtK) -> Values:
+        return self._spread([tries.chance(at) for tries in self._all])
+
+    def tokens(self, k: int) -> Values:
+        """What K tries cost. A search costs the same however many of its beams are looked at."""
+        return self._spread([tries.tokens * (1 if tries.most else k) for tries in self._all])
+
+    def why_none(self, at: AtK) -> str:
+        name, most = at.measure.name, max(self.counts, default=1)
+        if not len(self._checked):
+            return f"{name} needs prompts whose answers are checked"
+        if at.voted and not self._votable[self._checked].any():
+            return f"{name} needs a check whose answers can be counted: {', '.join(sorted(VOTABLE))}"
+        if at.k > most:
+            return f"{name} needs {at.k:,} seeds or beams for a prompt, and the most here is {most:,}"
+        return f"{name} needs what each check extracted: `workbench score` adds it to older results"
+
+    def _spread(self, values: list[float]) -> Values:
+        column = np.full(len(self._samples.ok), np.nan)
+        column[[tries.row for tries in self._all]] = values
+        return column
+
+    @cached_property
+    def _all(self) -> list[Tries]:
+        samples, found = self._samples, []
+        for config in samples.configs:
+            rows = np.intersect1d(samples.rows.get(config.name, self._checked[:0]), self._checked)
+            if (beams := samples.beam_counts[rows].max(initial=0)) > 1:
+                found += self._searched(rows, int(beams), config.settings.get("beam_width", 1))
+            elif len(rows):
+                found += self._sampled(rows, samples.source.deterministic(config))
+        return found
+
+    def _sampled(self, rows: Any, deterministic: bool) -> list[Tries]:
+        samples, checks = self._samples, self._samples.ok["check"].to_numpy()
+        correct, tokens = samples.values("correct") == 1, samples.values("n_tokens")
+        voting = rows[self._votable[rows]]
+        extracted = samples.read(voting, "extracted")
+        ballots = {row: _ballot(checks[row], each) for row, each in zip(voting, extracted, strict=True)}
+        # A right answer that nothing was extracted from was scored before that was stored.
+        stale = any(correct[row] and each is None for row, each in ballots.items())
+        found = []
+        for seeds in samples.by_case(rows):
+            # Further seeds would only copy a deterministic output, so it has a value at every K.
+            own = seeds[:1] if deterministic else seeds
+            cast = [ballots[row] for row in own] if own[0] in ballots and not stale else None
+            most = max(self.counts, default=1) if deterministic else None
+            found.append(Tries(int(own[0]), correct[own].tolist(), cast, float(tokens[own].mean()), most))
+        return found
+
+    def _searched(self, rows: Any, most: int, width: int) -> list[Tries]:
+        checks, found = self._samples.ok["check"].to_numpy(), []
+        for row, beams in zip(rows.tolist(), self._samples.read(rows, "beams"), strict=True):
+            if beams and all(beam.get("correct") is not None for beam in beams):
+                cast = (
+                    [_ballot(checks[row], b.get("extracted")) for b in beams] if self._votable[row] else None
+                )
+                steps = max(len(beam["token_ids"]) for beam in beams)
+                found.append(Tries(row, [beam["correct"] == 1 for beam in beams], cast, width * steps, most))
+        return found
+
+
+def _ballot(check: str, extracted: object) -> str | None:
+    return ballot(check, extracted) if isinstance(extracted, str) else None

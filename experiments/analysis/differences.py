@@ -1,0 +1,97 @@
+"""Why two configurations differ in a metric: the prompts on which they are furthest apart."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from experiments.analysis.samples import Samples, samples_of
+from experiments.analysis.study import Study
+from experiments.analysis.tags import Sample
+from experiments.errors import InputError, suggestion
+from experiments.metrics.columns import Measure
+
+_CASE = ["prompt", "turn"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    prompt: str
+    turn: int
+    value: float
+    baseline_value: float
+    """Both are means over the prompt's seeds."""
+    row: int
+    baseline_row: int
+    """In `Samples.ok`: the two outputs of the seed that differs most."""
+
+
+@dataclass(frozen=True)
+class Differences:
+    config: str
+    baseline: str
+    measure: Measure
+    shared: int
+    """Prompts, or turns of conversations, for which both have a value."""
+    differing: int
+    largest: list[Difference]
+
+
+def opponent(study: Study, config: str) -> str | None:
+    """Its baseline, or for one that has none, the first that is compared with it."""
+    baselines = {each.name: each.baseline for each in study.configs}
+    if config not in baselines:
+        raise InputError(f"unknown configuration {config!r}: {suggestion(config, baselines)}")
+    if baselines[config] in baselines:
+        return baselines[config]
+    return next((name for name, baseline in baselines.items() if baseline == config), None)
+
+
+def differences(study: Study, config: str, metric: str, most: int, skip: int = 0) -> Differences:
+    samples = samples_of(study)
+    measure = samples.measure(metric)
+    if (baseline := opponent(study, config)) is None:
+        raise InputError(f"{config} is compared with no other configuration")
+    ours, theirs = (
+        _values(samples.sample(name, measure, against=other), measure)
+        for name, other in ((config, baseline), (baseline, config))
+    )
+    cases = [*_CASE, "machine"]
+    both = pd.merge(*(each.groupby(cases)["value"].mean().reset_index() for each in (ours, theirs)), on=cases)
+    gaps = both["value_x"] / 2 - both["value_y"] / 2
+    gaps = gaps.where(gaps.abs() > 1e-12 * both["value_x"].abs(), 0.0)
+    # Of equal gaps, those that go the way of the whole come first.
+    both = both.assign(gap=gaps.abs(), agrees=gaps * np.sign(np.sign(gaps).sum()) > 0)
+    both = both.sort_values(["gap", "agrees"], ascending=False, kind="stable").drop_duplicates(_CASE)
+    largest = []
+    for case in both[skip : skip + most].itertuples():
+        own, other = (
+            each[(each["prompt"] == case.prompt) & (each["turn"] == case.turn)] for each in (ours, theirs)
+        )
+        if rows := _widest(samples, own, other, (config, baseline)):
+            values = np.exp([case.value_x, case.value_y]) if measure.ratio else (case.value_x, case.value_y)
+            trial = samples.ok.iloc[rows[0]]
+            largest.append(
+                Difference(trial["prompt"], int(trial["turn"]), float(values[0]), float(values[1]), *rows)
+            )
+    return Differences(config, baseline, measure, len(both), int((both["gap"] > 0).sum()), largest)
+
+
+def _values(sample: Sample, measure: Measure) -> pd.DataFrame:
+    frame = pd.DataFrame(sample)
+    return frame.assign(value=np.log(frame["value"])) if measure.ratio else frame
+
+
+def _widest(
+    samples: Samples, ours: pd.DataFrame, theirs: pd.DataFrame, names: tuple[str, str]
+) -> tuple[int, int] | None:
+    if ours["row"].iloc[0] < 0:
+        # A vote is no trial, so the prompt's first outputs stand for it.
+        asked = np.flatnonzero(samples.tags["prompt"] == ours["prompt"].iloc[0])
+        own, other = (np.intersect1d(asked, samples.rows.get(name, asked[:0])) for name in names)
+        return (int(own[0]), int(other[0])) if len(own) and len(other) else None
+    pairs = ours.merge(theirs, on="seed")
+    if pairs.empty:
+        return int(ours["row"].iloc[0]), int(theirs["row"].iloc[0])
+    best = (pairs["value_x"] / 2 - pairs["value_y"] / 2).abs().idxmax()
+    return int(pairs["row_x"][best]), int(pairs["row_y"][best])

@@ -1,0 +1,122 @@
+"""The answer of a whole study in at most three plain sentences, from its primary metrics."""
+
+from collections.abc import Sequence
+
+from experiments.analysis.rows import Row
+from experiments.analysis.samples import Samples
+from experiments.analysis.verdicts import FINDINGS, Verdict
+from experiments.analysis.wording import amount, count, in_sentence, is_speed, listed, shifts
+from experiments.metrics.columns import Measure
+
+MOST_SENTENCES = 3
+
+Column = tuple[Measure, list[Row]]
+
+
+def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
+    """`rows` has at most one for each configuration and measure."""
+    columns = [
+        (m, [row for row in rows if row.metric == m.name and row.change is not None]) for m in measures
+    ]
+    if not (columns := [(measure, own) for measure, own in columns if own]):
+        return [_uncompared(samples, rows, measures)]
+    found = [column for column in columns if any(row.verdict in FINDINGS for row in column[1])]
+    rest = [column for column in columns if column not in found]
+    told = found if len(found) + bool(rest) <= MOST_SENTENCES else found[: MOST_SENTENCES - 1]
+    sentences = [_finding(*column) for column in told]
+    clauses = [_unsettled(verdict, own) for verdict, own in _by_verdict(rest).items()]
+    if others := found[len(told) :]:
+        clauses.insert(0, f"there are also differences in {_names(others)}")
+    if len(told) + len(clauses) > MOST_SENTENCES:
+        clauses = ["; ".join(clauses)]
+    # A configuration's name keeps its case, even at the start of a sentence.
+    named = tuple(f"{row.config} ran " for row in rows)
+    return sentences + [f"{c if c.startswith(named) else c[0].upper() + c[1:]}." for c in clauses]
+
+
+def _uncompared(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> str:
+    if idle := [name for name in samples.names if name not in samples.rows]:
+        return f"{listed(idle, 3)} {'has' if len(idle) == 1 else 'have'} no finished trial."
+    if apart := next((row for row in rows if row.baseline), None):
+        ours, theirs = (
+            samples.tags["prompt"][samples.rows[name]] for name in (apart.config, apart.baseline or "")
+        )
+        cause = "no finished prompt in common" if set(ours).isdisjoint(theirs) else "no values to pair"
+        return f"{apart.config} cannot be compared with {apart.baseline}: they have {cause}."
+    by_name = {measure.name: measure for measure in measures}
+    if len(samples.names) > 1 or not rows:
+        return "No configuration has a value to compare with its baseline's."
+    facts = [
+        f"{in_sentence(by_name[row.metric])} {amount(row.estimate, by_name[row.metric])}" for row in rows
+    ]
+    return f"{rows[0].config} is the only configuration: {listed(facts)}."
+
+
+def _finding(measure: Measure, rows: list[Row]) -> str:
+    groups = {verdict: own for verdict in FINDINGS if (own := [r for r in rows if r.verdict is verdict])}
+    words = {verdict: _word(verdict, measure) for verdict in groups}
+    baselines = {row.baseline for row in rows}
+    against = baselines.pop() if len(baselines) == 1 else None
+    if sum(map(len, groups.values())) == 1:
+        ((verdict, (row,)),) = groups.items()
+        change, others = _change(row, measure), ", the only clear change" * (len(rows) > 1)
+        return f"{measure.label}: {row.config} is {words[verdict]} than {row.baseline} ({change}){others}."
+    parts = []
+    for verdict, own in groups.items():
+        lead = (max if (own[0].change or 0) > measure.ratio else min)(own, key=lambda row: row.change or 0)
+        than = f" than {against or ('their baselines' if len(own) > 1 else lead.baseline)}"
+        than *= not parts or not against
+        if len(own) == 1:
+            parts.append(f"{lead.config} is {words[verdict]}{than} ({_change(lead, measure)})")
+        else:
+            many = f"all {len(own):,}" if len(own) == len(rows) else f"{len(own):,} of {len(rows):,}"
+            many = "both" if many == "all 2" else many
+            parts.append(
+                f"{many} are {words[verdict]}{than}, most of all {lead.config} ({_change(lead, measure)})"
+            )
+    return f"{measure.label}: {'; '.join(parts)}."
+
+
+def _by_verdict(columns: Sequence[Column]) -> dict[Verdict, list[Column]]:
+    """A metric is as unsettled as its least settled configuration."""
+    groups: dict[Verdict, list[Column]] = {}
+    for column in columns:
+        verdicts = {row.verdict for row in column[1]}
+        order = (Verdict.TOO_FEW, Verdict.NO_DIFFERENCE, Verdict.WITHIN_MARGIN)
+        groups.setdefault(next(verdict for verdict in order if verdict in verdicts), []).append(column)
+    return groups
+
+
+def _unsettled(verdict: Verdict, columns: list[Column]) -> str:
+    if verdict is Verdict.WITHIN_MARGIN:
+        return f"any change in {_names(columns)} is within the margin"
+    if verdict is Verdict.NO_DIFFERENCE:
+        return f"no difference is detectable in {_names(columns, 'or')}"
+    unsure = [row for _, own in columns for row in own if row.needed]
+    easiest = min(unsure, key=lambda row: row.needed or 0)
+    enough = f"about {count(easiest.needed or 0, easiest.paired_over or '')} would " + (
+        "do" if len(unsure) == 1 else "settle the clearest"
+    )
+    for measure, (row, *others) in columns:
+        if is_speed(measure) and not others and row.change != measure.ratio:
+            seen = (
+                "faster" if ((row.change or 0) < measure.ratio) == (measure.better == "lower") else "slower"
+            )
+            rest = [column for column in columns if column[0] != measure]
+            sure = f"to be sure of that or of {_names(rest, 'or')}" if rest else "to be sure"
+            return f"{row.config} ran {seen} than {row.baseline}, with too few samples {sure} ({enough})"
+    return f"there are too few samples to be sure of {_names(columns, 'or')} ({enough})"
+
+
+def _names(columns: Sequence[Column], last: str = "and") -> str:
+    return listed([in_sentence(measure) for measure, _ in columns], last=last)
+
+
+def _word(verdict: Verdict, measure: Measure) -> str:
+    speeds = {Verdict.BETTER: "faster", Verdict.WORSE: "slower"}
+    return speeds.get(verdict, verdict) if is_speed(measure) else verdict
+
+
+def _change(row: Row, measure: Measure) -> str:
+    (value, *_), unit = shifts(row, measure)
+    return value + unit

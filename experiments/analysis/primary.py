@@ -1,0 +1,72 @@
+"""Which metrics a study is about. The choice reads its design, and never a result."""
+
+from collections.abc import Sequence
+
+from experiments.analysis.samples import samples_of
+from experiments.analysis.study import Config, Study, differing_settings
+from experiments.errors import InputError
+from experiments.metrics.columns import ON_REQUEST
+
+MOST_CHOSEN = 4
+
+_MACHINERY = {"speculate", "rope", "threads", "pinning", "cpus", "pin_offset", "workers", "waiting", "mmap"}
+_MACHINERY |= {"rope_device", "rope_kernel", "rope_transfer", "rope_runtime", "gpu_layers"}
+_MACHINERY |= {"flash_attention", "depth"}
+
+
+def is_speculation(setting: str) -> bool:
+    return setting == "speculate" or setting.startswith("draft_")
+
+
+def is_machinery(setting: str) -> bool:
+    """Whether a setting is about how tokens are computed, and not about which are chosen."""
+    return setting in _MACHINERY or is_speculation(setting)
+
+
+def primary_metrics(study: Study) -> tuple[list[str], list[str]]:
+    """Their names, and a note for each named one that has no value."""
+    samples, names, notes = samples_of(study), [], []
+    for name in dict.fromkeys(study.primary):
+        try:
+            names.append(samples.measure(name).name)
+        except InputError as error:
+            notes.append(f"The primary metric {name} is left out: {error}.")
+    if names or not samples.measures:
+        return names, notes if samples.measures else []
+    usual = [name for name in samples.measures if name not in ON_REQUEST]
+    return _by_design(study)[:MOST_CHOSEN] or usual[:1], notes
+
+
+def _by_design(study: Study) -> list[str]:
+    measures = samples_of(study).measures
+    # The whole experiment's, so that leaving a configuration out of view does not change the subject.
+    configs = study.selected_from or study.configs
+    varied = set(differing_settings(configs))
+
+    def first(*names: str) -> list[str]:
+        return [name for name in names if name in measures][:1]
+
+    if study.mode == "likelihood":
+        return first("perplexity") + first("kl") + first("top1_agreement")
+    costs = first("ms_per_token", "total_ms")
+    if "round_tokens_per_s" in measures:
+        costs = ["round_tokens_per_s", *first("arrival_ttft_ms")]
+    elif any(setting.startswith("thinking") for setting in varied):
+        costs = first("n_tokens") + first("total_ms")
+    elif "beam_width" in varied:
+        costs = first("total_ms")
+    elif "depth" in varied:
+        costs += first("ttft_ms")
+    costs += first("accept_rate")
+    checked = first("correct", "chrf") + first("win_rate")
+    if costs and varied and all(map(is_machinery, varied)):
+        return costs + checked
+    if not first("correct", "chrf"):
+        checked += first("echo", "rep_4")
+        heated = _sweeps_temperature(configs) and first("self_bleu")
+        checked += (heated or []) + first("judge_perplexity", "perplexity")
+    return checked[: MOST_CHOSEN - min(len(costs), 2)] + costs
+
+
+def _sweeps_temperature(configs: Sequence[Config]) -> bool:
+    return any(".temperature." in axis for config in configs for axis in config.point)

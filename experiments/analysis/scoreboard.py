@@ -1,0 +1,157 @@
+"""A comparison at a glance: a line for each configuration, and a cell for each primary metric."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+
+from experiments.analysis.headline import headline
+from experiments.analysis.rows import Row
+from experiments.analysis.samples import samples_of
+from experiments.analysis.study import Study
+from experiments.analysis.verdicts import Verdict
+from experiments.analysis.wording import amount, interval_text, shifts, spans
+from experiments.errors import InputError, suggestion
+from experiments.metrics.columns import Measure
+
+MARKS = {
+    Verdict.BASELINE: "",
+    Verdict.WITHIN_MARGIN: "=",
+    Verdict.NO_DIFFERENCE: "~",
+    Verdict.TOO_FEW: "?",
+    Verdict.NOT_COMPARABLE: "n/a",
+}
+"""A finding is marked by its own word."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Row
+    estimate: str
+    interval: str
+    change: str
+    change_interval: str
+    mark: str
+
+
+@dataclass(frozen=True)
+class Line:
+    config: str
+    baseline: str | None
+    cells: list[Cell | None]
+
+
+@dataclass(frozen=True)
+class Scoreboard:
+    headline: list[str]
+    """At most three sentences."""
+    measures: list[Measure]
+    lines: list[Line]
+    key: str
+    """What the changes are from, what the intervals cover, and what the marks mean."""
+
+    @property
+    def several_baselines(self) -> bool:
+        return len({line.baseline for line in self.lines} - {None}) > 1
+
+    def sorted_by(self, metric: str | None, backwards: bool = False) -> list[Line]:
+        """The best first, or where neither direction is better, the lowest."""
+        if metric is None:
+            return self.lines
+        if metric not in (names := [measure.name for measure in self.measures]):
+            raise InputError(f"the scoreboard has no column {metric!r}: {suggestion(metric, names)}")
+        column = names.index(metric)
+        sign = -1 if (self.measures[column].better == "higher") != backwards else 1
+        return sorted(
+            self.lines, key=lambda line: (0, sign * c.row.estimate) if (c := line.cells[column]) else (1, 0)
+        )
+
+    def text(self, width: int | None = None, sort: str | None = None) -> str:
+        """Where it would be wider than `width` the intervals go, and then the columns are stacked."""
+        lines, columns = self.sorted_by(sort), list(range(len(self.measures)))
+        if not columns:
+            return "\n".join(self.headline)
+
+        def fits(table: list[str]) -> bool:
+            return width is None or max(map(cell_len, table)) <= width
+
+        tables = [self._table(lines, columns, intervals=True)]
+        if not fits(tables[0]):
+            groups = [columns[:1]]
+            for column in columns[1:]:
+                if fits(self._table(lines, [*groups[-1], column], intervals=False)):
+                    groups[-1].append(column)
+                else:
+                    groups.append([column])
+            tables = [self._table(lines, group, intervals=False) for group in groups]
+        return "\n\n".join(map("\n".join, [self.headline, *tables, [self.key]]))
+
+    def _table(self, lines: Sequence[Line], columns: Iterable[int], intervals: bool) -> list[str]:
+        names = _column("Configuration", [[" ".join(line.config.split())] for line in lines], "<")
+        blocks = [names]
+        if self.several_baselines:
+            number = {line.config: str(index) for index, line in enumerate(lines, 1)}
+            against = [[number.get(line.baseline or "", "")] for line in lines]
+            blocks = [_column("Row", [[n] for n in number.values()], ">"), names, _column("vs", against, ">")]
+        for column in columns:
+            parts = [
+                [c.estimate, c.change, c.change_interval * intervals, c.mark] if c else [""] * 4
+                for c in (line.cells[column] for line in lines)
+            ]
+            blocks.append(_column(self.measures[column].label, parts, ">><<"))
+        return ["   ".join(cells).rstrip() for cells in zip(*blocks, strict=True)]
+
+
+def _column(title: str, parts: list[list[str]], sides: str) -> list[str]:
+    """Its heading, a rule and its cells, all equally wide, with the parts of the cells in line."""
+
+    def padded(text: str, width: int, side: str = "<") -> str:
+        room = " " * (width - cell_len(text))
+        return text + room if side == "<" else room + text
+
+    widths = [max(map(cell_len, own)) for own in zip(*parts, strict=True)]
+    cells = [
+        " ".join(padded(*each) for each in zip(own, widths, sides, strict=True) if each[1]) for own in parts
+    ]
+    width = max(map(cell_len, [title, *cells]))
+    return [padded(text, width) for text in (title, "-" * width, *cells)]
+
+
+def scoreboard(study: Study, rows: Sequence[Row], measures: list[Measure]) -> Scoreboard:
+    samples = samples_of(study)
+    own = defaultdict(list)
+    for row in rows:
+        own[row.config, row.metric].append(row)
+    several = len({row.machine for row in rows if row.machine}) > 1
+    names, lines = set(samples.names), []
+    for config in study.configs:
+        # Of several machines' rows, the one that says the most.
+        chosen = [max(own[config.name, m.name], key=lambda row: row.n, default=None) for m in measures]
+        cells = [row and _cell(row, m, several) for row, m in zip(chosen, measures, strict=True)]
+        compared = config.baseline in names and config.baseline != config.name
+        lines.append(Line(config.name, config.baseline if compared else None, cells))
+    shown = [cell.row for line in lines for cell in line.cells if cell]
+    return Scoreboard(headline(samples, shown, measures), measures, lines, _key(shown))
+
+
+def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:
+    estimate = amount(row.estimate, measure) + f" on {row.machine}" * (name_machine and bool(row.machine))
+    change = ends = ""
+    if row.change is not None:
+        (value, *interval), unit = shifts(row, measure)
+        change, ends = value + unit, f"[{', '.join(interval)}]" * bool(interval)
+    return Cell(row, estimate, interval_text(row, measure), change, ends, MARKS.get(row.verdict, row.verdict))
+
+
+def _key(rows: Sequence[Row]) -> str:
+    baselines = {row.baseline for row in rows if row.change is not None}
+    said = []
+    if baselines:
+        said.append(f"Changes are from {baselines.pop() if len(baselines) == 1 else 'each baseline'}.")
+    if covered := spans((row.over, row.n) for row in rows):
+        said.append(f"Intervals are 95%, over {covered}.")
+    verdicts = {row.verdict for row in rows}
+    if marks := [f"{mark} {verdict}" for verdict, mark in MARKS.items() if mark and verdict in verdicts]:
+        said.append(f"Marks: {', '.join(marks)}.")
+    return " ".join(said)

@@ -1,0 +1,130 @@
+"""Stored experiments as a study. It holds their light columns, and reads the rest when that is shown."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from experiments.analysis.study import Config, Source, Study, Vote
+from experiments.errors import InputError
+from experiments.history import results, store
+from experiments.history.derived import Derived
+from experiments.history.light_table import light_table
+from experiments.metrics.columns import RESERVED
+from experiments.spec.settings import Settings, with_defaults
+from storage import experiments, trial_columns, votes
+from storage.database import Database
+from storage.records import ExperimentRecord
+from storage.trials import OUTCOME
+
+
+class StoredSource(Source):
+    def __init__(self, db: Database, derived: Mapping[int, Derived], configs: Collection[Config]) -> None:
+        self._db, self._derived = db, derived
+        self._settings = {config.name: config.settings for config in configs}
+
+    def read(self, trials: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+        # A user's metric may have the name of a newer column, and is not what is asked for.
+        lacking = [
+            name for name in columns if name not in trials or (name in OUTCOME and name not in RESERVED)
+        ]
+        needs = {"answer": ("text", "reasoning", "answer"), "trial_uuid": ("uuid",)}
+        needs |= {name: (name,) for name in OUTCOME if name not in needs}
+        wanted = dict.fromkeys(each for name in lacking for each in needs.get(name, ("evidence",)))
+        stored = trial_columns.by_id(self._db, trials["trial"].tolist(), list(wanted)) if wanted else {}
+        values = {name: self._column(name, stored, trials) for name in lacking}
+        return trials.assign(**{name: pd.Series(own, trials.index, object) for name, own in values.items()})
+
+    def _column(self, name: str, stored: trial_columns.Page, trials: pd.DataFrame) -> Sequence[Any]:
+        if name == "answer":
+            parts = zip(stored["text"], stored["reasoning"], stored["answer"], strict=True)
+            return [text if reasoning is None else answer for text, reasoning, answer in parts]
+        if name in OUTCOME or name == "trial_uuid":
+            return list(stored[name.removeprefix("trial_")])
+        evidence = [each or {} for each in stored["evidence"]]
+        if name == "settings":
+            pairs = zip(trials["config"].tolist(), evidence, strict=True)
+            return [self._settings[config] | each.get("resolved", {}) for config, each in pairs]
+        return [each.get(name) for each in evidence]
+
+    def kept(
+        self, name: str, trials: pd.DataFrame, compute: Callable[[pd.DataFrame], NDArray[np.float64]]
+    ) -> NDArray[np.float64]:
+        if trials.empty:
+            return compute(trials)
+        parts, places = [], []
+        for number, rows in trials.groupby("experiment").indices.items():
+            own, derived = trials.take(rows), self._derived[number]
+            ids, kept = own["trial"].to_numpy(), derived.load(name)
+            missing = np.ones(len(ids), bool) if kept is None else ~np.isin(ids, kept["trial"])
+            if kept is None or missing.any():
+                new = {"trial": ids[missing], "values": compute(own[missing])}
+                kept = new if kept is None else {key: np.concatenate([kept[key], new[key]]) for key in new}
+                derived.save(name, kept)
+            parts.append(kept["values"][pd.Index(kept["trial"]).get_indexer(ids)])
+            places.append(rows)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)[np.argsort(np.concatenate(places))]
+
+    def deterministic(self, config: Config) -> bool:
+        try:
+            return Settings.parse(config.settings).strategy.deterministic
+        except InputError:  # One of its stages is a plug-in that is not installed here.
+            return False
+
+
+def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
+    """Each configuration keeps its experiment's baseline, or gets the very first."""
+    records = {record.id: record for record in (store.find(db, each) for each in experiment_ids)}
+    if not records:
+        raise InputError("choose at least one experiment")
+    ids = list(records)
+    derived = {number: Derived(db, record) for number, record in records.items()}
+    definitions = [_definition(db, record) for record in records.values()]
+    chosen, defaults = results.chosen_configs(db, ids), with_defaults({})
+    described, tables = {}, []
+    for number, definition in zip(ids, definitions, strict=True):
+        names = [config.name for (of, _), config in chosen.items() if of == number]
+        table, own = light_table(db, number, derived[number], names, definition["prompts"])
+        tables.append(table)
+        described |= own
+    table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
+    first, *others = (replace(config, settings=defaults | config.settings) for config in chosen.values())
+    configs = [first, *(replace(config, baseline=config.baseline or first.name) for config in others)]
+    modes = {definition.get("mode", "latency") for definition in definitions}
+    return Study(
+        ", ".join(dict.fromkeys(record.name for record in records.values())),
+        configs,
+        table,
+        _votes(db, ids, table),
+        [{name: value for name, value in data.items() if name != "topology"} for data in described.values()],
+        ids,
+        primary=list(dict.fromkeys(name for each in definitions for name in each.get("primary", ()))),
+        mode=modes.pop() if len(modes) == 1 else "latency",
+        margin=definitions[0].get("margin"),
+        source=StoredSource(db, derived, configs),
+    )
+
+
+def _definition(db: Database, record: ExperimentRecord) -> dict[str, Any]:
+    if record.kind == "benchmark":
+        raise InputError(
+            f"experiment {record.id} is a benchmark, which has no trials: `workbench bench` runs it"
+        )
+    return experiments.definition(db, record.id)
+
+
+def _votes(db: Database, ids: Sequence[int], table: pd.DataFrame) -> list[Vote]:
+    if not (cast := votes.touching(db, ids)):
+        return []
+    trial_of = trial_columns.ids_of(db, list({uuid for vote in cast for uuid in (vote.left, vote.right)}))
+    voted = table.loc[table["trial"].isin(list(trial_of.values())), ["trial", "config", "prompt"]]
+    known = {trial: (config, prompt) for trial, config, prompt in voted.itertuples(index=False)}
+    sides = ((known.get(trial_of.get(v.left)), known.get(trial_of.get(v.right)), v) for v in cast)
+    return [
+        Vote(left[0], right[0], vote.winner, left[1], vote.user, " ".join(sorted((vote.left, vote.right))))
+        for left, right, vote in sides
+        if left and right
+    ]

@@ -1,0 +1,205 @@
+"""Any two metrics against each other, with a curve for each method through its swept values."""
+
+import html
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from plotly.graph_objects import Figure
+
+from experiments.analysis.estimates import Estimate
+from experiments.analysis.wording import axis_words, in_sentence, listed, setting_text
+from experiments.errors import InputError, suggestion
+from experiments.metrics.columns import Measure
+from workbench.charts.canvas import NARROW, Canvas, Panel, Spec, error_bars, log_ticks
+from workbench.charts.direct_labels import Points, Room
+from workbench.charts.methods import Method, methods
+from workbench.charts.text import escape, labels
+from workbench.charts.theme import DASHES, Look, plain_look, swept_axes, translucent
+from workbench.charts.view import View, hover, measure_axis, point
+
+MOST_LABELLED = 24
+_MARGINS = {"l": 58, "r": 10, "b": 46}
+_GLYPHS = {"circle": "●", "square": "■", "diamond": "◆", "triangle-up": "▲", "triangle-down": "▼"}
+_GLYPHS |= {"star": "★", "hexagram": "✶"}
+_NAME_PX, _VALUE_PX = 12, 10
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One axis: its measure, and where each configuration stands on it."""
+
+    measure: Measure
+    estimates: Mapping[str, Estimate]
+    log: bool
+
+    def place(self, value: float) -> float:
+        return math.log10(value) if self.log else value
+
+    def ends(self, name: str) -> list[float]:
+        """A logarithmic axis cannot reach an interval's end at 0, and stops a decade short."""
+        found = self.estimates[name]
+        low, high = (found.value if end is None else end for end in (found.low, found.high))
+        return [self.place(found.value / 10 if self.log and low <= 0 else low), self.place(high)]
+
+    @property
+    def span(self) -> tuple[float, float]:
+        ends = [end for name in self.estimates for end in self.ends(name)]
+        low, high = max(min(ends), -1e300), min(max(ends), 1e300)
+        pad = 0.07 * (high - low) or 0.05 * (abs(high) or 1)
+        return low - pad, high + pad
+
+    def axis(self, characters: int) -> Spec:
+        low, high = self.span
+        spec = measure_axis(self.measure, characters) | {"range": [low, high], "nticks": 6, "showline": True}
+        spec.pop("autorangeoptions", None)
+        if self.log:
+            spec |= log_ticks(10 ** max(low, -300), 10 ** min(high, 300))
+            if self.measure.unit == "share":
+                spec.pop("ticktext", None)
+        return spec
+
+
+def frontier(
+    view: View,
+    x: str | None = None,
+    y: str | None = None,
+    axis: str | None = None,
+    log_x: bool = False,
+    log_y: bool = False,
+) -> Figure:
+    if axis is not None and axis not in (axes := swept_axes(view.study.configs)):
+        raise InputError(f"{axis!r} was not swept: {suggestion(axis, axes)}")
+    across, up = _scales(view, x, y, log_x, log_y)
+    drawn = []
+    for index, method in enumerate(methods(view.study.selected_from or view.study.configs, axis)):
+        if own := [config for config in method.configs if config.name in across.estimates]:
+            drawn.append(
+                (Method(method.name, method.axis, own), plain_look(index), DASHES[index % len(DASHES)])
+            )
+    canvas = Canvas(view.theme, f"{up.measure.label} against {in_sentence(across.measure)}")
+    canvas.height = round(min(0.78 * view.width, 430))
+    panel = canvas.panel(across.axis(view.width // 7), up.axis(canvas.height // 6))
+    for method, look, dash in drawn:
+        _curve(view, panel, method, look, dash, across, up)
+    swept = list(dict.fromkeys(axis_words(m.axis) for m, _, _ in drawn if m.axis and len(m.configs) > 1))
+    absent = len(view.names) - len(across.estimates)
+    figure = view.finish(
+        canvas,
+        f"Marks grow with {listed(swept, 3, 'or')}, and small numbers give it." * bool(swept),
+        "Hover over a mark for its name." * (len(drawn) > MOST_LABELLED),
+        f"{absent} of {len(view.names)} configurations lack one of the two." * bool(absent),
+    )
+    figure.update_layout(margin=_MARGINS)
+    view.fit(figure)
+    if len(drawn) <= MOST_LABELLED:
+        figure.update_layout(annotations=_labels(view, figure, [each[:2] for each in drawn], across, up))
+    return figure
+
+
+def _scales(view: View, x: str | None, y: str | None, log_x: bool, log_y: bool) -> tuple[Scale, Scale]:
+    found = view.samples.measures
+    offered = list(dict.fromkeys([*view.headline(), *view.quality(), *found]))
+    untimed = [name for name in offered if view.samples.measure(name).kind != "latency"]
+    y = y or next(name for name in [*untimed, *offered] if name != x)
+    # What a hotter sampler buys is variety.
+    heated = "self_bleu" in found and any(".temperature." in axis for axis in swept_axes(view.study.configs))
+    x = x or next(name for name in [*["self_bleu"] * heated, *offered] if name != y)
+    measures = [view.samples.measure(name) for name in (x, y)]
+    estimates = list(map(view.estimates, measures))
+    if not (both := [name for name in view.names if all(name in each for each in estimates)]):
+        raise InputError(f"no configuration has both {x} and {y}")
+    scales = []
+    for measure, own, log, option in zip(
+        measures, estimates, (log_x, log_y), ("log_x", "log_y"), strict=True
+    ):
+        if log and (name := next((name for name in both if own[name].value <= 0), None)):
+            raise InputError(
+                f"{option} needs values above 0, and {name} has {measure.name} {own[name].value:g}"
+            )
+        scales.append(Scale(measure, {name: own[name] for name in both}, bool(log)))
+    return scales[0], scales[1]
+
+
+def _curve(view: View, panel: Panel, method: Method, look: Look, dash: str, across: Scale, up: Scale) -> None:
+    names = [config.name for config in method.configs]
+    xs, ys = ([scale.estimates[name] for name in names] for scale in (across, up))
+    least, most = (4.5, 9) if view.width < NARROW else (6, 12)
+    bars = {"thickness": 1, "width": 0}
+    panel.add(
+        x=[each.value for each in xs],
+        y=[each.value for each in ys],
+        name=escape(method.name),
+        mode="lines+markers",
+        line={"color": look.colour, "width": 1.8, "dash": dash},
+        marker=panel.canvas.marker(look)
+        | {"size": np.linspace(most, least, len(names))[::-1].tolist(), "opacity": 1},
+        error_x=error_bars(list(map(point, xs)), translucent(look.colour, 0.5)) | bars,
+        error_y=error_bars(list(map(point, ys)), translucent(look.colour, 0.5)) | bars,
+        hovertext=[
+            hover(n, (across.measure, a), (up.measure, b)) for n, a, b in zip(names, xs, ys, strict=True)
+        ],
+    )
+
+
+def _labels(
+    view: View, figure: Figure, drawn: Sequence[tuple[Method, Look]], across: Scale, up: Scale
+) -> list[Spec]:
+    """Each method's name beside its curve, and then the swept values wherever there is room left."""
+    margin = figure.layout.margin
+    size = np.array([view.width - margin.l - margin.r, figure.layout.height - margin.t - margin.b], float)
+    low, high = np.array([across.span, up.span]).T
+
+    def pixels(places: Points) -> Points:
+        return (np.clip(places, low, high) - low) / (high - low) * size
+
+    places = {
+        name: np.array([scale.place(scale.estimates[name].value) for scale in (across, up)])
+        for name in across.estimates
+    }
+    curves = [np.array([places[config.name] for config in method.configs]) for method, _ in drawn]
+    bars = [np.array([(end, y) for end in across.ends(name)]) for name, (_, y) in places.items()]
+    bars += [np.array([(x, end) for end in up.ends(name)]) for name, (x, _) in places.items()]
+    room = Room(size[0], size[1], list(map(pixels, curves)), list(map(pixels, bars)))
+    notes: list[Spec] = []
+
+    def add(text: str, anchors: Points, font: Spec, distances: Sequence[int], most_clash: float) -> None:
+        lines = html.unescape(text.rpartition("</span>")[2]).split("<br>")
+        box = (
+            0.55 * font["size"] * (max(map(len, lines)) + 1.5 * ("<span" in text)),
+            1.15 * font["size"] * len(lines),
+        )
+        spot = room.find(pixels(anchors), box, distances)
+        if spot.clash <= most_clash:
+            room.take(pixels(anchors)[spot.anchor], spot, box)
+            x, y = anchors[spot.anchor].tolist()
+            leader = view.theme.muted if spot.distance > distances[0] else "rgba(0,0,0,0)"
+            arrow = {"ax": spot.offset[0], "ay": -spot.offset[1], "arrowcolor": leader, "arrowwidth": 0.8}
+            notes.append({"x": x, "y": y, "text": text, "font": font, "borderpad": 0, "standoff": 4} | arrow)
+
+    names = labels([method.name for method, _ in drawn], max(view.width // 20, 16))
+    for name, (_, look), curve in zip(names, drawn, curves, strict=True):
+        # The glyph ties a name to its marks where colour is lost.
+        glyph = f'<span style="color:{look.colour}">{_GLYPHS[look.symbol]}</span> '
+        add(glyph + name, _loneliest(curve, curves, pixels), {"size": _NAME_PX}, (8, 20, 36, 60), math.inf)
+    swept = [
+        (0 < index < len(curve) - 1, setting_text(config.point[method.axis]), place)
+        for (method, _), curve in zip(drawn, curves, strict=True)
+        if method.axis and len(curve) > 1
+        for index, (config, place) in enumerate(zip(method.configs, curve, strict=True))
+    ]
+    everywhere = pixels(np.vstack(curves))
+    for _, text, place in sorted(swept, key=lambda each: each[0])[: 5 * MOST_LABELLED]:
+        # In a crowd a number would not say which mark it is for.
+        if (np.linalg.norm(everywhere - pixels(place), axis=1) < 13).sum() == 1:
+            add(escape(text[:12]), place[None], {"size": _VALUE_PX, "color": view.theme.muted}, (6,), 3)
+    return notes
+
+
+def _loneliest(curve: Points, curves: Sequence[Points], pixels: Callable[[Points], Points]) -> Points:
+    """Its points, first those that are furthest from every other curve's, where a name cannot be mistaken."""
+    if not (others := [each for each in curves if each is not curve]):
+        return curve[::-1][:5]
+    gaps = np.linalg.norm(pixels(curve)[:, None] - pixels(np.vstack(others)), axis=2).min(axis=1)
+    return curve[np.argsort(-gaps)][: max(min((gaps > gaps.max() / 3).sum(), 5), 1)]

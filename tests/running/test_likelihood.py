@@ -1,0 +1,123 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import special
+
+from experiments.decoding import likelihood
+from experiments.engine.context import Context
+from experiments.engine.model import Model
+from experiments.engine.settings import ContextSettings
+from experiments.errors import InputError
+from experiments.history import store
+from experiments.jobs import replay
+from experiments.jobs.job import Job
+from experiments.spec import files
+from experiments.spec.expansion import expand
+from tests.tiny_model import write_tiny_model
+
+TEXTS = ["A short one.", "Quick brown foxes jump over lazy dogs, and do it again. " * 2]
+STRETCHED = {"rope_freq_scale": 0.5}
+
+
+@pytest.fixture
+def submit(tiny_model):
+    def make(base=None, **keys):
+        settings = {"model": tiny_model, "threads": 1} | (base or {})
+        return Job.submit(
+            store.database(), files.load({"prompts": TEXTS, "mode": "likelihood", "base": settings} | keys)
+        )
+
+    return make
+
+
+def log_softmax_by_token(path, text, window=4096, **settings):
+    """For each scored index, from a fresh pass over just what precedes it in its window."""
+    with Model(path) as model, Context(model, ContextSettings(**settings), cells=512) as context:
+        tokens, bos, found = model.tokenize(text), model.tokenize(""), {}
+        for start in range(len(bos), len(tokens), window - len(bos)):
+            for index in range(start + (not bos), min(start + window - len(bos), len(tokens))):
+                context.clear()
+                found[index] = special.log_softmax(context.prefill(bos + tokens[start:index]).astype(float))
+        return tokens, found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("add_bos", "window", "other_window"), [(False, 4096, 70), (True, 9, 70)])
+def test_the_three_measures_equal_their_definitions(run, tmp_path, add_bos, window, other_window):
+    path = write_tiny_model(tmp_path / "own.gguf", add_bos=add_bos)
+    configs = {"plain": {"context": window}, "stretched": STRETCHED | {"context": other_window}}
+    rows = run({"model": path}, configs=configs).trials.set_index(["config", "prompt_index"])
+    for index, text in enumerate(TEXTS):
+        tokens, plain = log_softmax_by_token(path, text, window)
+        _, stretched = log_softmax_by_token(path, text, other_window, **STRETCHED)
+        for name, own in (("plain", plain), ("stretched", stretched)):
+            row, both = rows.loc[name, index], sorted(own.keys() & plain.keys())
+            assert (row["text"], row["token_ids"]) == (text, [tokens[at] for at in own])
+            assert np.log(row["perplexity"]) == pytest.approx(
+                -np.mean([own[at][tokens[at]] for at in own]), abs=1e-4
+            )
+            kl = np.mean([(np.exp(plain[at]) * (plain[at] - own[at])).sum() for at in both])
+            assert row["kl"] == pytest.approx(kl, abs=1e-4)
+            assert row["top1_agreement"] == np.mean([plain[at].argmax() == own[at].argmax() for at in both])
+    assert rows.loc["stretched", "kl"].min() > 0.01
+    assert rows["rep_4"].isna().all()
+
+
+def test_memory_does_not_grow_with_the_length_times_the_vocabulary(tiny_model):
+    with Model(tiny_model) as model, Context(model, cells=1024) as one, Context(model, cells=1024) as other:
+        tokens = list(b"ab c" * 250)
+        tracemalloc.start()
+        likelihood.score(
+            *(likelihood.Reader(each, tokens, 1024, False) for each in (one, other)), lambda: None
+        )
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < len(tokens) * model.n_vocab * 4 / 4
+
+
+@pytest.mark.slow
+def test_resume_and_replay_give_the_same_scores_and_a_replay_sees_a_change(run, finish):
+    result, db = run(configs={"plain": {}, "stretched": STRETCHED}), store.database()
+    before = result.trials
+    with db.write() as connection:
+        connection.exec_driver_sql(
+            "UPDATE trials SET status = 'failed' WHERE config = 1 AND prompt_index = 1"
+        )
+        connection.exec_driver_sql("UPDATE experiments SET ok = ok - 1, failed = 1")
+    after = finish(Job.resume(db, result.id)).trials
+    assert after[["status", "perplexity", "kl"]].equals(before[["status", "perplexity", "kl"]])
+    assert replay.report(db, finish(replay.submit_replay(db, result.id)).id).identical
+    changed = replay.submit_replay(db, result.id, overrides={"rope_freq_base": 500})
+    assert {check.verdict for check in replay.report(db, finish(changed).id).trials} == {"different"}
+
+
+@pytest.mark.slow
+def test_another_tokenisation_has_no_divergence(run, tmp_path):
+    other = write_tiny_model(tmp_path / "other.gguf", add_bos=True)
+    rows = run(configs={"a": {}, "b": {"model": other}}).trials.query("config == 'b'")
+    assert rows["perplexity"].notna().all() and rows["kl"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"base": {"samplers": "greedy"}}, "samplers do not apply"),
+        ({"sweep": {"samplers": ["nucleus"]}}, "samplers do not apply"),
+        ({"base": {"beam_width": 2}}, "beam_width cannot act"),
+        ({"base": {"speculate": "lookup"}}, "speculate cannot act"),
+        ({"sweep": {"max_tokens": [4, 8]}}, "max_tokens cannot act"),
+        ({"base": {"system": "Hi"}}, "system needs a chat template"),
+        ({"seeds": [1, 2]}, "several seeds cannot act"),
+        ({"judge": "gpt2"}, "judge cannot act"),
+        ({"prompts": [{"turns": ["a", "b"]}]}, "prompt 1 has turns"),
+    ],
+)
+def test_what_cannot_act_is_refused(keys, message):
+    with pytest.raises(InputError, match=message):
+        expand(files.load({"prompts": TEXTS, "mode": "likelihood"} | keys))
+
+
+def test_a_single_token_is_refused_before_anything_runs(run):
+    with pytest.raises(InputError, match="prompt 2: the text is a single token"):
+        run(prompts=["Two", "1"])

@@ -15,6 +15,7 @@ from experiments.execution.work import Commit, work_of
 from experiments.history import extensions, ownership, store, users
 from experiments.jobs import rescoring
 from experiments.jobs.preflight import check_all
+from experiments.metrics.measures import check_primary
 from experiments.spec import planning
 from experiments.spec.expansion import (
     Configuration,
@@ -62,6 +63,7 @@ class Job:
         """`control` hears how planning goes. If it cancels, nothing is stored."""
         if experiment.tune:
             raise InputError("tune starts a search, which only `workbench run` and the Experiment tab can do")
+        check_primary(experiment.primary)
         configs = expand(experiment)
         plan = planning.plan(experiment, configs)
         if control:

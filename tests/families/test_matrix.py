@@ -11,6 +11,7 @@ import pytest
 from experiments.children.control import Listener
 from experiments.decoding.guide import Guide
 from experiments.engine.context_params import ROPE_SETTINGS
+from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
 from experiments.execution.host import Host
@@ -21,7 +22,8 @@ from experiments.spec.settings import Settings
 from experiments.worker.plain_decode import plain_logprobs
 from storage import trials
 from storage.database import Database
-from tests.families.models import FAMILIES, ORIGINAL_CONTEXT
+from tests.families.models import FAMILIES, ORIGINAL_CONTEXT, WIDTH, Random
+from tests.tiny_model import END, write_tiny_model
 
 # They share a start. All outgrow the sliding window, and the last alone takes LongRoPE's long factors.
 PROMPTS = ["The quick fox, the quick fox, t", "The quick fox jumps", "The quick fox jumps over it. " * 3]
@@ -35,6 +37,10 @@ class Knob(NamedTuple):
     refusal: str | None = None
     """What its reason must say, wherever it is refused."""
 
+    @property
+    def scores(self):
+        return self.keys == {"mode": "likelihood"}
+
 
 KNOBS = {
     "`threads`, `pinning`": Knob({"threads": 2, "pinning": "compact"}),
@@ -43,6 +49,7 @@ KNOBS = {
     "`beam_width`": Knob({"beam_width": 3}),
     "`mode: throughput`": Knob(SAMPLED, {"mode": "throughput", "share": False, "seeds": [1, 2]}),
     "`share`": Knob(SAMPLED, {"mode": "throughput", "share": True, "seeds": [1, 2]}),
+    "`mode: likelihood`": Knob({}, {"mode": "likelihood"}),
     "`speculate: lookup`": Knob(
         # A random model repeats nothing by itself.
         {"speculate": "lookup", "draft_tokens": 3, "forced_tokens": list(b"he ")},
@@ -105,15 +112,25 @@ def assert_plain(model, knob, row):
         assert np.abs(row["logprobs"] - plain(row["token_ids"], {})[1]).max() > 1e-5, "it did nothing"
 
 
-def outcome(host, db, models, family, knob):
-    """The cell of the matrix, once all that ran has been held to a plain decode."""
-    base = {"template": "raw", "max_tokens": 8, "ignore_eos": True, "threads": 1, "samplers": "greedy"}
-    base |= {"model": str(models[family].path)} | knob.settings
+def assert_scored_plainly(model, knob, row):
+    first, *rest = model.tokenize(row["prompt"])
+    plain = plain_logprobs(model, [first], rest)[np.arange(len(rest)), rest]
+    np.testing.assert_allclose(row["logprobs"], plain, rtol=0, atol=TOLERANCE)
+
+
+def submit(db, models, path, knob, prompts):
+    greedy = {} if knob.scores else {"max_tokens": 8, "ignore_eos": True, "samplers": "greedy"}
+    base = {"model": str(path), "template": "raw", "threads": 1} | greedy | knob.settings
     if base.get("speculate") == "draft":
         base["draft_model"] = str(models["Llama"].path)
+    return Job.submit(db, files.load({"prompts": prompts, "seeds": [1], "base": base} | (knob.keys or {})))
+
+
+def outcome(host, db, models, family, knob):
+    """The cell of the matrix, once all that ran has been held to a plain decode."""
     # Only neighbours in a batch, and LongRoPE, make one prompt's case differ from another's.
     prompts = PROMPTS if knob.keys or models[family].has_long_rope else PROMPTS[:1]
-    job = Job.submit(db, files.load({"prompts": prompts, "seeds": [1], "base": base} | (knob.keys or {})))
+    job = submit(db, models, models[family].path, knob, prompts)
     try:
         job.run(host, Listener())
     except InputError as error:
@@ -122,9 +139,9 @@ def outcome(host, db, models, family, knob):
     rows = list(results.rows(db, job.id))
     assert {row["prompt"] for row in rows} == set(prompts)
     for row in rows:
-        assert_plain(models[family], knob, row)
+        (assert_scored_plainly if knob.scores else assert_plain)(models[family], knob, row)
     evidence = [trial.outcome.evidence for trial in trials.stream(db, job.id, ())]
-    if "speculate" in base:
+    if "speculate" in knob.settings:
         assert any(any(each["speculation"]["drafted"]) for each in evidence)
     reached = evidence[0].get("rope_layers")
     assert set(reached or ()) == knob.settings.keys() & set(ROPE_SETTINGS)
@@ -142,3 +159,37 @@ def test_each_knob_agrees_with_a_plain_decode_or_is_refused(opencl, host, db, mo
             error.add_note(f"with {name}")
             raise
     assert found == documented(family)
+
+
+WAYS = ["`samplers`", "`beam_width`", "`mode: throughput`", "`share`", "`speculate: draft`"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", WAYS)
+def test_suppressed_tokens_are_never_chosen(host, db, models, tmp_path, way):
+    allowed = set(b"aeiou")
+    path = write_tiny_model(tmp_path / "model.gguf", suppressed=sorted(set(range(END)) - allowed))
+    job = submit(db, models, path, KNOBS[way], PROMPTS[:2])
+    job.run(host, Listener())
+    outputs = [each["token_ids"] for row in results.rows(db, job.id) for each in (row, *(row["beams"] or ()))]
+    assert outputs and all(len(tokens) == 8 and set(tokens) <= allowed for tokens in outputs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", WAYS)
+def test_logits_that_are_not_finite_fail_their_trial(host, db, models, tmp_path, way):
+    """A NaN in the cache survives the attention mask, so neighbours in a batch may fail too."""
+    embeddings = Random()(END + 1, WIDTH, gain=8)
+    embeddings[ord("\t")] = np.nan
+    path = write_tiny_model(tmp_path / "model.gguf", tensors={"token_embd.weight": embeddings})
+    prompts = [PROMPTS[0], "A\tfox", PROMPTS[1]]
+    job = submit(db, models, path, KNOBS[way], prompts)
+    job.run(host, Listener())
+    rows = list(results.rows(db, job.id))
+    assert {row["prompt"] for row in rows} == set(prompts)
+    with Model(path) as model:
+        for row in rows:
+            if "\t" in row["prompt"] or (KNOBS[way].keys and row["error"]):
+                assert row["status"] == "failed" and "produced a logit of nan" in row["error"]
+            else:
+                assert_plain(model, KNOBS[way], row)

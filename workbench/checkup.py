@@ -78,6 +78,7 @@ def _optional() -> Iterator[Finding]:
     )
     for module, use, extra in (
         ("distributed", "clusters", "cluster"),
+        ("if_verifiable", "the ifeval check", "ifeval"),
         ("onnxruntime", "the peer in bench rope", "bench"),
         ("transformers", "the peer in bench beam", "bench"),
     ):

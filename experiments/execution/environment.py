@@ -12,7 +12,11 @@ from typing import Any
 
 import psutil
 
-LIBRARIES = ("decoding-workbench", "llama-cpp-python", "numpy", "pyopencl", "gguf", "jinja2", "sacrebleu")
+# Those that can change a token or a score.
+LIBRARIES = (
+    "decoding-workbench", "llama-cpp-python", "numpy", "pyopencl", "gguf", "jinja2", "sacrebleu",
+    "llguidance", "math-verify",
+)  # fmt: skip
 
 
 @functools.cache

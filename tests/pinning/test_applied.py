@@ -14,7 +14,10 @@ from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 
 ALLOWED = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-pytestmark = pytest.mark.skipif(len(ALLOWED) < 2, reason="needs two CPUs, and a system that can pin")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(len(ALLOWED) < 2, reason="needs two CPUs, and a system that can pin"),
+]
 
 
 def probe(model, trials, tokens=20, waiting="brief", rope="native", prefix=(), inherited=None):

@@ -1,5 +1,6 @@
 import pytest
 
+from experiments.rope.settings import OPENCL_BACKENDS
 from experiments.rope.source import KERNELS
 
 EXAMPLE = KERNELS / "example.cl"
@@ -12,7 +13,7 @@ def runtime(opencl):
     return open_runtime(None)
 
 
-@pytest.fixture(params=["numpy", "opencl-scalar", "opencl"])
+@pytest.fixture(params=["numpy", *(pytest.param(name, marks=pytest.mark.slow) for name in OPENCL_BACKENDS)])
 def backend(request):
     if request.param != "numpy":
         request.getfixturevalue("opencl")

@@ -1,7 +1,7 @@
 """The functions of the Python API. Each raises InputError for bad input, and stores a failed trial."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 
 from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError
 from experiments.execution.host import Executor, Host
 from experiments.history import bundle, store
 from experiments.jobs.dry_run import rehearse
@@ -63,10 +64,13 @@ def dry_run(
         return asdict(rehearse(store.database(), experiment, executor, listener, limit, extend))
 
 
-def load(experiment: int | str) -> Result:
-    """A stored experiment, by id or UUID."""
+def load(experiment: int | str | Iterable[int | str]) -> Result:
+    """A stored experiment, by id or UUID. A list gives one result over all of them."""
     db = store.database()
-    return Result(db, store.find(db, experiment).id)
+    named = experiment if isinstance(experiment, Iterable) and not isinstance(experiment, str) else None
+    if not (ids := [store.find(db, str(each)).id for each in ([experiment] if named is None else named)]):
+        raise InputError("choose at least one experiment")
+    return Result(db, *ids)
 
 
 def resume(

@@ -21,6 +21,8 @@ from workbench.ui.experiment.models import Findings
 from workbench.ui.experiment.reading import Reading
 from workbench.ui.kit.panel import Blamed
 
+_NEEDS_CODE = "These prompts are checked by running the model's code, in a sandbox: tick “Run generated code”."
+
 
 @dataclass
 class Draft:
@@ -48,6 +50,8 @@ class Draft:
             with blaming(form):
                 listed = self._prompts(form, afresh)
                 experiment = Experiment.parse(to_data(form, drawn_seed) | listed)
+                if not experiment.run_code and any(each.check == "tests" for each in experiment.prompts):
+                    raise Blamed(_NEEDS_CODE, "run_code")
                 planned = outline(db, experiment, extends)
         except EXPECTED as error:
             problem = error if isinstance(error, Blamed) else Blamed(one_line(error), "")

@@ -33,6 +33,8 @@ class Draft:
     outline: Outline | None = None
     extends: int | None = None
     estimate: Estimate | None = None
+    is_timed: bool = False
+    """Whether the estimate rests on stored trials alone."""
     problem: Blamed | None = None
     activity: Activity | None = None
     """The check or the start that this very experiment last had."""
@@ -83,8 +85,9 @@ class Draft:
         if self.outline is None:
             self.estimate = None
         else:
-            paces = self.findings.paces | estimate.stored_paces(db, self.configs)
-            self.estimate = estimate.estimate(self.outline, paces)
+            stored = estimate.stored_paces(db, self.configs)
+            self.estimate = estimate.estimate(self.outline, self.findings.paces | stored)
+            self.is_timed = all(estimate.pace_key(each.settings.stored()) in stored for each in self.configs)
 
     @property
     def configs(self) -> list[Configuration]:

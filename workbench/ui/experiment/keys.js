@@ -75,7 +75,7 @@ defineEditor("keys", (_, keys, changed, { fields, metrics }) => {
   function draw() {
     // One that is set stays in sight in any mode, so that its refusal can be put right.
     const batching = FOR_BATCHES.filter((name) => keys.mode === "throughput" || name in keys);
-    redraw(main, row("mode"), batching.map(row), primary(), row("run_code"));
+    redraw(main, row("mode"), batching.map(row), row("run_code"), primary());
     mark();
   }
 

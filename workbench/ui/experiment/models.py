@@ -12,6 +12,7 @@ from experiments.jobs import dry_run, estimate
 from experiments.jobs.estimate import Pace
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
+from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings
 
 _WORDING = {"model", "revision", "template", "system", "thinking", "thinking_budget", "template_args"}
@@ -36,12 +37,12 @@ class Findings:
     def texts(self, experiment: Experiment, settings: Settings) -> list[str] | None:
         """The first prompts as the model gets them, if that is known."""
         if settings.template == "raw":
-            return self.plain_texts(experiment)
+            return self.plain_texts(experiment.prompts)
         return self._rendered[1] if self._rendered[0] == _wording(experiment, settings) else None
 
     @staticmethod
-    def plain_texts(experiment: Experiment) -> list[str]:
-        return [raw_text(case_of(prompt, 0).messages) for prompt in experiment.prompts[: dry_run.SHOWN]]
+    def plain_texts(prompts: Sequence[Prompt]) -> list[str]:
+        return [raw_text(case_of(prompt, 0).messages) for prompt in prompts[: dry_run.SHOWN]]
 
     def look(
         self, executor: Executor, experiment: Experiment, configs: list[Configuration], control: Control,

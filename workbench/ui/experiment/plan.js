@@ -6,11 +6,11 @@ import { sameValue, wordFor } from "../settings/fields.js";
 import { redraw } from "./parts.js";
 import { goalEditor, rangeEditor, startingRange } from "./tune.js";
 
-const SWEEP = { key: "sweep", title: "Sweep", adds: "Add an axis", about: "Every configuration runs at every combination of these values." };
-const TUNE = { key: "tune", title: "Tune", adds: "Tune a setting", about: "Search for each configuration's best values, and confirm them on held-out prompts." };
+const SWEEP = { key: "sweep", title: "Sweep", adds: "Add an axis", done: "swept", about: "Every configuration runs at every combination of these values." };
+const TUNE = { key: "tune", title: "Tune", adds: "Tune a setting", done: "tuned", about: "Search for each configuration's best values, and confirm them on held-out prompts." };
 
 // With `goal`, a number starts as a range.
-function axesEditor(catalog, axes, changed, { key, title, adds, about }, goal) {
+function axesEditor(catalog, axes, changed, { key, title, adds, done, about }, goal) {
   const root = h(`section.card.${key}`, { "aria-label": title });
 
   function edit(change) {
@@ -93,6 +93,12 @@ function axesEditor(catalog, axes, changed, { key, title, adds, about }, goal) {
     [...root.querySelectorAll(".axis")].at(-1).querySelector("input, select")?.focus();
   }
 
+  // Marks the configurations' own controls for these settings, whose values are replaced.
+  function overruled() {
+    const names = axes.map(({ name }) => (name === "samplers" ? ".chain > .line" : `[data-name="${CSS.escape(name)}"]`));
+    return h("style", {}, names.map((name) => `#experiment-configs :is(.knobs, .folded .fields) > ${name} > .name::after { content: " (${done})"; font-weight: 600; }`));
+  }
+
   function draw() {
     const stages = Object.entries(catalog.stages).map(([type, { label, fields }]) =>
       [label, Object.keys(fields).map((parameter) => `samplers.${type}.${parameter}`)]);
@@ -104,7 +110,7 @@ function axesEditor(catalog, axes, changed, { key, title, adds, about }, goal) {
           groups.map(([label, names]) => h("optgroup", { label }, names.map((name) =>
             h("option", { value: name, title: `${name}: ${fieldOf(name).help}`, disabled: axes.some((axis) => axis.name === name) }, labelOf(name))))))),
       axes.length > 0 && goal,
-      axes.map(axisRow));
+      axes.map(axisRow), overruled());
   }
 
   draw();

@@ -16,7 +16,7 @@ _LONGEST_TEXT = 20_000
 def table(prompts: Sequence[Prompt]) -> Table:
     """Of the first ones, without the columns that none of them has."""
     cells = {
-        "Prompt": lambda prompt: shorten(prompt.label, 160),
+        "Prompt": lambda prompt: prompt.label[:300],
         "Conversation": _kind,
         "Expected": lambda prompt: shorten(prompt.expected or "", 40),
         "Check": lambda prompt: prompt.check or "",

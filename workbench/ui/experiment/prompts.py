@@ -121,7 +121,8 @@ def attach(value: Value, slot: str, path: Path) -> None:
     if slot == "shots" and not isinstance(shots := source.get("shots"), dict):
         source["shots"] = {"n": shots} if shots else {}
     holder, key = (source["shots"], "file") if slot == "shots" else (source, slot)
-    name, token = holder.pop(key, None), uploads.keep(path)
+    name, token = holder.get(key), uploads.keep(path)
+    holder[key] = None
     in_use = {each for kind in ("set", "task", "file") for each in files_named(value.get(kind, {}))}
     if not (isinstance(name, str) and _base_name(name) == path.name):
         name = path.name

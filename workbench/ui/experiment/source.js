@@ -95,7 +95,10 @@ export function sourceEditor(offered, prompts, kind, changed) {
     });
     const write = (/** @type {string} */ text) => worded.add(key) && assign(keys, key, text);
     const over = `A Jinja template over ${names.slice(0, 12).join(", ")}.`;
-    return [field(key, label, help, control), isWorded && field(key, `${label}: template`, over, box("textarea", value, "", write))];
+    return [
+      field(key, label, help, control),
+      isWorded && field(key, `${label}: template`, over, box("textarea", value, "", write)),
+    ];
   }
 
   function wording() {
@@ -115,13 +118,18 @@ export function sourceEditor(offered, prompts, kind, changed) {
       keys[other] = shown(body);
       delete keys[body];
     });
-    const checks = [["", kind === "task" ? "As in the task" : has("check") ? "Each record's own" : "contains, if there is an answer"]];
-    const check = menu([...checks, ...offered.checks.map((/** @type {string} */ name) => [name, name])], shown("check") ?? "", (name) =>
-      assign(keys, "check", name || undefined),
+    const checks = [
+      ["", kind === "task" ? "As in the task" : has("check") ? "Each record's own" : "contains, if there is an answer"],
+    ];
+    const check = menu(
+      [...checks, ...offered.checks.map((/** @type {string} */ name) => [name, name])],
+      shown("check") ?? "",
+      (name) => assign(keys, "check", name || undefined),
     );
     return [
       text,
-      isMapped && field(body, "It holds", "Of a conversation, the model answers the last question, or each in turn.", reads),
+      isMapped &&
+        field(body, "It holds", "Of a conversation, the model answers the last question, or each in turn.", reads),
       answer,
       field("check", "Check", "How each output is checked.", check),
       textBox,
@@ -144,7 +152,8 @@ export function sourceEditor(offered, prompts, kind, changed) {
     });
     const encoding = menu(encodings, keys.encoding ?? "", (name) => assign(keys, "encoding", name || undefined));
     return [
-      (offers.type?.table || "header" in keys) && field("header", "First row", "Whether the table has a header.", header),
+      (offers.type?.table || "header" in keys) &&
+        field("header", "First row", "Whether the table has a header.", header),
       (offers.type?.text || keys.encoding) && field("encoding", "Encoding", "How the file's text was saved.", encoding),
     ];
   }
@@ -165,13 +174,17 @@ export function sourceEditor(offered, prompts, kind, changed) {
     return {
       count: field("shots", "Examples", "How many worked examples come before each prompt.", count),
       file: upload("shots", "examples", own().file, from, () => set("file", undefined)),
-      answer: Number(effective.n ?? usual) > 0 && field("shots.answer", "An example's answer", "A field, or a template.", answer),
+      answer:
+        Number(effective.n ?? usual) > 0 &&
+        field("shots.answer", "An example's answer", "A field, or a template.", answer),
     };
   }
 
   function taking() {
     const key = "sample" in keys ? "sample" : "limit";
-    const count = box("input", keys[key], "all", (text) => assign(keys, key, numberIn(text) ?? (key === "sample" ? null : undefined)));
+    const count = box("input", keys[key], "all", (text) =>
+      assign(keys, key, numberIn(text) ?? (key === "sample" ? null : undefined)),
+    );
     const which = menu(Object.entries({ limit: "The first ones", sample: "A random sample" }), key, (other) => {
       assign(keys, other, keys[key] ?? (other === "sample" ? null : undefined));
       delete keys[key];
@@ -225,7 +238,9 @@ export function sourceEditor(offered, prompts, kind, changed) {
       redraw(
         root,
         h("div.fields.taken", {}, own.menu, keys.task ? [taking(), shots.count] : null),
-        keys.task ? [h("div.files", {}, own.file, file, shots.file), fold(wording(), saving(), shots.answer), own.credit] : null,
+        keys.task
+          ? [h("div.files", {}, own.file, file, shots.file), fold(wording(), saving(), shots.answer), own.credit]
+          : null,
       );
     } else {
       const file = upload("file", "prompts", keys.file, `${offered.fileTypes.join(", ")}, gzipped or not.`);

@@ -32,7 +32,15 @@ export function rangeEditor({ name, range }, changed) {
     assign(range, "log", log.checked || undefined);
     changed();
   };
-  return h("div.range", {}, "from", end("low", "Least value"), "to", end("high", "Greatest value"), h("label", {}, log, "log scale"));
+  return h(
+    "div.range",
+    {},
+    "from",
+    end("low", "Least value"),
+    "to",
+    end("high", "Greatest value"),
+    h("label", {}, log, "log scale"),
+  );
 }
 
 /** @param {any} offered @param {Record<string, any>} tune @param {() => void} changed */
@@ -66,8 +74,15 @@ export function goalEditor({ fields, metrics, better }, tune, changed) {
     const goal = h("select", {}, options([["", "Choose a metric…"]]), grouped(metrics, tune[direction]));
     const bound = h("select", {}, options([["", "None"]]), grouped(metrics, tune.bound?.metric));
     way.onchange = () => edit(() => aim(way.value, goal.value));
-    goal.onchange = () => edit(() => aim(better[goal.value] === "lower" ? "minimize" : better[goal.value] === "neither" ? direction : "maximize", goal.value));
-    bound.onchange = () => edit(() => assign(tune, "bound", bound.value ? { ...tune.bound, metric: bound.value } : undefined));
+    goal.onchange = () =>
+      edit(() =>
+        aim(
+          better[goal.value] === "lower" ? "minimize" : better[goal.value] === "neither" ? direction : "maximize",
+          goal.value,
+        ),
+      );
+    bound.onchange = () =>
+      edit(() => assign(tune, "bound", bound.value ? { ...tune.bound, metric: bound.value } : undefined));
     redraw(
       root,
       field(direction, "Tune for", fields[direction].help, goal),

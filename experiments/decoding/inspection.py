@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,8 @@ from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.strategy import strategy_of
 from experiments.errors import InputError
 from experiments.sampling.candidates import Logits
+from experiments.sampling.constraints import Constraint
+from experiments.sampling.selectors import Greedy
 from experiments.sampling.trace import Alternative, StageTrace, likeliest, piece_text, softmax
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class TokenDetail:
     entropy_nats: float
     alternatives: list[Alternative]
     """The model's likeliest tokens, before any stage."""
+    allowed: list[Alternative]
+    """The likeliest that a grammar, a schema and the settings do not forbid, with the same probabilities."""
     stages: list[StageTrace]
     """In the chain's order. For a beam search, the filters alone."""
     diverged_at: int | None
@@ -54,6 +58,9 @@ def inspect_tokens(
         raise InputError(f"the stored tokens do not fit this model's vocabulary of {model.n_vocab:,}")
     is_search, guide = strategy_of(settings).is_search, Guide(model, settings, prompt_tokens)
 
+    form = tuple(stage for stage in settings.samplers if isinstance(stage, Constraint))
+    formal = Guide(model, settings.model_copy(update={"samplers": (*form, Greedy())}), prompt_tokens)
+
     def chain_input(logits: Logits, step: int) -> Logits:
         return guide.masked(logits - np.float32(log_sum_exp(logits)) if is_search else logits, step)
 
@@ -62,7 +69,7 @@ def inspect_tokens(
 
     picked: list[int] = []
     transcript = guide.start
-    with closing(guide.chain(seed, capacity)) as chain:
+    with closing(guide.chain(seed, capacity)) as chain, closing(formal.chain(seed, capacity)) as rules:
         logits = begin(context, guide.tokens, settings.depth)()
         # One token a pass, as in the run: a larger batch would round differently.
         for step, token in enumerate(token_ids[:position]):
@@ -72,8 +79,10 @@ def inspect_tokens(
                 picked.append(chosen(chain.pick(chain_input(logits, step))))
             transcript = guide.extend(transcript, token)
             guide.accept(chain, token, transcript)
+            formal.accept(rules, token, transcript)
             logits = context.decode([token], len(guide.tokens) + step, 0)[0]
         scores = chain_input(logits, position)
+        left = rules.filter(scores)
         if is_search:
             stages = chain.trace_filters(scores)
         else:
@@ -81,12 +90,15 @@ def inspect_tokens(
             picked.append(chosen(last))
 
     token, probs = token_ids[position], softmax(logits)
+    allowed = np.full_like(logits, -np.inf)
+    allowed[left.ids] = left.logits
     return TokenDetail(
         position=position,
         chosen=Alternative(token, piece_text(model, token), float(probs[token])),
         rank=int(np.count_nonzero(logits > logits[token])) + 1,
         entropy_nats=-float((probs[probs > 0] * np.log(probs[probs > 0])).sum()),
         alternatives=likeliest(model, logits),
+        allowed=[replace(each, probability=float(probs[each.token])) for each in likeliest(model, allowed)],
         stages=stages,
         diverged_at=next((step for step, pick in enumerate(picked) if pick != token_ids[step]), None),
     )

@@ -18,6 +18,7 @@ _OVERFLOWING = """() => {
 
 
 def violations(page):
+    page.evaluate("for (const each of document.getAnimations()) if (each.transitionProperty) each.finish()")
     found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
     return [
         f"{each['id']}: {node['html'][:160]} {node.get('failureSummary', '')[:300]}"

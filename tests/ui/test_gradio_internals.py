@@ -74,3 +74,5 @@ def test_a_script_selects_a_tab_and_knows_the_theme_and_our_styles_apply(page, s
     assert page.evaluate(gradio_internals.IS_DARK) == (theme == "dark")
     expect(page.locator(".gradio-container")).to_have_css("max-width", "1560px")
     expect(page.locator(".html-container").first).to_have_css("padding", "0px")
+    page.set_viewport_size({"width": 390, "height": 844})
+    assert page.locator("work-tab[name=rate]").bounding_box()["width"] > 360

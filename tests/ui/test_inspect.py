@@ -7,6 +7,9 @@ from playwright.sync_api import expect
 import workbench
 from experiments.history import store
 from storage import experiments
+from tests.ui.audit import audit
+from tests.ui.results import address, run
+from workbench.ui.inspect.drafts import drafts_of
 from workbench.ui.inspect.glyphs import Run, runs, visible
 from workbench.ui.inspect.views import percent
 
@@ -64,18 +67,28 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     page.keyboard.press("ArrowRight")
     expect(detail.locator("h3")).to_have_text("Token 9 <")
     expect(detail).to_contain_text(f"Probability {percent(math.exp(original.logprobs[8]))}")
-    expect(detail.locator(".stage-row th")).to_have_text(["dry", "top_k", "greedy"])
+    expect(detail.locator(".stage-row th")).to_have_text(["DRY", "Top-k", "Greedy"])
     expect(detail.locator(".stage-row td:nth-child(2)")).to_have_text(["259", "5", "1"])
     expect(detail.locator(".change > :not(.quiet)")).to_have_text(["c", "logit -2"])
 
     alternative = detail.get_by_role("button", name="Continue").nth(2)
     token = int(alternative.get_attribute("value"))
-    alternative.click()
+    alternative.dblclick()
+    page.get_by_role("link", name="Inspect it").wait_for()
+    assert address(page)["trial"] == str(original.trial)
+    audit(page)
+    page.reload()
+    expect(detail.locator("h3")).to_have_text("Token 9 <")
+    page.get_by_role("link", name="Inspect it").click()
     expect(text).to_contain_text(f"Branch of trial {original.trial} at token 9")
     branch = workbench.load(experiments.search(store.database(), limit=1)[0].id).trials.iloc[0]
     assert branch.token_ids[:9] == [*original.token_ids[:8], token] and len(branch.token_ids) > 9
     expect(text.locator(".tokens")).to_have_text(branch.text)
     expect(text.locator(".forced")).to_have_attribute("data-position", "8")
+    text.locator('[data-position="9"]').click()
+    expect(detail.locator("h3")).to_contain_text("Token 10")
+    expect(detail).not_to_contain_text("rounding")
+    assert len(experiments.search(store.database(), f"Branch of trial {original.trial}")) == 1
 
     page.locator("#inspect-chooser").get_by_label("Experiment").select_option(str(result.id))
     page.get_by_label("Find a trial").fill("search")
@@ -84,3 +97,35 @@ def test_a_trial_is_found_read_and_branched(page, server, server_home, tiny_mode
     expect(page.locator("#inspect-beams b")).to_have_text(scores)
     expect(page.locator("#inspect-tree .js-plotly-plot")).to_be_visible()
     assert page.evaluate("window.ran") is None and page.locator("img[src=x]").count() == 0
+
+
+def test_a_step_gives_its_accepted_tokens_and_then_the_models_own():
+    steps = {"drafted": [[], [7, 8, 9], [5], [4, 4]], "accepted": [0, 2, 1, 0]}
+    assert drafts_of(steps) == ({2, 3, 5}, {4: [9], 7: [4, 4]})
+
+
+def test_grammars_thoughts_scores_and_drafts_are_shown(page, server, server_home, tiny_model):
+    configs = {
+        "grammar": {"samplers": [{"type": "grammar", "grammar": "root ::= [4-6]+"}, {"type": "sample"}]},
+        "thinker": {"forced_tokens": list(b"<think>7?</think>42"), "max_tokens": 19},
+        "lookup": {"speculate": "lookup", "draft_tokens": 3, "forced_tokens": list(b"abcdabx")},
+    }
+    prompt = {"text": "abcdefabcdef", "expected": "42", "check": "number"}
+    trials = run(tiny_model, "features", configs, [prompt]).trials.set_index("config")["trial"]
+    text, detail = page.locator("#inspect-text"), page.locator("#inspect-detail")
+
+    page.goto(f"{server.url}/?tab=inspect&trial={trials['grammar']}&chosen=2")
+    expect(detail.locator(".alternatives td code")).to_have_count(3)
+    assert sorted(detail.locator(".alternatives td code").all_text_contents()) == ["4", "5", "6"]
+    expect(detail.locator(".forbidden")).to_be_visible()
+
+    page.locator(f'.trial-list a[href*="trial={trials["thinker"]}"]').click()
+    expect(text.locator(".thoughts summary")).to_have_text("Thoughts, 17 tokens")
+    expect(text.locator(".token:visible")).to_have_text(["4", "2"])
+    expect(text.locator(".score")).to_have_text("correct The check read 42 Expected 42")
+
+    page.locator(f'.trial-list a[href*="trial={trials["lookup"]}"]').click()
+    expect(text.locator(".token.accepted").first).to_be_visible()
+    assert text.locator('del:has(+ [data-position="6"])').get_attribute("data-text").startswith("c")
+    text.get_by_label("Probability").check()
+    expect(text.locator("del:visible")).to_have_count(0)

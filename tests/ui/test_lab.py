@@ -4,8 +4,23 @@ import psutil
 from playwright.sync_api import expect
 
 from experiments.analysis.wording import number
+from experiments.benchmarks import timing
 from experiments.history import bench_runs, store
 from storage import experiments
+from tests.ui.audit import audit
+from workbench.ui.lab.verdicts import verdicts
+
+
+def test_a_verdict_claims_only_what_the_rounds_show():
+    def race(case, ratios):
+        return timing.rows(case, {"old": [1.0] * len(ratios), "new": ratios, "copy": ratios}, "old")
+
+    faster, same = race("a", [0.5] * 9), race("b", [0.9, 1.0, 1.1] * 3)
+    assert verdicts(faster) == [("faster", "Against old, new was faster in a, at 0.5× the time [0.5, 0.5].")]
+    assert [each.finding for each in verdicts(same) + verdicts(race("c", [0.5] * 5))] == ["unclear"] * 2
+    ((finding, text),) = verdicts(faster + race("d", [0.25] * 9) + race("e", [2.0] * 9))
+    assert finding == "mixed"
+    assert "faster in 2 of 3 cases, at 0.25× to 0.5× the time; it was slower in 1 of 3" in text
 
 
 def races(server):
@@ -28,6 +43,7 @@ def test_run_cancel_and_export(context, server, server_home, opencl):
     run.click()
     job = page.locator("#lab-jobs .job.running")
     expect(job).to_contain_text("qwen f32 B=2")
+    expect(job.get_by_role("progressbar")).to_be_visible()
     started = races(server)
     job.get_by_role("button", name="Cancel").click()
     expect(results).to_contain_text("was cancelled")
@@ -55,6 +71,9 @@ def test_run_cancel_and_export(context, server, server_home, opencl):
             number(rows["copy"]["gb_per_s"]),
         ]
     )
+    expect(results.locator(".lab-verdicts")).to_contain_text("Against scalar, vector")
+    expect(page.get_by_label("Your own shape")).to_have_value("2,3,4,16")
+    audit(page)
     results.get_by_label("Memory bandwidth").check()
     expect(results.locator(".js-plotly-plot")).to_contain_text("GB/s")
     results.get_by_text("Export", exact=True).click()

@@ -7,6 +7,8 @@ import workbench
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from tests.pinning.machines import machine
+from tests.server import Server
+from tests.ui.audit import audit
 from workbench.ui import page as app
 from workbench.ui.kit.machine_map import machine_map_html
 
@@ -50,7 +52,8 @@ def test_planned_and_observed_placements(page, server, server_home, tiny_model):
     expect(planned).to_contain_text("Workers overlap")
 
     observed.get_by_label("Configuration").select_option(label="<b>held")
-    expect(observed.locator(".cpu.pinned")).to_have_attribute("data-cpu", str(cpu))
+    expect(observed.locator(f'.cpu.pinned[data-cpu="{cpu}"]')).to_have_count(2)
+    expect(observed.locator(".cpu.pinned, .cpu.contended")).to_have_count(2)
     switches = int(stored.trials.set_index("config")["context_switches"]["<b>held"])
     cells = [
         "0",
@@ -62,3 +65,35 @@ def test_planned_and_observed_placements(page, server, server_home, tiny_model):
     ]
     expect(observed.locator("td")).to_contain_text(cells)
     expect(page.locator("#checkup")).to_contain_text(str(server.home / "workbench.db"))
+    audit(page)
+    page.reload()
+    expect(planned.get_by_label("Workers")).to_have_value("2")
+    expect(observed.locator("td")).to_contain_text(cells)
+
+
+def test_a_login_is_named_sees_no_path_and_outlives_its_session(browser, tmp_path):
+    def log_in():
+        page.get_by_label("Name").fill("ada")
+        page.get_by_label("Password").fill("a long password")
+        page.get_by_role("button", name="Log in").click()
+
+    # Not the fixture's profile, which takes the 401 of a login form for a fault.
+    login = {"WORKBENCH_LOGIN": "ada:a long password"}
+    with Server(tmp_path / "home", environment=login) as server, browser.new_context() as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        page.goto(f"{server.url}/?tab=machine")
+        log_in()
+        expect(page.locator(".account")).to_have_text("ada Log out")
+        expect(page.locator("#checkup")).to_contain_text("Database")
+        expect(page.locator("#checkup")).not_to_contain_text(str(tmp_path))
+
+        page.get_by_role("tab", name="Playground").click()
+        page.get_by_label("Seeds").wait_for()
+        context.clear_cookies()
+        page.get_by_label("Prompt", exact=True).fill("Typed too late")
+        page.keyboard.press("Tab")
+        log_in()
+        expect(page.get_by_label("Prompt", exact=True)).to_have_value("Typed too late")
+        page.get_by_role("link", name="Log out").click()
+        expect(page.get_by_label("Password")).to_be_visible()

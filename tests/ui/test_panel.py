@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from experiments.errors import InputError
 from tests.ui.results import address, settle
-from workbench.ui.kit import streams
+from workbench.ui.kit import streams, uploads
 from workbench.ui.kit.panel import Fields, Reply
 
 
@@ -55,6 +55,33 @@ def test_only_an_upload_is_read_as_one(tmp_path, monkeypatch):
     for path in (tmp_path / "private.txt", folder / "../private.txt", folder / "gone.txt", folder, ""):
         with pytest.raises(InputError, match="choose the file again"):
             Fields(upload=str(path)).upload()
+
+
+def test_an_upload_is_found_after_a_restart_and_no_other_file_is(tmp_path, monkeypatch):
+    (sent := tmp_path / "my sums.csv").write_bytes(b"a\r\n\xff")
+    token = uploads.keep(sent)
+    sent.unlink()
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "later"))
+    found = uploads.find(token)
+    assert (found.name, found.read_bytes()) == ("my sums.csv", b"a\r\n\xff")
+    assert found.is_relative_to(tmp_path / "later")
+    digest = token.partition("/")[0]
+    for bad in ("", f"{digest}/..", f"{digest}/../x", f"../{token}", f"{'0' * 64}/a.csv"):
+        with pytest.raises(InputError, match="choose the file again"):
+            uploads.find(bad)
+
+
+def test_only_a_few_fetches_wait_for_news(monkeypatch):
+    monkeypatch.setattr(streams, "_may_wait", threading.Semaphore(0))
+    go_on = threading.Event()
+
+    def action(*_):
+        yield Reply()
+        go_on.wait(10)
+
+    key = start(action)["stream"]
+    assert streams.more(key) == {"replies": [], "stream": key, "pause_ms": streams.PAUSE_MS}
+    go_on.set()
 
 
 def test_back_returns_to_each_tab_and_keeps_what_was_typed(page, server):

@@ -18,6 +18,7 @@ from tests.ui.audit import LAPTOP, assert_in_view, audit
 from tests.ui.results import setting
 from workbench.ui.kit.drift import DriftNote
 from workbench.ui.playground import draft
+from workbench.ui.playground.examples import EXAMPLES
 from workbench.ui.playground.rounding import Rounding
 from workbench.ui.settings.form import to_columns
 
@@ -253,6 +254,34 @@ def test_the_answer_is_on_the_first_screen_and_nothing_acts_twice(page, server, 
     expect(names.first).to_have_value("3 beams")
 
 
+def test_another_tools_preset_and_the_newer_settings_reach_the_run(
+    page, server, server_home, tiny_model, tmp_path
+):
+    shared, cards = open_playground(page, server, tiny_model, max_tokens=20)
+    field(cards.first, "Start from").select_option(label="Another tool's preset…")
+    field(cards.first, "Another tool's preset").fill("--top-k many")
+    press(page, "Use this text")
+    expect(cards.first.get_by_role("alert")).to_contain_text("many")
+    (file := tmp_path / "generation_config.json").write_text('{"num_beams": 2, "repetition_penalty": 1.3}')
+    cards.first.locator("[type=file]").set_input_files(file)
+    expect(setting(cards.first, "beam_width")).to_have_value("2")
+
+    card = cards.nth(1)
+    field(card, "Add a stage").select_option("json_schema")
+    setting(card, "schema").fill('{"const": 5}')
+    card.get_by_text("More settings").click()
+    for name, text in {"thinking_budget": "4", "depth": "3"}.items():
+        setting(card, name).fill(text)
+    shared.get_by_text("More settings").click()
+    setting(shared, "threads").fill("1")
+    setting(card, "threads").fill("auto")
+    press(page, "Generate")
+    expect(page.locator(".output .generated").nth(1)).to_have_text("5")
+    first, second = (each.settings for each in experiments.configurations(store.database(), newest().id))
+    assert (first["samplers"][0]["repeat"], first["beam_width"], first["threads"]) == (1.3, 2, 1)
+    assert (second["thinking_budget"], second["depth"], second["threads"]) == (4, 3, None)
+
+
 def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny_model, tmp_path):
     # Each page is a client of its own, and those of one profile share its cache and its six connections.
     profiles = visitor(), visitor()
@@ -278,6 +307,15 @@ def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny
         assert page.locator(".output .generated").first.text_content() == alone[prompt]
     added = [record for record in experiments.search(db) if record not in before]
     assert sorted((record.status, record.ok) for record in added) == [("finished", 2)] * 8 + [("finished", 8)]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_every_example_is_valid(name):
+    fields = EXAMPLES[name].fields()
+    experiment = draft.experiment_of(
+        fields["prompt"], fields["seeds"], fields["repeats"], fields.nested("columns")
+    )
+    assert list(experiment.configs) == list(EXAMPLES[name].columns)
 
 
 def test_seeds_are_read_as_typed():

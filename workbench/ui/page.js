@@ -87,6 +87,9 @@ on("keydown", "[data-submits]", (field, { key, ctrlKey, metaKey, repeat }) => {
   const button = panelOf(field).querySelector(`button[data-action="${field.dataset.submits}"]`);
   if (key === "Enter" && (ctrlKey || metaKey) && !repeat && button instanceof HTMLElement) button.click();
 });
+on("focusout", "details.menu[open]", (menu, { relatedTarget }) => {
+  if (relatedTarget instanceof Element && !menu.contains(relatedTarget) && !relatedTarget.contains(menu)) menu.open = false;
+});
 on("keydown", "details.menu[open]", (menu, { key }) => {
   if (key !== "Escape") return;
   menu.open = false;

@@ -13,6 +13,7 @@ from workbench.ui.kit import chart, drift, jobs
 from workbench.ui.kit.panel import Actions, macros
 from workbench.ui.kit.streams import server_functions
 from workbench.ui.settings.catalog import catalog, opencl
+from workbench.ui.settings.foreign import preset
 from workbench.ui.settings.resolved import resolved
 from workbench.ui.shell import TABS, Shell
 
@@ -45,7 +46,14 @@ def build(queue: Queue) -> gr.Blocks:
         header = gr.HTML(
             html_template=HEADER,
             js_on_load=_START,
-            server_functions=[*server_functions(Shell(queue), panels), catalog, opencl, resolved, user],
+            server_functions=[
+                *server_functions(Shell(queue), panels),
+                catalog,
+                opencl,
+                preset,
+                resolved,
+                user,
+            ],
             tabs=list(TABS),
             scripts=[gradio_internals.publish(script) for script in sorted(_FOLDER.rglob("*.js"))],
             # The plotly.js that exports use, so that a chart looks the same on screen and on paper.

@@ -23,6 +23,11 @@ class Entry(NamedTuple):
     prompt: str
     hue: str
 
+    @property
+    def searched(self) -> str:
+        trial = self.trial
+        return f"#{trial.experiment_id} {trial.id} {self.config} {self.prompt} {trial.outcome.text}".casefold()
+
 
 def _entries(db: Database, record: ExperimentRecord) -> Iterator[Entry]:
     """Repeats have the same tokens, so one stands for all."""
@@ -49,8 +54,7 @@ def _list(shell: Shell, fields: Fields, page: int) -> str:
         entry
         for record in records
         for entry in _entries(db, record)
-        if (text := f"{entry.trial.id} {entry.config} {entry.prompt} {entry.trial.outcome.text}".casefold())
-        and all(word in text for word in words)
+        if all(word in entry.searched for word in words)
     )
     found = list(islice(matching, (page - 1) * PAGE, page * PAGE + 1))
     kept = {name: fields[name] for name in ("experiment", "find") if fields[name]} | (

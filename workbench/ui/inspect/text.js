@@ -2,10 +2,11 @@
 /** @param {Element} text @param {number} position */
 function choose(text, position) {
   const tokens = text.querySelectorAll(`[data-position="${position}"]`);
-  const field = text.parentElement?.querySelector("input");
+  const field = /** @type {HTMLInputElement | null} */ (document.querySelector("#inspect [name=chosen]"));
   if (!tokens.length || !field) return;
   for (const each of text.querySelectorAll(".chosen")) each.classList.remove("chosen");
   for (const each of tokens) each.classList.add("chosen");
+  tokens[0].closest("details")?.setAttribute("open", "");
   tokens[0].scrollIntoView({ block: "nearest" });
   field.value = String(position);
   field.dispatchEvent(new Event("input", { bubbles: true }));

@@ -1,19 +1,24 @@
 """A trial's text coloured by probability, and one token in detail."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from experiments.analysis.wording import number
+from experiments.children.control import Control
 from experiments.decoding.inspection import TokenDetail
+from experiments.execution.host import Executor
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from storage.database import Database
 from workbench.exporting import Selection
-from workbench.ui.inspect.glyphs import runs, visible
+from workbench.ui.inspect.drafts import Drafts, drafts_of
+from workbench.ui.inspect.glyphs import Run, runs, visible
 from workbench.ui.kit.beams import best_beams
 from workbench.ui.kit.chart import chart_panel
 from workbench.ui.kit.panel import macros
+from workbench.ui.settings.labels import label_of
 
 LEGEND = (1, 0.5, 0.2, 0.05, 0.01, 0.001)
 
@@ -22,7 +27,9 @@ class Token(NamedTuple):
     position: int
     probability: str
     shade: float
-    is_forced: bool
+    classes: str
+    rejected: str
+    """The drafted text that it replaced."""
 
 
 def percent(probability: float) -> str:
@@ -34,24 +41,54 @@ def shade(logprob: float) -> float:
     return round(min(max(logprob / math.log(LEGEND[-1]), 0), 1) ** 0.8, 2)
 
 
-def trial_html(db: Database, trial: StoredTrial, pieces: Sequence[bytes] | None) -> str:
+def _drafts(trial: StoredTrial) -> Drafts:
+    steps = (trial.outcome.evidence or {}).get("speculation")
+    return drafts_of(steps) if steps else Drafts(set(), {})
+
+
+def pieces(trial: StoredTrial, executor: Executor, control: Control) -> dict[int, bytes]:
+    """Of every token that was generated or drafted."""
+    tokens = list({*(trial.outcome.token_ids or ())}.union(*_drafts(trial).rejected.values()))
+    return dict(zip(tokens, trial.pieces_of(tokens, executor, control), strict=True))
+
+
+def trial_html(
+    db: Database, trial: StoredTrial, pieces: Mapping[int, bytes] | None = None, chosen: int | None = None
+) -> str:
     """Without `pieces`, which take the model to find, the text is plain."""
-    record, key, outcome = store.find(db, trial.record.experiment_id), trial.record.key, trial.outcome
-    prompt = store.experiment_of(db, record).prompts[key.prompt_index]
-    forced = len(trial.config.settings["forced_tokens"])
-    tokens = [
-        Token(position, percent(math.exp(logprob)), shade(logprob), position == forced - 1)
-        for position, logprob in enumerate(outcome.logprobs or ())
-    ]
-    return str(
-        macros("inspect/tab").text(
-            trial,
-            record,
-            prompt.turns[key.turn] if prompt.turns else prompt.label,
-            [(run.text, [tokens[position] for position in run.positions]) for run in runs(pieces or ())],
-            [(percent(probability), shade(math.log(probability))) for probability in LEGEND],
+    record, outcome = store.find(db, trial.record.experiment_id), trial.outcome
+    prompt = store.experiment_of(db, record).prompts[trial.record.key.prompt_index]
+    thought, answer = [], []
+    if pieces:
+        tokens, whole = (
+            _tokens(trial, pieces, chosen),
+            runs([pieces[each] for each in outcome.token_ids or ()]),
         )
-    )
+        shown = [(run.text, [tokens[position] for position in run.positions]) for run in whole]
+        start = 0 if outcome.reasoning is None else _answer_start(whole, outcome.answer)
+        thought, answer = shown[:start], shown[start:]
+    legend = [(percent(probability), shade(math.log(probability))) for probability in LEGEND]
+    chain = " → ".join(label_of(stage["type"]) for stage in trial.config.settings["samplers"])
+    return macros("inspect/tab").text(trial, record, prompt, chain, thought, answer, legend, _drafts(trial))
+
+
+def _tokens(trial: StoredTrial, pieces: Mapping[int, bytes], chosen: int | None) -> list[Token]:
+    drafts, forced = _drafts(trial), len(trial.config.settings["forced_tokens"])
+    tokens = []
+    for at, logprob in enumerate(trial.outcome.logprobs or ()):
+        marks = {"forced": at == forced - 1, "chosen": at == chosen, "accepted": at in drafts.accepted}
+        rejected = b"".join(pieces[each] for each in drafts.rejected.get(at, ())).decode(errors="replace")
+        classes = " ".join(name for name, applies in marks.items() if applies)
+        tokens.append(Token(at, percent(math.exp(logprob)), shade(logprob), classes, rejected))
+    return tokens
+
+
+def _answer_start(whole: Sequence[Run], answer: str | None) -> int:
+    """How many runs end before the answer begins."""
+    if not answer:
+        return len(whole)
+    start = "".join(run.text for run in whole).rfind(answer)
+    return sum(end <= start for end in accumulate(len(run.text) for run in whole))
 
 
 def search_regions(db: Database, trial: StoredTrial) -> dict[str, str]:
@@ -66,4 +103,4 @@ def search_regions(db: Database, trial: StoredTrial) -> dict[str, str]:
 
 
 def detail_html(trial: StoredTrial, detail: TokenDetail) -> str:
-    return str(macros("inspect/tab").token(trial, detail, percent, visible))
+    return str(macros("inspect/tab").token(trial, detail, percent, visible, label_of))

@@ -12,6 +12,7 @@ from workbench.ui.kit import downloads
 from workbench.ui.kit.chart import chart_panel
 from workbench.ui.kit.panel import Actions, Fields, Reply, controls, macros
 from workbench.ui.kit.selection import selection_of
+from workbench.ui.lab.verdicts import verdicts
 from workbench.ui.shell import Shell
 
 LISTED = 50
@@ -40,9 +41,7 @@ def _open(shell: Shell, fields: Fields) -> Reply:
     if listed:
         result = _result(shell, fields.but(ids=",".join(map(str, ids))))
     else:
-        result = controls.empty(
-            "Results appear here once a benchmark has finished. A quick one takes under a minute."
-        )
+        result = controls.empty("Results appear here once a benchmark has finished.")
     return Reply({"all": macros("lab/tab").runs(listed, ids, result)}, error=problem)
 
 
@@ -55,7 +54,8 @@ def _ended(shell: Shell, fields: Fields) -> Reply:
     if record.kind != "benchmark":
         return Reply()
     if record.status == "finished":
-        return _open(shell, fields.but(ids=record.id))
+        address = {"tab": "lab", "ids": str(record.id)}
+        return replace(_open(shell, fields.but(ids=record.id)), address=address, show="verdicts")
     if record.error:
         return replace(_open(shell, Fields()), error=f"Benchmark {record.id} did not finish: {record.error}")
     return replace(_open(shell, Fields()), notice=f"Benchmark {record.id} was cancelled.")
@@ -68,9 +68,8 @@ def _result(shell: Shell, fields: Fields) -> str:
     runs = selection.bench_runs()
     on_cpu = [name for name in _devices([row for rows in runs.values() for row in rows]) if "(CPU" in name]
     chart = chart_panel("lab-chart", selection)
-    return macros("lab/tab").result(
-        fields, len(runs) == 1, on_cpu, kernel_table(runs), bench_table(runs), chart
-    )
+    found = {run: verdicts(rows) for run, rows in runs.items()}
+    return macros("lab/tab").result(fields, found, on_cpu, kernel_table(runs), bench_table(runs), chart)
 
 
 def _devices(rows: Rows) -> list[str]:
@@ -80,7 +79,7 @@ def _devices(rows: Rows) -> list[str]:
 
 
 def kernel_table(runs: Mapping[str, Rows]) -> Table:
-    """A line for each case of the kernel lab: base against tuned, beside the copy."""
+    """A line for each case of the kernel lab: scalar against vector, beside the copy."""
     lines = []
     for run, rows in runs.items():
         by_key = {(row["case"], row["impl"]): row for row in rows if "layout" in row}
@@ -93,7 +92,7 @@ def kernel_table(runs: Mapping[str, Rows]) -> Table:
                     + [case, _time(base), _time(tuned), "{:.1f} [{:.1f}, {:.1f}]".format(*saved)]
                     + [number(tuned["gb_per_s"]), number(copy["gb_per_s"]), str(tuned["width"])]
                 )
-    header = ["Case", "Base (µs)", "Tuned (µs)", "Saved (%)", "Tuned GB/s", "Copy GB/s", "Width"]
+    header = ["Case", "scalar (µs)", "vector (µs)", "Saved (%)", "vector GB/s", "copy GB/s", "Width"]
     return Table(["Run"] * (len(runs) > 1) + header, lines)
 
 

@@ -3,12 +3,11 @@
 from typing import Any
 
 from experiments.benchmarks.catalog import BENCHMARKS, submit_benchmark
-from experiments.errors import InputError
 from experiments.rope.devices import INSTALL_HINT, choose_device, list_devices
 from experiments.rope.layouts import LAYOUTS, Shape
 from experiments.rope.rotation import DTYPES
 from workbench.ui.kit import jobs
-from workbench.ui.kit.panel import Actions, Fields, Reply, macros
+from workbench.ui.kit.panel import Actions, Blamed, Fields, Reply, blame, macros
 from workbench.ui.lab import results
 from workbench.ui.shell import Shell
 
@@ -18,25 +17,29 @@ TITLES = {
     "structured": "Structured output",
     "beam": "Beam search",
     "loop": "Token loop",
+    "share": "Shared work",
+    "speculation": "Speculation",
     "pinning": "Pinning",
 }
 
 
 def _open(shell: Shell, fields: Fields) -> Reply:
-    fields = fields.but(benchmark="rope")
+    if fields["benchmark"] not in BENCHMARKS:
+        fields = fields.but(benchmark="rope")
     titles = {name: TITLES[name] for name in BENCHMARKS}
     return Reply({"all": macros("lab/tab").form(fields, titles, _options(fields))})
 
 
 def _options(fields: Fields) -> str:
-    if fields["benchmark"] != "rope":
-        return macros("lab/tab").other(BENCHMARKS.get(fields["benchmark"], ""))
+    """Those of the kernels stay in the form, hidden, while another benchmark is chosen."""
     fields = Fields({"layouts": ",".join(LAYOUTS), "dtypes": ",".join(DTYPES)} | fields)
     if devices := list_devices():
-        index = choose_device(devices, fields["device"] or None)
+        is_there = fields["device"] in map(str, range(len(devices)))
+        index = choose_device(devices, fields["device"] if is_there else None)
         fields = fields.but(device=index, device_kind=devices[index].kind)
     labels = {index: device.label for index, device in enumerate(devices)}
-    return macros("lab/tab").kernels(fields, BENCHMARKS["rope"], labels, INSTALL_HINT, LAYOUTS, DTYPES)
+    about = BENCHMARKS.get(fields["benchmark"], "")
+    return macros("lab/tab").options(fields, about, labels, INSTALL_HINT, LAYOUTS, DTYPES)
 
 
 def _run(shell: Shell, fields: Fields) -> Reply:
@@ -48,11 +51,12 @@ def _run(shell: Shell, fields: Fields) -> Reply:
 def _kernel_options(fields: Fields) -> dict[str, Any]:
     options: dict[str, Any] = {"device": str(choose_device(list_devices(), fields["device"] or None))}
     if shape := fields["shape"].strip():
-        Shape.from_text(shape)
+        with blame("shape"):
+            Shape.from_text(shape)
         options["shape"] = shape
     for name, noun, known in (("layouts", "layout", LAYOUTS), ("dtypes", "type", DTYPES)):
         if not (ticked := fields.many(name)):
-            raise InputError(f"tick at least one {noun}")
+            raise Blamed(f"tick at least one {noun}", name)
         if set(ticked) != set(known):
             options[name] = ticked
     return options

@@ -20,7 +20,7 @@ from workbench.ui.kit.machine_map import machine_map_html
 
 MOST_TRIALS = 2000
 
-_HEADER = ["Worker", "Trials", "CPUs of its threads", "As planned", "OpenCL's threads"]
+_HEADER = ["Worker", "Trials", "CPUs of its threads", "Kept to the plan", "OpenCL's threads"]
 _COUNTERS = {"context_switches": "Context switches", "migrations": "Migrations"}
 
 
@@ -31,7 +31,9 @@ class Observation:
     machine: str
     policy: str
     notes: list[str]
-    map: str
+    planned: str
+    observed: str
+    """These two are maps."""
     table: Table
 
 
@@ -75,6 +77,7 @@ def _observation(
         machine,
         _evidence(outcomes, "resolved").get("pinning", plan.policy),
         [*_evidence(outcomes, "notes"), *notes],
+        machine_map_html(topology, [placement.thread_cpus for placement in plan.placements]),
         machine_map_html(topology, [_evidence(own, "thread_cpus") or None for own in workers]),
         Table([*_HEADER, *_COUNTERS.values()], rows),
     )

@@ -10,6 +10,7 @@ from workbench import checkup
 from workbench.charts.text import shorten
 from workbench.ui.kit.machine_map import machine_map_html
 from workbench.ui.kit.panel import Actions, Fields, Reply, macros
+from workbench.ui.kit.privacy import unless_it_has_a_path
 from workbench.ui.machine.observed import observations
 from workbench.ui.shell import Shell
 
@@ -21,6 +22,15 @@ def _open(shell: Shell, fields: Fields) -> Reply:
     policies = {policy: policy for policy in POLICIES}
     page = macros("machine/tab").page(fields, helps, policies, _planned(fields), _observed(shell, fields))
     return Reply({"all": page})
+
+
+def _address(fields: Fields) -> dict[str, str]:
+    return {name: fields[name] for name in (*PinningSettings.model_fields, "experiment", "config")}
+
+
+def _findings(*_: object) -> Reply:
+    found = [each._replace(detail=unless_it_has_a_path(each.detail)) for each in checkup.findings()]
+    return Reply({"all": macros("machine/tab").findings(found)})
 
 
 def _planned(fields: Fields) -> str:
@@ -54,9 +64,11 @@ def _observed(shell: Shell, fields: Fields) -> str:
 PANELS: dict[str, Actions] = {
     "machine": {
         "open": _open,
-        "plan": lambda _, fields: Reply({"plan": _planned(fields)}),
-        "observe": lambda shell, fields: Reply({"observed": _observed(shell, fields)}),
+        "plan": lambda _, fields: Reply({"plan": _planned(fields)}, address=_address(fields)),
+        "observe": lambda shell, fields: Reply(
+            {"observed": _observed(shell, fields)}, address=_address(fields)
+        ),
     },
     # A panel of its own, so that the maps do not wait for the probes.
-    "findings": {"open": lambda *_: Reply({"all": macros("machine/tab").findings(checkup.findings())})},
+    "findings": {"open": _findings},
 }

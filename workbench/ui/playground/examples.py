@@ -3,6 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+from experiments.presets import catalog
+from experiments.spec.prompts.readers import read_prompts
 from workbench.ui.kit.panel import Fields
 
 
@@ -24,10 +26,7 @@ class Example(NamedTuple):
 _STORY = "The old lighthouse keeper looked out at the sea and"
 _DRY = {"samplers": [{"type": "dry"}, {"type": "greedy"}]}
 
-_TO_EDIT = (
-    "The ferry leaves the north pier at seven every morning. It calls at the two small islands, waits an "
-    "hour for the post, and is back before the evening tide. In winter it does not sail on Sundays."
-)
+_TO_EDIT = read_prompts(catalog.prompt_set_file("speculation"))[0].label
 
 EXAMPLES = {
     "repetition": Example("Break a loop with DRY", _STORY, {"template": "raw"}, {"greedy": {}, "DRY": _DRY}),
@@ -48,8 +47,8 @@ EXAMPLES = {
     ),
     "speculation": Example(
         "Edit a text faster, by speculation",
-        f'Text: {_TO_EDIT}\nThe same text with "ferry" changed to "boat": The boat',
-        {"template": "raw", "max_tokens": 44},
+        _TO_EDIT,
+        {"max_tokens": 64},
         {"greedy": {}, "lookup speculation": {"speculate": "lookup"}},
         repeats=6,
     ),

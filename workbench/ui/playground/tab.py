@@ -13,7 +13,7 @@ from storage.records import ACTIVE
 from workbench.exporting import Selection
 from workbench.ui.kit import jobs
 from workbench.ui.kit.chart import chart_panel
-from workbench.ui.kit.panel import Actions, Fields, Replies, Reply, controls, macros
+from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply, controls, macros
 from workbench.ui.playground import draft
 from workbench.ui.playground.columns import Columns
 from workbench.ui.playground.examples import EXAMPLES, FIRST
@@ -77,7 +77,12 @@ def _experiment(fields: Fields) -> Experiment:
 
 
 def _generate(shell: Shell, fields: Fields) -> Replies:
-    job = Job.submit(shell.db, _experiment(fields), "playground")
+    try:
+        job = Job.submit(shell.db, _experiment(fields), "playground")
+    except Blamed:
+        # Or the cause of an earlier run's failure would stand beside this one.
+        yield Reply({"status": ""})
+        raise
     record = store.find(shell.db, shell.queue.add(job, stream=True))
     cleared = {"status": controls.working("Starting…", 0), "stale": "", "undo": "", "charts": ""}
     yield Reply(cleared | _buttons(job.id), {"job": record.uuid, "ran": _fingerprint(fields)}, show="status")

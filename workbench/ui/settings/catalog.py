@@ -12,6 +12,7 @@ from experiments.sampling.constraints import Constraint
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema
 from experiments.spec.settings import Settings
+from workbench.ui.kit.privacy import unless_it_has_a_path
 from workbench.ui.settings.labels import label_of
 
 _REVEALED_BY = {"cpus": ("pinning", ("manual",)), "rope_device": ("rope", OPENCL_BACKENDS)}
@@ -33,6 +34,7 @@ def catalog(_: object = None) -> dict[str, Any]:
         for name, cls in SAMPLERS.all().items()
     }
     stages[TopKFilter.type]["fields"]["impl"] |= {"kind": "choice", "choices": list(TOP_KS.all())}
+    stages["json_schema"]["fields"]["schema"]["kind"] = "document"
     return {
         "fields": fields_of(Settings),
         "groups": {
@@ -43,7 +45,10 @@ def catalog(_: object = None) -> dict[str, Any]:
         "revealedBy": _REVEALED_BY,
         "stages": stages,
         "chains": NAMED_CHAINS,
-        "failures": [f"The plug-in {source} did not load: {why}" for source, why in plugins.load().items()],
+        "failures": [
+            "A plug-in did not load. " + unless_it_has_a_path(f"{source}: {why}")
+            for source, why in plugins.load().items()
+        ],
     }
 
 

@@ -1,12 +1,17 @@
 // The chain editor: filters in any order, then one selector.
 import { copyOf, fill, h, iconButton } from "../kit/dom.js";
 import { fieldRow, sameValue } from "./fields.js";
+import { presetBox } from "./foreign.js";
 import { stagesOf } from "./names.js";
 
-export function chainEditor(catalog, given, set) {
+const FOREIGN = "another tool";
+
+// `setOthers` takes the settings that a preset has besides its chain, where there is a place for them.
+export function chainEditor(catalog, given, set, setOthers) {
   const root = h("div.chain");
   let stages = stagesOf(catalog, given);
   let unfolded = null;
+  let foreign = null;
   const kindOf = (stage) =>
     catalog.stages[stage.type] ?? { label: stage.type, help: "No sampler has this name. Is its plug-in missing?", fields: {} };
   const mainOf = (stage) => Object.entries(kindOf(stage).fields).slice(0, 1)
@@ -84,11 +89,30 @@ export function chainEditor(catalog, given, set) {
     stages.splice(catalog.stages[type].goesFirst ? 0 : -1, 0, stage);
   }
 
+  function start(name) {
+    if (name !== FOREIGN) {
+      [stages, foreign] = [stagesOf(catalog, name), null];
+      return;
+    }
+    const close = () => {
+      foreign = null;
+      show(".start");
+    };
+    foreign = presetBox(({ tool, samplers, settings, notes }) => edit(() => {
+      stages = samplers;
+      setOthers?.(settings);
+      const others = Object.entries(settings).map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(", ");
+      const told = [`Read as a preset of ${tool}.`, others && (setOthers ? `It also set ${others}.` : `Left out: ${others}.`), ...notes];
+      foreign = h("div.parameters.foreign", { role: "status" }, told.filter(Boolean).map((text) => h("p.quiet", {}, text)),
+        h("div", {}, h("button.small", { type: "button", onclick: close }, "Close")));
+    }, ".foreign button"), close);
+  }
+
   function draw() {
     const menu = (name, label, choices, choose) =>
       h(`select.menu.${name}`, {
         "aria-label": label, "data-commands": true,
-        onchange: (event) => edit(() => choose(event.target.value), `.${name}`),
+        onchange: ({ target: { value } }) => edit(() => choose(value), value === FOREIGN ? ".foreign textarea" : `.${name}`),
       }, h("option", { value: "", disabled: true, selected: true }, label), choices);
     const named = Object.entries(catalog.chains).map(([name, chain]) =>
       h("option", { value: name, title: chain.map((stage) => stage.type).join(" → ") }, name));
@@ -96,8 +120,9 @@ export function chainEditor(catalog, given, set) {
       h("div.line", {},
         h("span.name", { title: "samplers: filters act in this order, and the selector picks the token." }, "Samplers"),
         menu("add", "Add a stage", options(false), add),
-        menu("start", "Start from", named, (name) => (stages = stagesOf(catalog, name)))),
+        menu("start", "Start from", [h("option", { value: FOREIGN }, "Another tool's preset…"), named], start)),
       h("ol", {}, stages.map(stageRow)),
+      foreign,
       stages.includes(unfolded) && parameters(unfolded, stages.indexOf(unfolded)));
   }
 

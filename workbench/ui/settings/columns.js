@@ -12,6 +12,7 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
   const cards = h("div.columns");
   const descriptions = () => describe(catalog, base, configs.map((config) => config.settings));
   const described = new Map(descriptions().map((text, index) => [configs[index], text]));
+  let drawn = new Map();
   let resolving;
 
   // A name from a file counts as automatic if it only says what the chain is, or a column called greedy could sample.
@@ -70,6 +71,7 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
       },
       onblur: () => (name.value = config.name),
     }, config.name);
+    const isOpen = drawn.get(config)?.querySelector("details[open]") != null;
     const full = configs.length >= most;
     const copy = () => ({ name: "", automatic: true, settings: copyOf(config.settings) });
     return h("section.card.configuration", { style: `--hue: ${hues[index % hues.length]}` },
@@ -82,12 +84,13 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
           hidden: full, onclick: () => edit(() => configs.splice(index + 1, 0, copy()), index + 1),
         }, "+ Copy"),
         iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1), index), configs.length <= least)),
-      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base, cause: `columns/${index}` }, edited));
+      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base, cause: `columns/${index}`, isOpen }, edited));
   }
 
   function draw() {
     cards.style.setProperty("--columns", Math.min(configs.length, 4));
     fill(cards, configs.map(card));
+    drawn = new Map(configs.map((config, index) => [config, cards.children[index]]));
   }
 
   const sharedEditor = settingsEditor(catalog, base, { first: shared, without, cause: "columns/base" }, () => edit(() => {}));

@@ -7,7 +7,7 @@ import { phrase } from "./names.js";
 
 // `first` are in view and the rest folded away. `inherited` holds what applies where nothing is overridden.
 // `cause` is the path by which a refusal finds it. The element has `showResolved`, for what automatic values come to.
-export function settingsEditor(catalog, settings, { first, without, inherited = {}, cause }, changed) {
+export function settingsEditor(catalog, settings, { first, without, inherited = {}, cause, isOpen }, changed) {
   const base = (name) => (name in inherited ? inherited[name] : catalog.fields[name].default);
   const effective = (name) => (name in settings ? settings[name] : base(name));
   const dependants = (knob) => Object.keys(catalog.revealedBy).filter((name) => catalog.revealedBy[name][0] === knob);
@@ -34,6 +34,11 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
     changed();
   }
 
+  function setOthers(others) {
+    Object.assign(settings, others);
+    Object.keys(others).forEach(redraw);
+  }
+
   function described(name) {
     const field = catalog.fields[name];
     if (name === "rope_device" && opencl?.devices.length) {
@@ -46,7 +51,7 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   function row(name) {
     const sameChain = (chain) => sameValue(chain, base(name));
     rows[name] = name === "samplers"
-      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain))
+      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain), setOthers)
       : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value));
     rows[name].dataset.cause = `${cause}/${name}`;
     return rows[name];
@@ -88,7 +93,8 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   });
   const onblame = ({ detail }) => isFolded(detail.split("/").at(-1)) && unfold();
   const root = h("div.settings", { "data-cause": cause, onblame }, knobs, others,
-    Object.keys(catalog.fields).some(isFolded) && h("details", { ontoggle: unfold }, summary, folded));
+    Object.keys(catalog.fields).some(isFolded) && h("details", { ontoggle: unfold, open: isOpen }, summary, folded));
+  if (isOpen) unfold();
   root.showResolved = (found) => {
     resolved = found;
     mark();

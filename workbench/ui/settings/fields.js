@@ -20,6 +20,7 @@ export function wordFor(field, value) {
 
 function asText(field, value) {
   if (value == null) return "";
+  if (field.kind === "document" && typeof value === "object") return JSON.stringify(value, null, 2);
   if (Array.isArray(value)) return value.map((item) => JSON.stringify(item)).join(", ");
   if (typeof value !== "object") return String(value);
   return field.kind === "object" ? JSON.stringify(value).slice(1, -1) : JSON.stringify(value);
@@ -62,7 +63,7 @@ function textControl(field, value, inherited, set) {
   const isLong = field.kind === "text" || field.kind === "document";
   const control = h(isLong ? "textarea" : "input", {
     type: !isLong && "text",
-    rows: isLong && 2,
+    rows: isLong && (field.kind === "text" ? 2 : 6),
     spellcheck: "false",
     placeholder: inherited == null ? wordFor(field, null) : asText(field, inherited) || "none",
     "aria-invalid": String(!isInRange(field, value)),

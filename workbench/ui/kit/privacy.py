@@ -1,0 +1,16 @@
+"""What those who log in to a shared server are not shown."""
+
+import re
+
+from experiments.history import users
+
+_PATH = re.compile(r"(?<![\w.)\]])(~?/|[A-Za-z]:[\\/]|\\\\)\S")
+
+
+def unless_it_has_a_path(text: str) -> str:
+    """A path may hold spaces, so the whole text goes."""
+    return (
+        "For details, run workbench doctor on the server."
+        if users.logged_in() and _PATH.search(text)
+        else text
+    )

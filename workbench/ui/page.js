@@ -127,6 +127,7 @@ on("change", "input[data-upload]", async (input) => {
   const [panel, file] = [panelOf(input), input.files[0]];
   input.value = "";
   const uploaded = await host.upload(file).catch(() => undefined);
+  await panel.settled();
   if (uploaded) return panel.call(input.dataset.upload, panel, { ...panel.fields(), upload: uploaded.path });
   const message = notice(`${file.name} could not be uploaded. Is it too large, or has the server stopped?`, "error");
   message.classList.add("passing");

@@ -116,9 +116,14 @@ export class Panel extends HTMLElement {
     return answered && !request.outdated;
   }
 
-  /** Its own fields are out of date while a reply is on its way. @param {string} action @param {Fields} [added] */
-  async callWhenSettled(action, added) {
+  /** Its own fields are out of date while a reply is on its way. */
+  async settled() {
     while (this.#waiting.size) await Promise.all(this.#waiting.keys());
+  }
+
+  /** @param {string} action @param {Fields} [added] */
+  async callWhenSettled(action, added) {
+    await this.settled();
     write(this.#controls(), added ?? {});
     await this.call(action, undefined, { ...this.fields(), ...added });
   }

@@ -41,10 +41,16 @@ def drift_notes(study: Study) -> list[DriftNote]:
         own = _apart_from_rope(config)
         if (twin := next((native for native, settings in natives if settings == own), None)) is None:
             continue
-        ours, theirs = (ok[ok["config"] == each.name].drop_duplicates(_CASE) for each in (config, twin))
+        ours, theirs = (
+            study.read(ok[ok["config"] == each.name].drop_duplicates(_CASE), "token_ids")
+            for each in (config, twin)
+        )
         both = ours.merge(theirs[[*_CASE, "token_ids"]], on=_CASE, suffixes=("", "_native"))
         differing = both[both["token_ids"] != both["token_ids_native"]]
-        if differing.empty or (quant := differing["settings"].iloc[0]["quant"]) == "f32":
+        if (
+            differing.empty
+            or (quant := study.read(differing[:1], "settings")["settings"].item()["quant"]) == "f32"
+        ):
             continue
         measurable = not config.settings["model"].lower().endswith(".gguf")
         text = (

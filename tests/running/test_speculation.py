@@ -1,6 +1,7 @@
 """Speculation as whole jobs."""
 
 import pytest
+from scipy.stats import gmean
 
 from experiments.errors import InputError
 from experiments.history import store
@@ -61,3 +62,24 @@ def test_a_recurrent_model_and_another_vocabulary_are_refused(run, tmp_path, tin
         InputError, match=r"token 257 is '<\|begin\|>' in the draft and '<\|start\|>' in the main"
     ):
         run({"speculate": "draft", "draft_model": str(other)})
+
+
+def test_the_chart_shows_each_length_s_speed_up_beside_its_prediction(run):
+    configs = {"plain": {}} | {
+        str(most): {"speculate": "lookup", "draft_tokens": most} for most in (8, None, 2)
+    }
+    found = run({"max_tokens": 40}, prompts=["abab", "cdcd", "efef"], configs=configs)
+    figure = found.chart("speculation")
+    assert figure.layout.xaxis.ticktext == ("2", "8", "adaptive")
+    _, measured, _, predicted, _ = figure.data
+    ms = found.trials.pivot(index="prompt_index", columns="config", values="ms_per_token")
+    assert measured.y == pytest.approx([gmean(ms["plain"] / ms[name]) for name in ("2", "8")])
+    logs = [
+        trial.outcome.evidence["speculation"] for trial in trials.stream(store.database(), found.id, config=3)
+    ]
+    passes = [
+        sum(log["batch_costs"][len(draft)] for draft in log["drafted"])
+        + sum(log["draft_ms"]) / gmean(ms["plain"])
+        for log in logs
+    ]
+    assert predicted.y[0] == pytest.approx(39 / gmean(passes))

@@ -8,6 +8,7 @@ from experiments import limits
 from experiments.analysis.wording import count
 from experiments.children.control import Control, Listener
 from experiments.errors import InputError
+from experiments.execution import locks
 from experiments.execution.host import Executor
 from experiments.history import ownership, searches, store
 from experiments.jobs.job import Job
@@ -51,6 +52,9 @@ def plan_addition(db: Database, record: ExperimentRecord, asked: Experiment) -> 
     checked = [bool(prompt.check or prompt.expected) for prompt in grown.experiment.prompts]
     if all(checked[: len(stored.prompts)]) and (unchecked := checked.count(False)):
         warnings.append(f"`correct` leaves out the {count(unchecked, 'new prompts')} with no expected answer")
+    examples = [len(prompt.shots) for prompt in grown.experiment.prompts]
+    if set(examples) != set(examples[: len(stored.prompts)]):
+        warnings.append("the new prompts have another number of examples (shots) than the stored ones")
     before = Size(len(stored.prompts), len(stored.seeds), len(configs), stored.repeats, record.ok)
     return Addition(grown, planned, ExtensionRecord(first_unit, before, grown.restated), warnings)
 
@@ -102,7 +106,7 @@ class ExtendJob(Job):
             self.addition = plan_addition(db, store.find(db, record.id), asked)
             jobs.add(db, record.id, "extend")
         super().__init__(db, record.id, lock)
-        self._is_stored = False
+        self._is_stored, self.run_code = False, self.addition.extension.experiment.run_code
 
     def loads(self) -> list[dict[str, Any]]:
         return loaded_by(self.addition.extension.experiment, self.addition.extension.configs)
@@ -117,7 +121,9 @@ class ExtendJob(Job):
             configs, hashes = self._as_already_run(grown.configs)
             check_all(executor, grown.experiment, configs, control, hashes, grown.positions)
         self._store_addition()
-        return super()._run(executor, listener)
+        # Its place in the machine's line goes by its size, which has changed.
+        with locks.claiming(locks.Claim.of(store.find(self.db, self.id))):
+            return super()._run(executor, listener)
 
     def _store_addition(self) -> None:
         db, addition, grown = self.db, self.addition, self.addition.extension
@@ -132,8 +138,6 @@ class ExtendJob(Job):
             )
         else:
             jobs.change(db, self.id, kind="run")
-            if grown.experiment.run_code:
-                growth.allow_code(db, self.id)
         self._is_stored = True
         trials.reopen(db, self.id)
 

@@ -48,6 +48,9 @@ class SearchJob(Job):
 
     def _run(self, executor: Executor, listener: Listener) -> str | None:
         record = store.find(self.db, self.id)
+        if self.run_code:
+            growth.allow_code(self.db, self.id)
+            self._plan = plan_tuning(searches.as_written(self.db, record))
         if (begun := searches.confirmation_of(self.db, record)) is not None:
             job = _Confirmation.resume(self.db, begun.id)
         else:
@@ -60,7 +63,7 @@ class SearchJob(Job):
             new = ExperimentRecord(experiment.name, "experiment", confirms=record.uuid)
             job = _Confirmation.of_plan(self.db, new, experiment, configs, planning.plan(experiment, configs))
         assert isinstance(job, _Confirmation)
-        job.search = self
+        job.search, job.run_code = self, self.run_code
         jobs.change(self.db, self.id, status="running", seconds_left=None)
         listener.progress(f"Confirming on the held-out prompts, as experiment {job.id}")
         ended = job.run(executor, listener)

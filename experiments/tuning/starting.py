@@ -6,7 +6,6 @@ from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec.experiment import Experiment
 from experiments.tuning.search_job import SearchJob
-from storage import growth
 from storage.database import Database
 
 
@@ -21,7 +20,6 @@ def resume(db: Database, experiment: int | str, latency_sample: int = 0, run_cod
     record = store.find(db, experiment)
     if record.kind == "search" and latency_sample:
         raise InputError(f"experiment {record.id} is a search: add the latency pass to its confirmation")
-    if run_code and record.kind != "benchmark":
-        for number in (record.id, *growth.confirmations(db, [record.uuid]).values()):
-            growth.allow_code(db, number)
-    return (SearchJob if record.kind == "search" else Job).resume(db, record.id, latency_sample)
+    job = (SearchJob if record.kind == "search" else Job).resume(db, record.id, latency_sample)
+    job.run_code = run_code
+    return job

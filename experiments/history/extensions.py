@@ -137,10 +137,11 @@ class Offer:
         )
 
 
-def offer(db: Database, experiment_ids: Sequence[int], comparison: "Comparison") -> Offer | None:
+def offer(db: Database, comparison: "Comparison") -> Offer | None:
     """What the most demanding of the primary comparisons with too few samples asks for."""
-    record = store.find(db, experiment_ids[0])
-    if len(experiment_ids) > 1 or record.kind not in ("experiment", "playground", "api"):
+    first, *others = comparison.study.experiment_ids
+    record = store.find(db, first)
+    if others or record.kind not in ("experiment", "playground", "api"):
         return None
     short = [row for row in comparison.rows if row.primary and row.needed and row.paired_over in _GROWS]
     if not short:

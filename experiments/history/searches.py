@@ -1,12 +1,14 @@
 """A stored search: what was asked for, its candidates' scores, and the experiment that confirms it."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from statistics import fmean
 
 from experiments.analysis.candidates import Candidate, Search
 from experiments.analysis.study import Study
+from experiments.errors import InputError
 from experiments.history import store
-from experiments.metrics.measures import known_measures, stored_measure
+from experiments.metrics.measures import at_k, known_measures, stored_measure
 from experiments.spec.expansion import trials_per_configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.tuning import Tune
@@ -58,9 +60,11 @@ def score_candidates(search_id: int, study: Study, tune: Tune, prompts: int, tri
     from experiments.analysis.comparison import compare
 
     done = Counter(study.trials.loc[study.trials["status"] == "ok", "config"].tolist())
-    measure = known_measures().get(tune.metric) or stored_measure(tune.metric)
+    tried = at_k(tune.metric)
+    measure = tried.measure if tried else known_measures().get(tune.metric) or stored_measure(tune.metric)
     rows = defaultdict(list)
-    if done:
+    # No trial may have a metric yet, as before the judge has run.
+    with suppress(InputError):
         comparison = compare(study, tune.metrics)
         measure = comparison.measures[tune.metric]
         for row in comparison.rows:

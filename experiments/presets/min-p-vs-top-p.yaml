@@ -2,6 +2,7 @@
 name: Min-p against top-p, tuned
 prompts: {set: answers}
 seeds: [1, 2]
+primary: [correct]
 mode: throughput
 base: {max_tokens: 32}
 configs:

@@ -10,7 +10,7 @@ from typing import Any
 from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, WIN_RATE
-from experiments.metrics.measures import known_measures
+from experiments.metrics.measures import at_k, known_measures
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import planning
 from experiments.spec.expansion import (
@@ -83,7 +83,7 @@ def plan_tuning(experiment: Experiment) -> TuningPlan:
             _check_metric(name, experiment, seen, unseen)
     except InputError as error:
         raise InputError(f"tune: {error}") from None
-    searching: dict[str, Any] = {"prompts": seen, "tune": None}
+    searching: dict[str, Any] = {"prompts": seen, "tune": None, "primary": tuple(tune.metrics)}
     measures = known_measures()
     timed = [name for name in tune.metrics if name in measures and measures[name].kind == "latency"]
     if timed and experiment.mode != "latency":
@@ -193,8 +193,7 @@ def _as_read(config: Configuration, path: str, value: Any, space: Mapping[str, A
 def _check_metric(
     name: str, experiment: Experiment, seen: Sequence[Prompt], unseen: Sequence[Prompt]
 ) -> None:
-    kind, _, k = name.rpartition("_at_")
-    over_seeds = kind in ("pass", "majority") and k.isdecimal() and 0 < len(k) < 8 and int(k) > 0
+    over_seeds = at_k(name)
     if not over_seeds and name not in known_measures():
         raise InputError(f"unknown metric {name!r}: {suggestion(name, known_measures())}")
     if name == WIN_RATE.name:
@@ -203,7 +202,7 @@ def _check_metric(
         raise InputError(f"{name} is measured against a baseline, which a search does not run: sweep instead")
     if name == "judge_perplexity" and experiment.judge is None:
         raise InputError("judge_perplexity needs a judge, as in judge: gpt2")
-    seeds = int(k) if over_seeds else 2 if name in {measure.name for measure in ACROSS_SEEDS} else 1
+    seeds = over_seeds.k if over_seeds else 2 if name in {measure.name for measure in ACROSS_SEEDS} else 1
     if len(experiment.seeds) < seeds:
         raise InputError(f"{name} needs {seeds} or more seeds, got {len(experiment.seeds)}")
     if name == "correct" or over_seeds:

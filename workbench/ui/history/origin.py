@@ -1,9 +1,6 @@
 """How an experiment came about: the search that it is or confirms, and each time that it was extended."""
 
-from contextlib import suppress
-
 from experiments.analysis.wording import amount, setting_text
-from experiments.errors import InputError
 from experiments.history import extensions, results, savings, searches
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord
@@ -23,9 +20,6 @@ def search_card(db: Database, record: ExperimentRecord) -> str:
     draw, stored = macros("history/origin"), searches.search_of(db, record)
     if stored is None:
         return draw.lost_search() if record.confirms else ""
-    search = None
-    # No candidate may have a score yet, as before the judge has run.
-    with suppress(InputError):
-        search = searches.scored(db, stored, results.study(db, [stored.id]))
+    search = searches.scored(db, stored, results.study(db, [stored.id]))
     result, tune = searches.confirmation_of(db, stored), searches.as_written(db, stored).tune
     return draw.search(record, stored, result, stored.status in ACTIVE, tune, search, amount, setting_text)

@@ -1,0 +1,66 @@
+"""What a study must say about how its experiments came about: extended, searched for, or confirming."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from experiments.analysis.study import Study
+from experiments.analysis.wording import count
+from experiments.history import extensions, searches, store
+from storage import experiments
+from storage.database import Database
+from storage.records import ExperimentRecord
+
+
+def with_origins(db: Database, study: Study, study_of: Callable[[int], Study]) -> Study:
+    """Once its baselines are chosen. `study_of` loads a whole experiment, if a search's scores are wanted."""
+    records = [store.find(db, number) for number in study.experiment_ids]
+    notes, warnings = [], []
+    for record in records:
+        prefix = f"#{record.id} " if len(records) > 1 else ""
+        stored = experiments.configurations(db, record.id)
+        positions = {prefix + config.name: position for position, config in enumerate(stored)}
+        pairs = {
+            config.name: (positions[config.name], positions[config.baseline])
+            for config in study.configs
+            if config.name in positions and config.baseline is not None and config.baseline in positions
+        }
+        original = (experiments.find(db, record.replay_of) if record.replay_of else None) or record
+        if original.kind == "search":
+            warnings.append(_no_result(db, original))
+        elif original.confirms:
+            notes += _how_tuned(db, original, {config.name for config in stored})
+        notes += extensions.second_look_notes(db, record) + extensions.timed_apart_notes(db, record, pairs)
+    search = searches.search_of(db, records[0]) if len(records) == 1 else None
+    scores = search and cache(lambda: searches.scored(db, search, study_of(search.id)))
+    return replace(study, notes=[*study.notes, *notes], warnings=[*study.warnings, *warnings], search=scores)
+
+
+def _no_result(db: Database, search: ExperimentRecord) -> str:
+    result = searches.confirmation_of(db, search)
+    where = f"is experiment {result.id}" if result else "comes when the search has run to its end"
+    return (
+        f"Experiment {search.id} is a search, and not a result: its winners are chosen on these very "
+        f"prompts, which flatters them. The result, on held-out prompts, {where}."
+    )
+
+
+def _how_tuned(db: Database, record: ExperimentRecord, names: set[str]) -> list[str]:
+    if (search := searches.search_of(db, record)) is None:
+        return ["The tuned settings were chosen on other prompts, by a search that is not stored here."]
+    tune = searches.as_written(db, search).tune
+    assert tune is not None
+    goal = f"the {'highest' if tune.maximize else 'lowest'} mean of `{tune.metric}`"
+    bound = f" with {tune.bound}" if tune.bound else ""
+    prompts = count(len(store.experiment_of(db, search).prompts), "prompts")
+    notes = [
+        f"Search {search.id} gave each method a budget of {count(tune.budget, 'candidates')}, and chose "
+        f"{goal}{bound} on {prompts}. None of those is among the prompts here."
+    ]
+    methods = dict.fromkeys(config.family for config in experiments.configurations(db, search.id))
+    notes += [
+        f"{method} has no tuned configuration here: none of its candidates finished{bound}."
+        for method in methods
+        if not any(name.startswith(searches.tuned_name(method)) for name in names)
+    ]
+    return notes

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from workbench.progress import duration
 
 
-def time_sentence(seconds: float | None, untimed: Sequence[str]) -> str:
+def time_sentence(seconds: float | None, untimed: Sequence[str], mode: str) -> str:
     if seconds is None:
         return f"No estimate of the time: this machine has no stored timings of {' or '.join(untimed[:3])}."
-    return (
-        f"Estimated time: about {duration(seconds)} if every output runs to max_tokens, "
-        "from this machine's timings."
-    )
+    longest = "" if mode == "likelihood" else " if every output runs to max_tokens"
+    return f"Estimated time: about {duration(seconds)}{longest}, from this machine's stored timings."
 
 
 def throughput_advice(seconds: float | None) -> str:

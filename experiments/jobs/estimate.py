@@ -107,8 +107,13 @@ def measured_paces(
     for position, preflight in check_all(executor, experiment, configs, control, prompts=prompts).items():
         settings = configs[position].settings
         if (key := pace_key(settings.stored())) not in paces:
+            case = case_of(experiment.prompts[0], 0)
+            if experiment.mode == "likelihood":
+                # Its texts may be longer than any context.
+                case = case._replace(messages=[{"role": "user", "content": raw_text(case.messages)[:100]}])
+                preflight = preflight._replace(longest_prompt=0)
             setup = Setup(settings.stored(), make_plan(read_topology(), settings).placements[0], preflight)
-            step_ms = executor.ask(settings, WarmUp(setup, case_of(experiment.prompts[0], 0)), control)
+            step_ms = executor.ask(settings, WarmUp(setup, case), control)
             paces[key] = Pace(step_ms, step_ms / _step_cost(settings.beam_width) * _PROMPT_TOKEN)
     return paces
 
@@ -143,8 +148,14 @@ def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) ->
         return False
     if any(config.settings.strategy.needs_clock for config in configs):
         return False
-    measures = known_measures()
-    return not any(name in measures and measures[name].kind == "latency" for name in experiment.primary)
+    if named := (*experiment.primary, *(experiment.tune.metrics if experiment.tune else ())):
+        measures = known_measures()
+        return not any(name in measures and measures[name].kind == "latency" for name in named)
+    # Late, since the analysis takes a second to import.
+    from experiments.analysis.primary import is_machinery
+
+    first, *others = (config.settings.stored() for config in configs)
+    return not any(is_machinery(name) and own[name] != first[name] for own in others for name in first)
 
 
 def _step_cost(sequences: float) -> float:
@@ -193,7 +204,8 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
             else:
                 total_ms += load.turns * prefill_ms
         else:
-            total_ms += load.turns * prefill_ms
+            # The baseline's model reads each text again beside any other.
+            total_ms += load.turns * prefill_ms * (2 if config.baseline else 1)
     for family in sharing.values():
         # Each prompt is evaluated once, and the start that all have once in each group.
         pace, _, prefill_ms = family[0]

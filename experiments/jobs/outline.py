@@ -7,6 +7,7 @@ from typing import NamedTuple
 from experiments.analysis.wording import count
 from experiments.history import store
 from experiments.jobs.extend import plan_addition
+from experiments.metrics.measures import check_primary
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, expand, trials_per_configuration
 from experiments.spec.experiment import Experiment
@@ -39,6 +40,7 @@ class Outline:
 
 def outline(db: Database, experiment: Experiment, extend: int | str | None = None) -> Outline:
     """Raises InputError for all that is known to fail."""
+    check_primary(experiment.primary)
     if extend is not None:
         addition = plan_addition(db, record := store.find(db, extend), experiment)
         grown = addition.extension

@@ -25,7 +25,7 @@ def print_plan(plan: Mapping[str, Any]) -> None:
             say(f"  ({common.count(chr(10)) + 1} lines as in prompt 1, then)")
             text = text[len(common) + 1 :]
         say("\n".join(f"  | {line}" for line in text.split("\n")))
-        if check:
+        if check and plan["mode"] != "likelihood":
             answer = (
                 "" if expected is None else f", against {textwrap.shorten(expected, 80, placeholder='...')!r}"
             )
@@ -39,7 +39,7 @@ def print_plan(plan: Mapping[str, Any]) -> None:
         remedy = " A short run in latency mode, such as with --limit 1, stores some."
     else:
         remedy = ""
-    say(time_sentence(estimate["seconds"], estimate["untimed"]) + remedy)
+    say(time_sentence(estimate["seconds"], estimate["untimed"], plan["mode"]) + remedy)
     if estimate["suggests_throughput"]:
         say(throughput_advice(estimate["throughput_seconds"]))
     say("Nothing was run or stored.")

@@ -21,7 +21,9 @@ from workbench.ui.experiment.models import Findings
 from workbench.ui.experiment.reading import Reading
 from workbench.ui.kit.panel import Blamed
 
-_NEEDS_CODE = "These prompts are checked by running the model's code, in a sandbox: tick “Run generated code”."
+_NEEDS_CODE = (
+    "These prompts are checked by running the model's code, in a sandbox: tick “Run generated code”."
+)
 
 
 @dataclass
@@ -52,7 +54,10 @@ class Draft:
             with blaming(form):
                 listed = self._prompts(form, afresh)
                 experiment = Experiment.parse(to_data(form, drawn_seed) | listed)
-                if not experiment.run_code and any(each.check == "tests" for each in experiment.prompts):
+                runs_code = experiment.mode != "likelihood" and any(
+                    p.check == "tests" for p in experiment.prompts
+                )
+                if runs_code and not experiment.run_code:
                     raise Blamed(_NEEDS_CODE, "run_code")
                 planned = outline(db, experiment, extends)
         except EXPECTED as error:

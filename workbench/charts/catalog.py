@@ -12,7 +12,7 @@ from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study, differing_settings
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError, suggestion
-from workbench.charts import benchmarks, by_config, curves, sweeps, timing
+from workbench.charts import benchmarks, by_config, curves, speculation, sweeps, timing
 from workbench.charts.beam_tree import beam_tree
 from workbench.charts.canvas import WIDTH, fit
 from workbench.charts.export import check_size
@@ -118,6 +118,12 @@ CHARTS = {
     "time_split": Chart("Where the time goes", timing.time_split, ("machine",), _TIMED),
     "repetition_by_position": Chart("Repetition by position", curves.repetition_by_position, (), _WORDS),
     "echo_by_turn": Chart("Echo by turn", curves.by_turn, ("metric", "machine"), _TURNS),
+    "speculation": Chart(
+        "Speed-up against draft length",
+        speculation.draw,
+        ("machine",),
+        Need(speculation.plain_twins, "a configuration that speculates, and the same one without"),
+    ),
     "workers": Chart("Latency of each worker", timing.workers, (), _ROUNDS),
     "beam_tree": Chart("Beam search tree", beam_tree, ("start",), source="tree"),
     "bench": Chart("Benchmark latency", benchmarks.latency, source="benchmark"),

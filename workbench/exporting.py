@@ -15,7 +15,7 @@ from experiments.analysis.samples import samples_of
 from experiments.analysis.slices import Slices, compare_by
 from experiments.analysis.study import Study
 from experiments.errors import InputError, suggestion
-from experiments.history import bench_runs, bundle, results, savings, store
+from experiments.history import bench_runs, bundle, results, savings, searches, store
 from experiments.history.stored_trial import StoredTrial
 from experiments.spec import files
 from storage.database import Database
@@ -236,9 +236,11 @@ def _only_one(selection: Selection, format: str) -> int:
 
 def _as_file(selection: Selection) -> str:
     db, number = selection.db, _only_one(selection, "yaml")
-    experiment = store.experiment_of(db, store.find(db, number))
-    # A replay's overrides are in its configurations, and not in the file that it started from.
-    if selection.only or store.find(db, number).replay_of:
+    record = store.find(db, number)
+    # Some candidates of a search, or a replay's overrides, are not in the file that it started from.
+    rewritten = selection.only or record.replay_of
+    experiment = (store.experiment_of if rewritten else searches.as_written)(db, record)
+    if rewritten:
         chosen = results.chosen_configs(db, [number], selection.only).values()
         configs = {config.name: files.non_default(config.settings) for config in chosen}
         experiment = experiment.model_copy(update={"base": {}, "sweep": {}, "configs": configs})

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiments.errors import InputError
-from experiments.history import results, store
+from experiments.history import results, searches, store
 from experiments.jobs import replay
 from storage import trials as trial_queries
 from storage.database import Database
@@ -73,6 +73,12 @@ class Result:
         """In throughput mode: the prompt tokens and steps that the trials have, and those evaluated."""
         own = [work for number in self.ids if (work := trial_queries.shared_work(self._db, number))]
         return {name: sum(work[name] for work in own) for name in own[0]} if own else None
+
+    @cached_property
+    def search(self) -> "Result | None":
+        """With `tune`: the search that chose this result's settings. Its trials are the candidates'."""
+        found = searches.search_of(self._db, self.record)
+        return found and Result(self._db, found.id)
 
     def compare(
         self,

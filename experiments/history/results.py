@@ -6,6 +6,7 @@ from typing import Any
 from experiments.analysis.study import Config, Study
 from experiments.errors import InputError, suggestion
 from experiments.history import store
+from experiments.history.origins import with_origins
 from experiments.metrics.columns import MEASURED, stepping_aside
 from experiments.spec.prompts.prompt import Prompt
 from storage import environments, experiments, trials, votes
@@ -130,7 +131,8 @@ def study(
     from experiments.history.stored_study import load
 
     whole = load(db, experiment_ids)
-    return whole.select(only, baseline) if only or baseline else whole
+    chosen = whole.select(only, baseline) if only or baseline else whole
+    return with_origins(db, chosen, lambda number: load(db, [number]))
 
 
 def vote_rows(db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()) -> Iterator[Row]:

@@ -21,6 +21,7 @@ from workbench.charts.methods import is_numeric
 from workbench.charts.over_seeds import over_seeds
 from workbench.charts.theme import DARK, LIGHT, swept_axes
 from workbench.charts.tradeoff import MOST_UNNUMBERED, tradeoff
+from workbench.charts.tuning import is_a_search, tuning
 from workbench.charts.view import Size, View
 
 Source = Study | Sequence[TreeNode] | benchmarks.Runs
@@ -84,6 +85,7 @@ _WORDS = Need(_has("rep_4"), "outputs of four words or more")
 _TURNS = Need(
     lambda study: _has("echo")(study) and samples_of(study).tags["turn"].any(), "prompts with turns"
 )
+_SEARCH = Need(lambda study: study.search, "a search, or the experiment that confirms one")
 _WIDTHS = Need(lambda study: "beam_width" in differing_settings(study.configs), "several beam widths")
 _ROUNDS = Need(
     lambda study: "worker" in study.trials and samples_of(study).tags["round"].max() >= 0,
@@ -125,6 +127,7 @@ CHARTS = {
         Need(speculation.plain_twins, "a configuration that speculates, and the same one without"),
     ),
     "workers": Chart("Latency of each worker", timing.workers, (), _ROUNDS),
+    "tuning": Chart("Best so far, against the budget", tuning, (), _SEARCH, leads=is_a_search),
     "beam_tree": Chart("Beam search tree", beam_tree, ("start",), source="tree"),
     "bench": Chart("Benchmark latency", benchmarks.latency, source="benchmark"),
     "bench_saved": Chart("Percentage saved", benchmarks.saved, source="benchmark"),

@@ -116,9 +116,12 @@ def compare(
 
 
 def print_comparison(comparison: "Comparison", whole: bool = True, sort: str | None = None) -> None:
+    from experiments.history import extensions, store
     from workbench.charts import tables
 
     say(comparison.text(terminal_width(), sort))
+    if offer := extensions.offer(store.database(), comparison):
+        say(str(offer))
     if whole:
         say("\n".join(["", *(summary.text for summary in comparison.summaries)]))
         for table in tables.detail_tables(comparison):
@@ -211,12 +214,15 @@ def delete(
 ) -> None:
     """Delete an experiment, with its trials and votes."""
     from experiments.history import store
+    from experiments.jobs import deleting
 
     db = store.database()
     record = store.find(db, experiment)
+    for line in deleting.consequences(db, record):
+        remark(line)
     if not yes:
         typer.confirm(f"Delete experiment {record.id} and its {record.total} trials?", abort=True, err=True)
-    store.delete(db, record.id)
+    deleting.delete(db, record.id)
     say(f"Experiment {record.id} is deleted.")
 
 

@@ -13,6 +13,8 @@ from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
 from experiments.worker.messages import Check, CheckTexts, Preflight
 
+_ALSO_TRIED = 3
+
 
 def check_all(
     executor: Executor,
@@ -51,17 +53,29 @@ def check_all(
     order = sorted(
         enumerate(configs), key=lambda pair: [str(pair[1].settings.in_scope(scope)) for scope in Scope]
     )
+
+    def checked(config: Configuration) -> Preflight | str:
+        request = kind(config.settings.stored(), cases, batch, planning.shares(experiment, config.settings))
+        try:
+            return executor.check(request, control)
+        except (InputError, TrialError) as error:
+            # A worker that dies here was brought down by the model or the settings, not by a trial.
+            return str(error)
+
     for position, config in order:
         if only is not None and position not in only:
             continue
-        try:
-            request = kind(
-                config.settings.stored(), cases, batch, planning.shares(experiment, config.settings)
+        if isinstance(found := checked(config), str):
+            # A fault that all have is not blamed on the one that was tried first.
+            others = [each for each in configs if each is not config]
+            model = config.settings.in_scope(Scope.MODEL)
+            is_shared = (
+                not preflight
+                and all(each.settings.in_scope(Scope.MODEL) == model for each in others)
+                and all(checked(each) == found for each in others[-_ALSO_TRIED:])
             )
-            found = preflight[position] = executor.check(request, control)
-        except (InputError, TrialError) as error:
-            # A worker that dies here was brought down by the model or the settings, not by a trial.
-            raise InputError(f"{config.name}: {error}" if len(configs) > 1 else str(error)) from None
+            raise InputError(found if is_shared else f"{config.name}: {found}")
+        preflight[position] = found
         for role, before in hashes[position].items() if hashes else ():
             if before != found.hashes[role]:
                 raise InputError(

@@ -30,12 +30,16 @@ from experiments.worker.messages import (
 from experiments.worker.resources import Resources
 
 
-def _context(resources: Resources, settings: Settings, prompt: int, new_tokens: int) -> tuple[Context, int]:
+def _context(
+    resources: Resources, settings: Settings, prompt: int, new_tokens: int, threads: int | None = None
+) -> tuple[Context, int]:
     """An unpinned context for one sequence, and its thread count."""
     cells = sizing.whole_batches(max(settings.depth + prompt + new_tokens, settings.context or 0))
     capacity = sizing.capacity(resources.loaded[MAIN].model, settings, prompt)
     context = resources.contexts(settings, Size(cells), capacity)[MAIN]
-    plan = make_plan(read_topology(), PinningSettings(pinning="none", waiting=settings.waiting))
+    plan = make_plan(
+        read_topology(), PinningSettings(pinning="none", threads=threads, waiting=settings.waiting)
+    )
     resources.place(settings, plan.placements[0])
     return context, plan.threads
 
@@ -69,7 +73,9 @@ def score_tokens(resources: Resources, request: ScoreTokens) -> token_scores.Tok
     output = recorded.tokens, request.logprobs
     if not request.wanted.needs_logits:
         return token_scores.spelled(model, guide.prompt, *output)
-    context, _ = _context(resources, settings, len(recorded.prompt_tokens), len(recorded.tokens))
+    context, _ = _context(
+        resources, settings, len(recorded.prompt_tokens), len(recorded.tokens), settings.threads
+    )
     return token_scores.scored(
         context, guide.tokens, settings.depth, *output, request.wanted, resources.channel.beat
     )

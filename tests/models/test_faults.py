@@ -36,6 +36,7 @@ def halfway(checkpoint):
         process.kill()
 
 
+@pytest.mark.slow
 def test_a_killed_conversion_leaves_no_model_no_lock_and_in_the_end_no_litter(checkpoint, halfway, cache):
     halfway.kill()
     halfway.wait()
@@ -44,6 +45,7 @@ def test_a_killed_conversion_leaves_no_model_no_lock_and_in_the_end_no_litter(ch
     assert not list(cache.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_a_second_process_waits_and_uses_the_first_ones_file(checkpoint, halfway):
     said, waiting = [], Event()
     with ThreadPoolExecutor(1) as pool:
@@ -74,6 +76,7 @@ def test_too_little_room_is_refused_before_writing(checkpoint, cache, monkeypatc
 
 
 @pytest.mark.parametrize("quant", ["q8_0", "q4_0"])
+@pytest.mark.slow
 def test_a_write_that_fails_midway_names_the_cache_and_leaves_nothing(checkpoint, cache, quant):
     script = f"""
 import resource

@@ -51,6 +51,7 @@ def test_settings(monkeypatch):
     assert RopeSettings(rope_runtime="threads").rope_environment() == {}
 
 
+@pytest.mark.slow
 def test_without_a_platform_the_rest_still_works(tmp_path, tiny_model):
     script = f"""
 import sys

@@ -12,6 +12,11 @@ from tests.tiny_model import write_tiny_model
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+# Each loads a real model, or starts a worker, a server, a browser or an OpenCL compiler.
+SLOW_FIXTURES = {"model_file", "host", "_host", "_own", "restricted", "shared", "chromium", "opencl"}
+# Nearly all of their tests start processes.
+SLOW_PACKAGES = {"cli", "faults"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -23,6 +28,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         package = item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(item.path.stem if package == "ui" else package))
+        if package in SLOW_PACKAGES or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
     # All that has been imported stays, so searching it for garbage is lost time.
     gc.freeze()
 

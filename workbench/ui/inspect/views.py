@@ -21,6 +21,8 @@ from workbench.ui.kit.panel import macros
 from workbench.ui.settings.labels import label_of
 
 LEGEND = (1, 0.5, 0.2, 0.05, 0.01, 0.001)
+MOST_TOKENS = 20_000
+"""A scored text may have many more, and each is an element of the page."""
 
 
 class Token(NamedTuple):
@@ -62,7 +64,7 @@ def trial_html(
     if pieces:
         tokens, whole = (
             _tokens(trial, pieces, chosen),
-            runs([pieces[each] for each in outcome.token_ids or ()]),
+            runs([pieces[each] for each in (outcome.token_ids or [])[:MOST_TOKENS]]),
         )
         shown = [(run.text, [tokens[position] for position in run.positions]) for run in whole]
         start = 0 if outcome.reasoning is None else _answer_start(whole, outcome.answer)
@@ -75,7 +77,7 @@ def trial_html(
 def _tokens(trial: StoredTrial, pieces: Mapping[int, bytes], chosen: int | None) -> list[Token]:
     drafts, forced = _drafts(trial), len(trial.config.settings["forced_tokens"])
     tokens = []
-    for at, logprob in enumerate(trial.outcome.logprobs or ()):
+    for at, logprob in enumerate((trial.outcome.logprobs or [])[:MOST_TOKENS]):
         marks = {"forced": at == forced - 1, "chosen": at == chosen, "accepted": at in drafts.accepted}
         rejected = b"".join(pieces[each] for each in drafts.rejected.get(at, ())).decode(errors="replace")
         classes = " ".join(name for name, applies in marks.items() if applies)

@@ -30,9 +30,9 @@ export function stagesOf(catalog, chain) {
 }
 
 /** "Flash attention off", or only the label where the value is long. @param {any} field @param {unknown} value */
-export function phrase(field, value) {
+export function phrase(field, value, between = " ") {
   const text = value instanceof Object ? JSON.stringify(value) : wordFor(field, value);
-  return text.length > LONGEST_VALUE ? lower(field.label) : `${lower(field.label)} ${text}`;
+  return text.length > LONGEST_VALUE ? lower(field.label) : `${lower(field.label)}${between}${text}`;
 }
 
 /** A parameter is named where another chain has the same stage with another value.

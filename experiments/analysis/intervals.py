@@ -28,6 +28,8 @@ class Spread:
     def of(cls, values: Values, extra_square: float = 0.0) -> "Spread":
         n = len(values)
         mean = float(values.sum()) / n
+        if mean * mean <= 1e-28 * float(values @ values):  # They cancel, but for rounding.
+            mean = 0.0
         centred = values - mean
         squares = float(centred @ centred)
         # Equal values leave rounding dust, which a t test would take for a perfectly precise measurement.

@@ -1,0 +1,157 @@
+"""The figure and the table that go into a paper."""
+
+import dataclasses
+import itertools
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from experiments.analysis.comparison import compare
+from experiments.analysis.study import Config
+from experiments.errors import InputError
+from tests.analysis.synthetic import configs, full_study, study_of, swept
+from tests.charts.sources import bench_rows
+from workbench.charts import tables
+from workbench.charts.catalog import chart, default_chart
+from workbench.charts.compact import compact
+from workbench.charts.export import render
+from workbench.charts.latex import latex
+from workbench.charts.methods import methods
+
+SAMPLERS = ["pure sampling", "top-k 40", "top-p 0.9", "min-p 0.1"]
+HEAT = "samplers.temperature.t"
+
+
+@pytest.fixture(scope="module")
+def heated():
+    """Untimed. The curves start together and part, as real ones do."""
+    rng, setups = np.random.default_rng(0), swept(SAMPLERS, **{HEAT: [1.5, 0.3, 0.6, 0.9, 1.2]})
+    records = [
+        {"config": config.name, "prompt": f"p{prompt}"}
+        | {"diversity": min(0.3 + 0.35 * t * (1 + 0.1 * rank) + rng.normal(0, 0.03), 1)}
+        | {"perplexity": np.exp(1 + t * t * (1.6 - 0.4 * rank) + rng.normal(0, 0.2))}
+        for config in setups
+        for t, rank in [(config.point[HEAT], SAMPLERS.index(config.family))]
+        for prompt in range(8)
+    ]
+    return dataclasses.replace(study_of(records), configs=setups)
+
+
+def test_the_frontier_has_a_curve_for_each_method_through_the_comparisons_estimates(heated):
+    figure = chart("frontier", heated, x="diversity", y="perplexity", log_y=True)
+    rows = compare(heated, "diversity,perplexity").frame().set_index(["metric", "config"])
+    assert [trace.name for trace in figure.data] == SAMPLERS and figure.layout.yaxis.type == "log"
+    for trace in figure.data:
+        names = [f"{trace.name} [{HEAT}={t}]" for t in (0.3, 0.6, 0.9, 1.2, 1.5)]
+        assert trace.x == pytest.approx(rows.loc["diversity"].loc[names, "estimate"].tolist())
+        assert np.add(trace.y, trace.error_y.array) == pytest.approx(rows.loc["perplexity"].loc[names, "high"])
+    assert len({trace.line.dash for trace in figure.data}) == len({t.marker.symbol for t in figure.data}) == 4
+    assert default_chart(heated) == "frontier"
+    flat = dataclasses.replace(heated, trials=heated.trials.assign(diversity=0.0))
+    with pytest.raises(InputError, match="log_x needs values above 0"):
+        chart("frontier", flat, x="diversity", log_x=True)
+
+
+def test_each_method_follows_its_own_parameter_and_is_named_by_what_sets_it_apart():
+    chains = {"k": [{"type": "top_k"}, {"type": "sample"}], "p": [{"type": "top_p"}, {"type": "sample"}]}
+    points = [{"samplers": chains[n], f"samplers.top_{n}.{n}": v} for n in chains for v in (2, 1)]
+    found = methods([Config(str(point), "default", point, {}, None) for point in points])
+    assert [(each.name, each.axis) for each in found] == [(f"top_{n}", f"samplers.top_{n}.{n}") for n in "kp"]
+    assert [config.point for config in found[0].configs] == [points[1], points[0]]
+
+
+@pytest.mark.slow
+def test_at_one_columns_width_no_label_covers_another_or_leaves_the_figure(heated, chromium, tmp_path):
+    figure = chart("frontier", heated, x="diversity", y="perplexity", log_y=True, width=330)
+    (file := tmp_path / "figure.html").write_bytes(render(figure, "html", 330))
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page()
+        page.goto(file.as_uri())
+        texts = page.locator(".annotation-text, .gtitle, .gtitle-subtitle, .xtitle, .ytitle")
+        names = texts.all_text_contents()
+        boxes = texts.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    assert all(any(name in text for text in names) for name in SAMPLERS)
+    assert all(box["left"] >= 0 and box["right"] <= 330 for box in boxes)
+    for a, b in itertools.combinations(boxes, 2):
+        gaps = (a["left"] - b["right"], b["left"] - a["right"], a["top"] - b["bottom"], b["top"] - a["bottom"])
+        assert max(gaps) > -2
+
+
+@pytest.mark.parametrize("world", range(6))
+def test_beam_width_lines_across_experiments_are_named_for_what_they_hold(world):
+    rng, setups, owners = np.random.default_rng(world), [], {}
+    for number, limit in enumerate(rng.choice([16, 32], 3).tolist(), 1):
+        sweep = rng.random() < 0.5
+        for width in sorted(rng.choice([1, 2, 4, 8], 2, replace=False).tolist()):
+            name = f"#{number} beam_width={width}" if sweep else f"#{number} beam {width}"
+            family, point = (f"#{number} default", {"beam_width": width}) if sweep else (name, {})
+            setups.append(Config(name, family, point, {"beam_width": width, "max_tokens": limit}, None))
+            owners[name] = number
+    study = full_study(setups, prompts=1, seeds=1, tokens=8)
+    study = dataclasses.replace(study, trials=study.trials.assign(experiment=study.trials["config"].map(owners)))
+    figure, seen = chart("beam_width", study, metric="logprob"), 0
+    for line, marks in zip(figure.data[::2], figure.data[1::2], strict=True):
+        held = [config for config in setups if any(f"<b>{config.name}</b>" in text for text in marks.hovertext)]
+        seen += len(held)
+        assert set(re.findall(r"#(\d)", line.name)) == {str(owners[config.name]) for config in held}
+        assert len(set(line.x)) == len(line.x) and "beam" not in line.name
+        if len({config.settings["max_tokens"] for config in setups}) > 1:
+            assert all(f"max tokens {config.settings['max_tokens']}" in line.name for config in held)
+    assert seen == 6
+
+
+def test_the_compact_table_on_paper():
+    wobble = [0.01, -0.01, 0.02, -0.02, 0.0, 0.005, -0.005, 0.0]
+    records = [
+        {"config": config, "prompt": f"p{index}", "rep_4": rep + each * sign, "perplexity": level}
+        for config, rep, sign, level in (("greedy", 0.3, 1, 2.5), ("dry_1", 0.03, -1, None))
+        for index, each in enumerate(wobble)
+    ]
+    table = compact(compare(study_of(records), "rep_4,perplexity"))
+    assert tables.markdown(table).splitlines()[:4] == [
+        "| Configuration | Repeated 4-grams (%) ↓ | Perplexity |",
+        "| --- | --- | --- |",
+        "| greedy | 30.0 [29.0, 31.0] | 2.50 [2.50, 2.50] |",
+        "| dry_1 | **3.0** [2.0, 4.0] † | – |",
+    ]
+    tex = latex(table)
+    assert tex.count(r"\begin{tabular}") == 1 and "Differs from greedy" in tex
+    assert r"dry\_1 & \raggedright \textbf{3.0}$^\dagger$ {\scriptsize {[}2.0,~4.0{]}}" in tex
+
+
+def forms():
+    names = ["W" * 60, "a_b & 100% #1 ~^\\ τ≥1", "HuggingFaceTB/SmolLM2-135M-Instruct at q4_k_m", "x"]
+    wide = [dataclasses.replace(c, settings={f"setting_{k}": c.name for k in range(12)}) for c in configs(*names)]
+    studies = [
+        full_study(wide, prompts=2, tokens=8, workers=2),
+        full_study(swept(SAMPLERS, **{HEAT: [0.1 * n for n in range(1, 16)]}), prompts=2, seeds=1, tokens=8),
+    ]
+    metrics = ["rep_4", "total_ms", "perplexity", "logprob", "ttft_ms", "n_tokens", "tokens_per_s", "decode_ms"]
+    narrow = [latex(compact(compare(study, metrics[:n]))) for study in studies for n in (1, 2)]
+    others = [latex(compact(compare(study, metrics[:n]))) for study in studies for n in (4, 8)]
+    others += [latex(compare(studies[0])), latex(compare(studies[1], "rep_4"))]
+    return narrow, [*others, latex(tables.bench_table({name: bench_rows(names) for name in names[:2]}))]
+
+
+def test_no_tables_columns_sum_to_more_than_the_line():
+    for columns in re.findall(r"\\begin\{tabular\}\{(.*)\}", "".join(itertools.chain(*forms()))):
+        shares = list(map(float, re.findall(r"p\{([\d.]+)", columns)))
+        assert sum(shares) + len(shares) * 8 / 345 <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
+def test_every_form_compiles_without_an_overfull_box(tmp_path):
+    narrow, others = forms()
+    for options, parts in (("10pt", narrow + others), ("12pt", narrow + others), ("twocolumn", narrow)):
+        body = "\n".join(parts)
+        source = rf"\documentclass[{options}]{{article}}\begin{{document}}{body}\end{{document}}"
+        (tmp_path / "paper.tex").write_text(source, encoding="utf-8")
+        command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        assert done.returncode == 0, done.stdout[-2000:]
+        assert not re.findall(r"Overfull.*\n.*", done.stdout), options

@@ -1,0 +1,182 @@
+"""How comparing scales with the trials, against the first release, which is unpacked in RELEASE.
+
+    python -m tools.compare_scale build FOLDER RELEASE    # scratch databases, about 1.4 GB
+    python -m tools.compare_scale race FOLDER RELEASE     # the commands, at 20,000 trials
+    python -m tools.compare_scale grow FOLDER RELEASE     # the same at 200,000, without the release
+    python -m tools.compare_scale tab FOLDER RELEASE      # the Compare tab, at 200 trials and at 20,000
+
+The release runs one trial of each configuration. Those are copied over prompts and five seeds, each copy
+with its own English text and numbers. "First" has nothing kept from before, as after an import or an upgrade.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import shutil
+import sqlite3
+import statistics
+import subprocess
+import sys
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from pydoc_data.topics import topics
+from typing import Any
+
+HERE = Path(__file__).parents[1]
+SEEDS, WORDS = range(1, 6), 100
+STUDY = {
+    "prompts": ["The town council met"],
+    "seeds": [1],
+    "base": {"max_tokens": 128, "ignore_eos": True, "template": "raw", "threads": 1},
+    "configs": {
+        f"t={t}": {"samplers": [{"type": "temperature", "t": t}, {"type": "sample"}]} for t in (0.5, 0.8, 1, 1.2)
+    },
+}
+COMMANDS = {
+    "compare": ["compare", "1"],
+    "compare --json": ["compare", "1", "--json"],
+    "compare --metric": ["compare", "1", "--metric", "rep_4"],
+    "report": ["export", "1", "--format", "html", "-o", os.devnull],
+}
+
+
+def command(code: Path, home: Path, *arguments: str) -> tuple[float, float]:
+    """CPU seconds and peak MB. A child's peak starts at its parent's size, so this file imports little."""
+    environment = os.environ | {"WORKBENCH_HOME": str(home), "PYTHONPATH": str(code)}
+    child = subprocess.Popen(
+        [sys.executable, "-m", "workbench", *arguments], cwd=code, env=environment, stdout=subprocess.DEVNULL
+    )
+    _, child.returncode, used = os.wait4(child.pid, 0)
+    if child.returncode:
+        sys.exit(f"this failed in {code}: workbench {' '.join(arguments)}")
+    return used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def build(folder: Path, release: Path) -> None:
+    folder.mkdir(parents=True)
+    (folder / "study.json").write_text(json.dumps(STUDY))
+    command(release, folder / "source", "run", str(folder / "study.json"), "--json")
+    for name, trials in (("release", 20_000), ("200", 200), ("20000", 20_000), ("200000", 200_000)):
+        (folder / name).mkdir()
+        shutil.copy(folder / "source" / "workbench.db", folder / name)
+        if name != "release":
+            command(HERE, folder / name, "list")
+        with closing(sqlite3.connect(folder / name / "workbench.db")) as db, db:
+            _multiply(db, trials)
+
+
+def _multiply(db: sqlite3.Connection, trials: int) -> None:
+    db.row_factory = sqlite3.Row
+    real = [dict(row) for row in db.execute("SELECT * FROM trials ORDER BY config")]
+    prompts = trials // len(real) // len(SEEDS)
+    definition = json.loads(db.execute("SELECT definition FROM definitions").fetchone()[0])
+    first = definition["prompts"][0]
+    definition["prompts"] = [first | {"text": f"{first['text']} ({number})"} for number in range(prompts)]
+    db.execute("UPDATE definitions SET definition = ?", [json.dumps(definition | {"seeds": list(SEEDS)})])
+    db.execute("UPDATE experiments SET total = ?, ok = ?", [trials, trials])
+    db.execute("DELETE FROM trials")
+    places = ", ".join(f":{name}" for name in real[0])
+    db.executemany(f"INSERT INTO trials VALUES ({places})", _copies(real, prompts))
+
+
+def _copies(real: list[dict[str, Any]], prompts: int) -> Iterator[dict[str, Any]]:
+    chance, english = random.Random(0), " ".join(topics.values()).split()
+    numbers = [{name: json.loads(row[name]) for name in ("measures", "metrics")} for row in real]
+    cases = itertools.product(range(prompts), SEEDS, zip(real, numbers, strict=True))
+    for unit, (prompt, seed, (row, own)) in enumerate(cases):
+        start, factor = chance.randrange(len(english) - WORDS), chance.uniform(0.9, 1)
+        varied = {
+            name: json.dumps({k: v * factor if isinstance(v, float) and v % 1 else v for k, v in each.items()})
+            for name, each in own.items()
+        }
+        keys = {"id": None, "uuid": str(uuid.uuid4()), "unit": unit, "prompt_index": prompt, "seed": seed}
+        yield row | varied | keys | {"text": " ".join(english[start : start + WORDS])}
+
+
+def _ours(home: Path, arguments: list[str]) -> dict[str, tuple[float, float]]:
+    shutil.rmtree(home / "derived", ignore_errors=True)
+    return {when: command(HERE, home, *arguments) for when in ("first", "again")}
+
+
+def race(folder: Path, release: Path | None, rounds: int) -> None:
+    """Without a release, ten times the trials take its place."""
+    for case, arguments in COMMANDS.items():
+        found = defaultdict(list)
+        for _ in range(rounds):
+            if release:
+                found["release"].append(command(release, folder / "release", *arguments))
+            for size in ["20000"] if release else ["20000", "200000"]:
+                for when, used in _ours(folder / size, arguments).items():
+                    found[f"{int(size):,} {when}"].append(used)
+        figures = (
+            f"{name} {statistics.median(s for s, _ in own):.1f} s, {max(mb for _, mb in own):.0f} MB"
+            for name, own in found.items()
+        )
+        print(f"{case}: {'; '.join(figures)}", flush=True)
+
+
+# Milliseconds from a visit to the tab's address until its scoreboard has been painted.
+_OPEN = """async () => {
+    const frame = () => new Promise(requestAnimationFrame);
+    const board = () => document.querySelector("#compare .scoreboard");
+    const link = Object.assign(document.createElement("a"), {href: "?tab=compare&ids=1"});
+    const before = board(), started = performance.now();
+    document.body.appendChild(link).click();
+    while (!board() || board() === before) await frame();
+    await frame();
+    return performance.now() - started;
+}"""
+
+
+def tab(folder: Path, rounds: int) -> None:
+    from contextlib import ExitStack
+
+    import psutil
+
+    from tests.server import Server
+    from tools.browser import chromium
+
+    with ExitStack() as stack:
+        browser, found = stack.enter_context(chromium()), defaultdict(list)
+        servers = {size: stack.enter_context(Server(folder / size)) for size in ("200", "20000")}
+        pages = {size: browser.new_page(viewport={"width": 1366, "height": 768}) for size in servers}
+        for size, page in pages.items():
+            page.goto(f"{servers[size].url}/?tab=compare&ids=1")
+            page.locator("#compare .main-svg").first.wait_for(timeout=120_000)
+        for _, (size, when) in itertools.product(
+            range(rounds), [("200", "again"), ("20000", "first"), ("20000", "again")]
+        ):
+            if when == "first":
+                shutil.rmtree(folder / size / "derived", ignore_errors=True)
+            found[size, when].append(pages[size].evaluate(_OPEN))
+            pages[size].locator("#compare .main-svg").first.wait_for(timeout=120_000)
+            time.sleep(0.3)
+        small = statistics.median(found["200", "again"])
+        for (size, when), times in found.items():
+            ms, mb = statistics.median(times), psutil.Process(servers[size].process.pid).memory_info().rss / 1e6
+            print(f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; the server has {mb:.0f} MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("step", choices=["build", "race", "grow", "tab"])
+    parser.add_argument("folder", type=lambda path: Path(path).resolve())
+    parser.add_argument("release", type=lambda path: Path(path).resolve())
+    parser.add_argument("--rounds", type=int, default=3)
+    given = parser.parse_args()
+    if given.step == "build":
+        build(given.folder, given.release)
+    elif given.step == "tab":
+        tab(given.folder, given.rounds)
+    else:
+        race(given.folder, given.release if given.step == "race" else None, given.rounds)
+
+
+if __name__ == "__main__":
+    main()

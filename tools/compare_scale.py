@@ -35,7 +35,8 @@ STUDY = {
     "seeds": [1],
     "base": {"max_tokens": 128, "ignore_eos": True, "template": "raw", "threads": 1},
     "configs": {
-        f"t={t}": {"samplers": [{"type": "temperature", "t": t}, {"type": "sample"}]} for t in (0.5, 0.8, 1, 1.2)
+        f"t={t}": {"samplers": [{"type": "temperature", "t": t}, {"type": "sample"}]}
+        for t in (0.5, 0.8, 1, 1.2)
     },
 }
 COMMANDS = {
@@ -92,7 +93,9 @@ def _copies(real: list[dict[str, Any]], prompts: int) -> Iterator[dict[str, Any]
     for unit, (prompt, seed, (row, own)) in enumerate(cases):
         start, factor = chance.randrange(len(english) - WORDS), chance.uniform(0.9, 1)
         varied = {
-            name: json.dumps({k: v * factor if isinstance(v, float) and v % 1 else v for k, v in each.items()})
+            name: json.dumps(
+                {k: v * factor if isinstance(v, float) and v % 1 else v for k, v in each.items()}
+            )
             for name, each in own.items()
         }
         keys = {"id": None, "uuid": str(uuid.uuid4()), "unit": unit, "prompt_index": prompt, "seed": seed}
@@ -159,12 +162,19 @@ def tab(folder: Path, rounds: int) -> None:
             time.sleep(0.3)
         small = statistics.median(found["200", "again"])
         for (size, when), times in found.items():
-            ms, mb = statistics.median(times), psutil.Process(servers[size].process.pid).memory_info().rss / 1e6
-            print(f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; the server has {mb:.0f} MB")
+            ms, mb = (
+                statistics.median(times),
+                psutil.Process(servers[size].process.pid).memory_info().rss / 1e6,
+            )
+            print(
+                f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; the server has {mb:.0f} MB"
+            )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("step", choices=["build", "race", "grow", "tab"])
     parser.add_argument("folder", type=lambda path: Path(path).resolve())
     parser.add_argument("release", type=lambda path: Path(path).resolve())

@@ -1,7 +1,7 @@
 """How often identical configurations are called different, on real timings.
 
 One interleaved run of many identical configurations is split into pairs that share no trial, and each pair is
-compared as an experiment of its own would be. At most 5% of them should get any finding.
+compared as an experiment of its own would be. At most 5% of them should get a primary finding.
 """
 
 import os
@@ -29,7 +29,9 @@ def main() -> None:
                 "configs": {name: {} for name in names},
             }
         ).study
-    comparisons = (compare(study.select([a, b], a)) for a, b in zip(names[::2], names[1::2], strict=True))
+    comparisons = (
+        compare(study.select([a, b], a), explore=()) for a, b in zip(names[::2], names[1::2], strict=True)
+    )
     alarms = sum(any(row.verdict in FINDINGS for row in each.rows) for each in comparisons)
     low, high = stats.binomtest(alarms, PAIRS).proportion_ci()
     print(f"{alarms} of {PAIRS} pairs were called different (95% interval {low:.0%} to {high:.0%})")

@@ -20,7 +20,7 @@ MARKS = {
     Verdict.WITHIN_MARGIN: "=",
     Verdict.NO_DIFFERENCE: "~",
     Verdict.TOO_FEW: "?",
-    Verdict.NOT_COMPARABLE: "n/a",
+    Verdict.NOT_COMPARABLE: "",
 }
 """A finding is marked by its own word."""
 

@@ -16,7 +16,7 @@ from storage import trial_columns
 from storage.database import Database
 
 _WHOLE = {"trial": "id", BEAMS: "beam_count"} | {
-    name: name for name in ("config", "prompt_index", "seed", "repeat", "turn", "unit", "timed")
+    name: name for name in ("config", "prompt_index", "seed", "repeat", "turn")
 }
 _LABELS = ("status", "error", "finish_reason", "environment", "scoring")
 _MEASURES = {*(measure.name for measure in MEASURED), "disturbed", "worker", "round"}
@@ -45,7 +45,6 @@ def light_table(
     own = whole | {
         OUTPUT: arrays["output"],
         "experiment": np.full(len(prompt), experiment_id),
-        "timed": whole["timed"] == 1,
         "config": _taken(configs, whole["config"]),
         "prompt": _taken([text for own in turns for text in own], first_turn[prompt] + whole["turn"]),
         **{name: _taken([each.get(name) for each in described], prompt) for name in ("expected", "check")},

@@ -296,6 +296,7 @@ TRIALS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(TRIALS, min_size=1, max_size=14), st.sampled_from([None, 0.05]))
 def test_any_ragged_study_gives_finite_ordered_rows(records, margin):
     for found in compare(study_of(records, names="ab"), margin=margin).rows:

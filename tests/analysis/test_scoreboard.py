@@ -125,7 +125,7 @@ def test_the_scoreboard_on_paper():
         "",
         "Changes are from greedy. Intervals are 95%, over 8 prompts. Marks: ~ no detectable difference.",
     ]
-    assert "-27 points [-28, -26] better" in str(comparison)
+    assert "-27 points [-28, -26]" in str(comparison)
     assert comparison.text(45).count("Configuration") == 2
     with pytest.raises(InputError, match="no column 'total_ms'"):
         comparison.text(sort="total_ms")

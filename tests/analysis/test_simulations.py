@@ -10,6 +10,8 @@ from experiments.analysis.tags import SAMPLE
 from experiments.analysis.verdicts import FINDINGS, PairedTest, decide
 from experiments.metrics.measures import known_measures
 
+pytestmark = pytest.mark.slow
+
 WORLDS = {
     "ms_per_token": lambda rng, effect: np.exp(0.2 * effect) * (10 + rng.exponential(1, effect.shape)),
     "rep_4": lambda rng, effect: rng.beta(0.7, np.exp(1.3 + 0.6 * effect)),

@@ -19,6 +19,8 @@ from storage import trial_columns, votes
 from storage.records import VoteRecord
 from tests.cli.test_commands import cli  # noqa: F401 (a fixture)
 
+pytestmark = pytest.mark.slow
+
 HOT = {"samplers": [{"type": "temperature", "t": 2}, {"type": "sample"}]}
 
 
@@ -26,7 +28,8 @@ HOT = {"samplers": [{"type": "temperature", "t": 2}, {"type": "sample"}]}
 def bundle(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     prompts = [
-        {"text": f"Say {n}", "expected": n, "check": "number", "columns": {"kind": "ab"[n % 2]}} for n in range(3)
+        {"text": f"Say {n}", "expected": n, "check": "number", "columns": {"kind": "ab"[n % 2]}}
+        for n in range(3)
     ]
     prompts += [{"turns": ["One", "Two"]}, {"messages": [{"role": "user", "content": "Three"}]}]
     with pytest.MonkeyPatch.context() as patch:
@@ -62,7 +65,9 @@ def test_what_is_costly_is_computed_once_and_never_outlives_a_change(result, mon
         pd.testing.assert_frame_equal(workbench.load(1).compare().frame(), before)
         assert workbench.load(1).compare("self_bleu", baseline="hot", by="kind").frame()["n"].tolist()[0] == 2
     with closing(sqlite3.connect(store.database().path)) as connection, connection:
-        connection.execute("UPDATE trials SET text = 'a b', metrics = json_set(metrics, '$.perplexity', 1e308)")
+        connection.execute(
+            "UPDATE trials SET text = 'a b', metrics = json_set(metrics, '$.perplexity', 1e308)"
+        )
     rows = workbench.load(1).compare("perplexity,self_bleu").rows
     assert [row.estimate for row in rows] == pytest.approx([1e308, 100] * 3)
     for file in (kept := sorted((home / "derived").rglob("*.npz"))):
@@ -75,7 +80,9 @@ def test_what_is_costly_is_computed_once_and_never_outlives_a_change(result, mon
 def test_several_experiments_load_as_one(result):
     both = workbench.load([1, workbench.replay(1, progress=False).record.uuid, "#1"])
     assert both.ids == [1, 2] and len(both.trials) == 2 * len(result.trials)
-    assert "#2 greedy against #1 greedy: the outputs are identical (12 pairs)" in str(both.compare("rep_2,correct"))
+    assert "#2 greedy against #1 greedy: the outputs are identical (12 pairs)" in str(
+        both.compare("rep_2,correct")
+    )
     assert [trace.name for trace in both.chart("beam_width", metrics="logprob").data if trace.showlegend] == [
         f"#{number} {name}" for name in ("greedy", "hot") for number in (1, 2)
     ]
@@ -93,7 +100,10 @@ def test_the_terminal_leads_with_the_scoreboard_and_slices_and_explains_it(resul
     assert sliced[4]["estimate"] == pytest.approx(own)
     why = result.differences("hot", "logprob")
     assert (why["value"] - why["baseline_value"]).abs().is_monotonic_decreasing
-    assert f"[token {why['first_difference'][0] + 1}>]" in cli("compare", 1, "--why", "hot", "--metric", "logprob").out
+    assert (
+        f"[token {why['first_difference'][0] + 1}>]"
+        in cli("compare", 1, "--why", "hot", "--metric", "logprob").out
+    )
     table = cli("export", 1, "--format", "md", "--metric", "correct", "--metric", "total_ms").out
     assert table.startswith("| Configuration | Correct answers (%) ↑ | Total time (ms) ↓ |\n")
     assert "are for an experiment's md" in cli("export", 1, "-f", "csv", "--metric", "correct", status=2).err

@@ -12,6 +12,10 @@ from tests.analysis.synthetic import WORDS, full_study, swept
 HOSTILE = "<a id=live>%{x}{{7*7}}$x$</script>"
 
 
+OF_OTHER_STUDIES = ("tuning", "likelihood_by_position")
+"""Charts that need a search or another mode, and have tests of their own."""
+
+
 def beam_nodes(width, steps, words=WORDS):
     """A search that keeps `width` of twice as many candidates at each step."""
     rng = np.random.default_rng(0)
@@ -46,11 +50,15 @@ def bench_rows(cases, speed=1.0):
 
 @functools.cache
 def hostile_sources():
-    """Markup in every name, prompt, token and error, in a source of each kind that every chart applies to."""
+    """Markup in every name, prompt, token and error, in a source of each kind that nearly every chart applies to."""
     setups = swept([HOSTILE, "=1+1"], beam_width=[1, 2], **{HOSTILE: [HOSTILE, "plain"]})
+    drafting = {HOSTILE: {"speculate": "none"}, "=1+1": {"speculate": "lookup", "draft_tokens": 2}}
+    setups = [dataclasses.replace(c, settings=c.point | drafting[c.family]) for c in setups]
     study = full_study(setups, prompts=2, turns=2, tokens=8, workers=1, experiment_ids=[7])
     trials = study.trials.assign(prompt=HOSTILE + study.trials["prompt"], text=HOSTILE + study.trials["text"])
     trials = trials.assign(error=HOSTILE, check="exact", correct=trials["seed"], extracted=HOSTILE)
+    log = {"drafted": [[1]], "accepted": [1], "draft_ms": [0.1], "batch_costs": [1, 1.2]}
+    trials["evidence"] = [{"speculation": log}] * len(trials)
     trials.loc[len(trials) - 1, "status"] = "failed"
     return {
         "study": dataclasses.replace(

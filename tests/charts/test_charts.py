@@ -11,7 +11,7 @@ from experiments.analysis.study import Config, Vote
 from experiments.errors import InputError
 from experiments.metrics.measures import known_measures
 from tests.analysis.synthetic import configs, full_study, study_of, swept
-from tests.charts.sources import HOSTILE, beam_nodes, bench_rows, hostile_sources
+from tests.charts.sources import HOSTILE, OF_OTHER_STUDIES, beam_nodes, bench_rows, hostile_sources
 from workbench.charts.catalog import CHARTS, chart, choices
 from workbench.charts.text import labels
 from workbench.charts.theme import DARK, looks
@@ -227,7 +227,7 @@ def test_thirty_configurations_stay_apart(setups):
 def test_failed_trials_are_counted_in_every_chart():
     study = hostile_sources()["study"]
     for name, entry in CHARTS.items():
-        if entry.source == "study":
+        if entry.source == "study" and name not in OF_OTHER_STUDIES:
             assert "1 failed" in notes(chart(name, study)), name
 
 
@@ -241,7 +241,7 @@ def test_a_chart_shows_the_latency_of_one_machine(study):
     assert choices("tradeoff", both)["machine"] == ["host", "slow"]
 
 
-@pytest.mark.parametrize("name", CHARTS)
+@pytest.mark.parametrize("name", [name for name in CHARTS if name not in OF_OTHER_STUDIES])
 def test_markup_stays_text(name):
     figure = chart(name, hostile_sources()[CHARTS[name].source], dark=True)
     spec = json.dumps(json.loads(figure.to_json())).replace('"texttemplate": "%{text}"', "")

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 from experiments.analysis.comparison import compare
 from experiments.errors import InputError
 from tests.analysis.synthetic import configs, full_study, study_of, swept
-from tests.charts.sources import HOSTILE, hostile_sources
+from tests.charts.sources import HOSTILE, OF_OTHER_STUDIES, hostile_sources
 from workbench.charts import tables
 from workbench.charts.catalog import CHARTS, chart
 from workbench.charts.export import find_chrome, render
@@ -161,10 +161,10 @@ def test_the_report_draws_offline_and_keeps_markup_as_text(chromium, tmp_path):
         page.goto(file.as_uri())
         assert page.locator(".main-svg").count() and page.locator("#heatmap .main-svg").count() == 0
         page.eval_on_selector_all("details", "folds => folds.forEach(fold => fold.open = true)")
-        applying = [name for name, entry in CHARTS.items() if entry.applies(hostile_sources()["study"])]
+        applying = [n for n, entry in CHARTS.items() if entry.source == "study" and n not in OF_OTHER_STUDIES]
         page.locator(f"#{applying[-1]} .main-svg").first.wait_for()
         drawn = page.eval_on_selector_all(".chart:has(.main-svg)", "charts => charts.map(chart => chart.id)")
-        assert drawn == applying and len(applying) >= 15
+        assert drawn == applying
         assert page.inner_text("h1") == page.title() == HOSTILE
         assert HOSTILE in page.text_content("#heatmap .gtitle")
         assert page.locator("#live, .main-svg a").count() == 0

@@ -48,7 +48,9 @@ def test_the_frontier_has_a_curve_for_each_method_through_the_comparisons_estima
     for trace in figure.data:
         names = [f"{trace.name} [{HEAT}={t}]" for t in (0.3, 0.6, 0.9, 1.2, 1.5)]
         assert trace.x == pytest.approx(rows.loc["diversity"].loc[names, "estimate"].tolist())
-        assert np.add(trace.y, trace.error_y.array) == pytest.approx(rows.loc["perplexity"].loc[names, "high"])
+        assert np.add(trace.y, trace.error_y.array) == pytest.approx(
+            rows.loc["perplexity"].loc[names, "high"]
+        )
     assert len({trace.line.dash for trace in figure.data}) == len({t.marker.symbol for t in figure.data}) == 4
     assert default_chart(heated) == "frontier"
     flat = dataclasses.replace(heated, trials=heated.trials.assign(diversity=0.0))
@@ -77,7 +79,12 @@ def test_at_one_columns_width_no_label_covers_another_or_leaves_the_figure(heate
     assert all(any(name in text for text in names) for name in SAMPLERS)
     assert all(box["left"] >= 0 and box["right"] <= 330 for box in boxes)
     for a, b in itertools.combinations(boxes, 2):
-        gaps = (a["left"] - b["right"], b["left"] - a["right"], a["top"] - b["bottom"], b["top"] - a["bottom"])
+        gaps = (
+            a["left"] - b["right"],
+            b["left"] - a["right"],
+            a["top"] - b["bottom"],
+            b["top"] - a["bottom"],
+        )
         assert max(gaps) > -2
 
 
@@ -92,10 +99,14 @@ def test_beam_width_lines_across_experiments_are_named_for_what_they_hold(world)
             setups.append(Config(name, family, point, {"beam_width": width, "max_tokens": limit}, None))
             owners[name] = number
     study = full_study(setups, prompts=1, seeds=1, tokens=8)
-    study = dataclasses.replace(study, trials=study.trials.assign(experiment=study.trials["config"].map(owners)))
+    study = dataclasses.replace(
+        study, trials=study.trials.assign(experiment=study.trials["config"].map(owners))
+    )
     figure, seen = chart("beam_width", study, metric="logprob"), 0
     for line, marks in zip(figure.data[::2], figure.data[1::2], strict=True):
-        held = [config for config in setups if any(f"<b>{config.name}</b>" in text for text in marks.hovertext)]
+        held = [
+            config for config in setups if any(f"<b>{config.name}</b>" in text for text in marks.hovertext)
+        ]
         seen += len(held)
         assert set(re.findall(r"#(\d)", line.name)) == {str(owners[config.name]) for config in held}
         assert len(set(line.x)) == len(line.x) and "beam" not in line.name
@@ -125,12 +136,23 @@ def test_the_compact_table_on_paper():
 
 def forms():
     names = ["W" * 60, "a_b & 100% #1 ~^\\ τ≥1", "HuggingFaceTB/SmolLM2-135M-Instruct at q4_k_m", "x"]
-    wide = [dataclasses.replace(c, settings={f"setting_{k}": c.name for k in range(12)}) for c in configs(*names)]
+    wide = [
+        dataclasses.replace(c, settings={f"setting_{k}": c.name for k in range(12)}) for c in configs(*names)
+    ]
     studies = [
         full_study(wide, prompts=2, tokens=8, workers=2),
         full_study(swept(SAMPLERS, **{HEAT: [0.1 * n for n in range(1, 16)]}), prompts=2, seeds=1, tokens=8),
     ]
-    metrics = ["rep_4", "total_ms", "perplexity", "logprob", "ttft_ms", "n_tokens", "tokens_per_s", "decode_ms"]
+    metrics = [
+        "rep_4",
+        "total_ms",
+        "perplexity",
+        "logprob",
+        "ttft_ms",
+        "n_tokens",
+        "tokens_per_s",
+        "decode_ms",
+    ]
     narrow = [latex(compact(compare(study, metrics[:n]))) for study in studies for n in (1, 2)]
     others = [latex(compact(compare(study, metrics[:n]))) for study in studies for n in (4, 8)]
     others += [latex(compare(studies[0])), latex(compare(studies[1], "rep_4"))]

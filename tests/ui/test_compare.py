@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from experiments.errors import InputError
 from experiments.history import store
 from storage import trials
+from tests.ui.audit import assert_in_view, audit
 from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
 from workbench.exporting import Selection
 from workbench.ui.compare.tab import open_comparison
@@ -125,6 +126,7 @@ def db(stored_home, monkeypatch):
     return store.database()
 
 
+@pytest.mark.slow
 def test_the_answer_says_what_is_missing_and_why(db, shell):
     html = open_comparison(shell, Fields(ids="1,2")).regions["all"]
     assert "Experiment 1 ran in throughput mode" in html
@@ -178,3 +180,87 @@ def test_old_downloads_are_removed(db, monkeypatch):
     assert not old.exists()
     with pytest.raises(InputError, match="unknown format"):
         downloads.write(Selection(db, [1]), "../csv")
+
+
+def ticked(panel):
+    return panel.locator(".configs label:has(:checked)").all_inner_texts()
+
+
+def test_the_scoreboard_sorts_slices_and_opens_its_prompts(page, server, server_home, tiny_model):
+    prompts = [{"text": f"Day {n}", "columns": {"kind": ["odd", HOSTILE][n % 2]}} for n in range(4)]
+    heats = {"samplers.temperature.t": [0.5, 1, 2, 4]}
+    configs = {"plain": HOT, "top-k": {"samplers": [{"type": "top_k", "k": 3}, *HOT["samplers"]]}}
+    result = run(
+        tiny_model,
+        "Eight",
+        configs,
+        prompts,
+        sweep=heats,
+        primary=["perplexity", "logprob"],
+        mode="throughput",
+    )
+    page.set_viewport_size({"width": 1366, "height": 768})
+    page.goto(f"{server.url}/?tab=compare&ids={result.id}")
+    panel, estimates = page.locator("#compare"), result.compare().frame().query("metric == 'perplexity'")
+    names = panel.locator(".scoreboard").first.locator("tbody th")
+    expect(names).to_have_count(8)
+    assert_in_view(names.last)
+    for order in (1, -1):
+        panel.get_by_role("button", name="Perplexity no better direction").first.click()
+        expect(names.first).to_contain_text(estimates.sort_values("estimate")["config"].tolist()[::order][0])
+
+    panel.get_by_label("Slice by").select_option("kind")
+    expect(panel.locator(".slice h3")).to_have_text([f"kind: {HOSTILE} (2 prompts)", "kind: odd (2 prompts)"])
+    panel.locator(f"[name=cell][value='{result.id}.3~logprob~1']").click()
+    expected = result.differences("plain [samplers.temperature.t=4]", "logprob").query(
+        "prompt in ['Day 0', 'Day 2']"
+    )
+    for _ in range(2):
+        expect(panel.locator(".asked")).to_have_text(expected["prompt"].tolist())
+        expect(panel.locator(".differences mark.diverges")).to_have_count(4)
+        page.reload()
+    press(panel, "Show exploratory metrics too")
+    expect(panel.locator(".statistics thead th:first-child")).to_have_text(
+        ["Primary metric", "Exploratory metric"]
+    )
+    table = download(panel, lambda: press(panel, "Table as Markdown")).read_text()
+    assert table.count("| Perplexity | Log-probability (nats) |") == 2
+    assert_inert(page)
+
+    plot = panel.locator(".js-plotly-plot")
+    plot.evaluate("plot => Plotly.relayout(plot, {'xaxis.range': [-7, -3]})")
+    seen = download(panel, lambda: press(panel, "HTML")).read_text()
+    assert '"range":[-7.0,-3.0]' in seen and f'"width":{plot.evaluate("plot => plot.clientWidth")}' in seen
+    page.evaluate("document.body.classList.add('dark')")
+    expect(panel.locator(".gtitle")).to_have_css("fill", "rgb(230, 233, 238)")
+    page.evaluate("document.body.classList.remove('dark')")
+    audit(page)
+
+
+def test_ticks_stay_as_they_were_left_and_a_deleted_experiment_drops_out(
+    page, server, server_home, tiny_model
+):
+    one, two = (run(tiny_model, name, {"a": {}, "b": HOT}, ["One day"]).id for name in ("One", "Two"))
+    page.goto(f"{server.url}/?tab=compare&ids={one},{two}&baseline={one}.1&margin=5")
+    panel = page.locator("#compare")
+    panel.get_by_role("link", name="Rate blind").click()
+    assert address(page).items() >= {"tab": "rate", "baseline": f"{one}.1", "margin": "5"}.items()
+    page.go_back()
+    left = [f"#{number} {name}" for number in (one, two) for name in "ab"]
+    for name in (f"#{one} b", f"#{one} a", f"#{two} a", f"#{two} b"):
+        panel.get_by_role("checkbox", name=name, exact=True).uncheck()
+        settle(panel)
+        left.remove(name)
+        assert ticked(panel) == left
+    page.reload()
+    expect(panel.locator(".empty")).to_have_text("Tick the configurations to compare.")
+    for name in (f"#{one} a", f"#{two} b"):
+        panel.get_by_role("checkbox", name=name, exact=True).check()
+    expect(panel.locator(".scoreboard tbody th")).to_have_count(2)
+    settle(panel)
+
+    store.delete(store.database(), one)
+    page.get_by_role("tab", name="History").click()
+    page.get_by_role("tab", name="Compare").click()
+    expect(panel.get_by_role("alert")).to_have_text(f"There is no experiment {one}.")
+    expect(panel.locator(".scoreboard tbody th")).to_have_text(["bbaseline"])

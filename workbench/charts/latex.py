@@ -15,7 +15,7 @@ LINE_PT, COLUMN_PT = 345, 229
 GAP_PT = 8
 LONGEST_WORD_PT = 70
 """A longer word may be broken."""
-PAGE_LINES = 42
+PAGE_LINES = 34
 
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")

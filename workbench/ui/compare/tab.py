@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from experiments.analysis.slices import slicing_columns
 from experiments.errors import InputError, one_line
+from experiments.history import extensions
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
 from workbench.ui.compare import answer, cards
@@ -66,7 +67,11 @@ def below(shell: Shell, fields: Fields) -> Reply:
     selection = on_screen(shell.db, fields)
     parts = [chart.draw(shell, fields), cards.side_by_side(shell, fields)]
     parts += [answer.statistics(shell, fields)] if fields["all"] else []
-    regions = {"asides": macros("compare/tab").asides(drift_notes(selection.study), selection.savings())}
+    offer = extensions.offer(shell.db, selection.comparison(explore=()))
+    regions = {
+        "offer": macros("compare/tab").offer(offer) if offer else "",
+        "asides": macros("compare/tab").asides(drift_notes(selection.study), selection.savings()),
+    }
     return Reply(
         regions | {name: html for part in parts for name, html in part.regions.items()},
         address={name: value for part in parts for name, value in (part.address or {}).items()},

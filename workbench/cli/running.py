@@ -124,11 +124,12 @@ def score(
     judge: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Also take perplexity under this model.")
     ] = None,
+    run_code: RunCode = False,
 ) -> None:
     """Score stored outputs again with the metrics that are installed now, without generating."""
     from workbench import api
 
-    result = api.score(experiment, judge=judge)
+    result = api.score(experiment, judge=judge, run_code=run_code)
     if result.record.cancel_requested:
         remark("Cancelled. Some outputs may keep their earlier scores.")
         raise typer.Exit(130)

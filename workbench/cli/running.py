@@ -9,6 +9,7 @@ from experiments.errors import InputError
 from workbench.cli.dry_run import print_plan
 from workbench.cli.history import print_comparison
 from workbench.cli.output import AsJson, ExperimentId, Scheduler, print_json, print_table, remark, say
+from workbench.cli.tuning import print_winners, search_outline
 
 if TYPE_CHECKING:
     from workbench.result import Result
@@ -174,12 +175,13 @@ def _finish(result: "Result", as_json: bool) -> None:
 
     record, db = result.record, store.database()
     if as_json:
-        print_json(_outline(result) | {"shared": trials.shared_work(db, record.id)})
+        print_json(_outline(result) | search_outline(result) | {"shared": trials.shared_work(db, record.id)})
     else:
         say(f"Experiment {record.id} ({record.name}): {record.status}, {record.ok} of {record.total} trials.")
         if saved := savings.sentence(db, record.id):
             say(saved)
-        if record.ok:
+        print_winners(result)
+        if record.ok and record.kind != "search":
             say("")
             print_comparison(result.compare(), whole=False)
             say(f"\nMore: workbench compare {record.id}; workbench export {record.id} --format html")

@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, StrictInt, field_validator, model_validator
 
@@ -94,12 +94,19 @@ class Prompt(Schema):
         _refuse_broken_text(stored, "a column")
         return dict(json.loads(stored))
 
-    @model_validator(mode="after")
-    def _has_one_body(self) -> Self:
+    def model_post_init(self, _: Any) -> None:
+        # A validator would run again for each experiment that this prompt is put in.
+        self._has_one_body()
+        _refuse_broken_text(self.expected or "", "the expected answer")
+        check_expectation(self.check, self.expected, self.columns)
+
+    def _has_one_body(self) -> None:
         given = [name for name in ("text", "messages", "turns", "tokens") if getattr(self, name) is not None]
         if len(given) != 1:
             got = " and ".join(given) or "none"
             raise ValueError(f"a prompt needs exactly one of text, messages and turns, got {got}")
+        if self.tokens and self.shots:
+            raise ValueError("token ids go to the model as they are, so they cannot have shots")
         examples = "".join(shot.text + shot.answer for shot in self.shots)
         _refuse_broken_text(examples, "an example")
         try:
@@ -114,13 +121,6 @@ class Prompt(Schema):
                 raise ValueError(f"turn {number} is empty")
         if self.messages and (self.messages[-1].role != "user" or not self.label.strip()):
             raise ValueError("messages must end with something that the user says, for the model to answer")
-        return self
-
-    @model_validator(mode="after")
-    def _can_be_checked(self) -> Self:
-        _refuse_broken_text(self.expected or "", "the expected answer")
-        check_expectation(self.check, self.expected, self.columns)
-        return self
 
 
 def shots_shared_out(data: Mapping[str, Any]) -> dict[str, Any]:

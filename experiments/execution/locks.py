@@ -50,7 +50,9 @@ class Claim:
         what = f"{private} #{record.id}" if private else f'#{record.id} "{name}"'
         if record.kind == "benchmark":
             return cls(what, short=False, gives_way=False)
-        return cls(what, record.kind == "playground" or record.total <= SHORT_TRIALS)
+        # A search knows only its first batch of trials.
+        is_small = record.total <= SHORT_TRIALS and record.kind != "search"
+        return cls(what, is_small or record.kind == "playground")
 
 
 _claim: ContextVar[Claim | None] = ContextVar("claim", default=None)

@@ -112,10 +112,12 @@ def test_logprobs(complete):
         assert sum(map(math.exp, top.values())) < 1
 
 
-def test_the_address_may_hold_settings_and_the_body_wins(complete):
-    answer = complete(extra_query={"ignore_eos": "true", "kv_type": "f16", "max_tokens": 3, "api-version": 1})
-    settings = trials_of(answer).settings[0]
+def test_the_address_may_hold_settings_and_the_body_wins(own, own_home, tiny_model):
+    body = {"prompt": "a", "model": str(tiny_model), "max_tokens": 8}
+    answer = own.http.post("/v1/ignore_eos=true/kv_type=f16/max_tokens=3/completions", json=body).json()
+    settings = workbench.load(answer["experiment"]).trials.settings[0]
     assert (settings["ignore_eos"], settings["kv_type"], settings["max_tokens"]) == (True, "f16", 8)
+    assert "did you mean 'quant'" in own.http.post("/v1/qant=f32/completions", json=body).text
 
 
 def test_seed_minus_one_draws_a_new_seed(complete):

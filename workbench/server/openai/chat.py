@@ -102,8 +102,8 @@ def _message(given: Any) -> Any:
 class Chat:
     """Making it queues the job."""
 
-    def __init__(self, queue: AdmittingQueue, body: bytes, query: Mapping[str, str]) -> None:
-        self.request = request = ChatRequest.of(body, query)
+    def __init__(self, queue: AdmittingQueue, body: bytes, addressed: Mapping[str, str]) -> None:
+        self.request = request = ChatRequest.of(body, addressed)
         wanted = None if request.alternatives is None else Wanted(request.alternatives)
         self.call = Call(queue, request, wanted, request.stream)
         self._sent: dict[int, tuple[str, str]] = {}

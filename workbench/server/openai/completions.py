@@ -77,8 +77,8 @@ class CompletionRequest(GenerationRequest):
 class Completion:
     """Making it queues the job."""
 
-    def __init__(self, queue: AdmittingQueue, body: bytes, query: Mapping[str, str]) -> None:
-        self.request = request = CompletionRequest.of(body, query)
+    def __init__(self, queue: AdmittingQueue, body: bytes, addressed: Mapping[str, str]) -> None:
+        self.request = request = CompletionRequest.of(body, addressed)
         # Only the worker can spell out token ids, and it does so last.
         spells = request.echo and not all(isinstance(each, str) for each in request.prompt)
         wanted = Wanted(request.logprobs or 0, request.scores_prompt)

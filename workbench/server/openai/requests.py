@@ -73,8 +73,8 @@ class GenerationRequest(Schema):
         return (cls.model_fields.keys() - {"settings"}) | Settings.model_fields.keys()
 
     @classmethod
-    def of(cls, body: bytes, query: Mapping[str, str]) -> Self:
-        """`query` may hold settings too, for clients that let their user choose only the address."""
+    def of(cls, body: bytes, addressed: Mapping[str, str]) -> Self:
+        """`addressed` are fields from the address, for clients that let their user add none to the body."""
         try:
             fields = documents.shallow(json.loads(body))
             json.dumps(fields, ensure_ascii=False).encode()
@@ -83,11 +83,11 @@ class GenerationRequest(Schema):
         if not isinstance(fields, dict):
             raise InputError("the body must be a JSON object")
         known, given = cls.fields(), {name: value for name, value in fields.items() if value is not None}
-        for name in query.keys() & Settings.model_fields.keys() - given.keys():
+        for name in addressed.keys() - given.keys():
             try:
-                given[name] = documents.shallow(json.loads(query[name]))
+                given[name] = documents.shallow(json.loads(addressed[name]))
             except (ValueError, RecursionError):
-                given[name] = query[name]
+                given[name] = addressed[name]
         for name in given:
             if name not in known and not name.startswith("samplers."):
                 raise InputError(f"unknown field {name!r:.60}: {suggestion(name, known)}")

@@ -45,11 +45,15 @@ class OpenAIRoutes:
             self.open_calls -= 1
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        match scope["method"], scope["path"].split("/", 3)[2:]:
+        # Not a query, since clients append to the address that they are given.
+        path = re.fullmatch(r"/v1((?:/\w+=[^/]*)*)/?(.*)", scope["path"], re.DOTALL)
+        assert path is not None
+        settings = dict(re.findall(r"/(\w+)=([^/]*)", path[1]))
+        match scope["method"], path[2].split("/", 1):
             case "POST", ["completions"]:
-                await self._complete(Completion, scope, receive, send)
+                await self._complete(Completion, settings, scope, receive, send)
             case "POST", ["chat", "completions"]:
-                await self._complete(Chat, scope, receive, send)
+                await self._complete(Chat, settings, scope, receive, send)
             case "GET", ["models"]:
                 listed = await anyio.to_thread.run_sync(self._models)
                 await JSONResponse({"object": "list", "data": list(listed.values())})(scope, receive, send)
@@ -70,11 +74,10 @@ class OpenAIRoutes:
         }
 
     async def _complete(
-        self, kind: type[Completion | Chat], scope: Scope, receive: Receive, send: Send
+        self, kind: type[Completion | Chat], settings: dict[str, str], scope: Scope, receive: Receive, send: Send
     ) -> None:
-        http = Request(scope, receive)
-        body = await http.body()
-        completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body, http.query_params))
+        body = await Request(scope, receive).body()
+        completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body, settings))
         messages = completion.messages()
         watching = asyncio.create_task(_cancel_on_disconnect(completion.call, receive))
         try:

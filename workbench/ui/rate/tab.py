@@ -5,55 +5,71 @@ Win rates are never on the page beside a pair, since their change after a vote w
 
 import random
 import secrets
+from dataclasses import replace
 
+from experiments.analysis.raters import raters
 from experiments.analysis.samples import samples_of
-from experiments.history import rating
+from experiments.history import rating, users
 from workbench.charts.tables import Table, comparison_table
 from workbench.ui.kit import picker
-from workbench.ui.kit.panel import Actions, Fields, Reply, macros
-from workbench.ui.kit.selection import on_screen, selection_of
+from workbench.ui.kit.panel import Actions, Call, Fields, Reply, macros
+from workbench.ui.kit.selection import FIELDS, config_names, on_screen, selection_of
 from workbench.ui.shell import Shell
 
 
+def _rater(fields: Fields) -> str:
+    return users.logged_in() or users.plain(fields["rater"]) or users.current()
+
+
 def _open(shell: Shell, fields: Fields) -> Reply:
+    """The pair is a second step, since the browser fills in the rater's name only once the tab is drawn."""
     records, problem = picker.chosen(shell, fields)
-    fields = fields.but(ids=",".join(str(record.id) for record in records), loaded=secrets.token_hex(8))
-    ballot = _next(shell, fields).regions["ballot"] if records else ""
+    ids = [record.id for record in records]
+    names = config_names(shell.db, ids) if ids else {}
+    # What was chosen for an experiment that is no longer ticked would narrow it unseen on its return.
+    kept = {name: ",".join(key for key in fields.many(name) if key in names) for name in ("only", "baseline")}
+    fields = fields.but(ids=",".join(map(str, ids)), loaded=secrets.token_hex(8), **kept)
+    only = on_screen(shell.db, fields).only if ids else ()
+    html = macros("rate/tab").whole(
+        picker.picker(shell, fields), fields, only, len(names), users.logged_in(), users.current()
+    )
     return Reply(
-        {"all": macros("rate/tab").whole(picker.picker(shell, fields), fields, ballot)},
+        {"all": html},
         error=problem,
-        address={"tab": "rate", "ids": fields["ids"], "only": fields["only"]},
+        address={"tab": "rate"} | {name: fields[name] for name in FIELDS},
+        then=Call("rate", "next", {}) if ids else None,
     )
 
 
 def _vote(shell: Shell, fields: Fields) -> Reply:
-    selection = on_screen(shell.db, fields)
-    vote = rating.cast(selection.db, selection.study, fields["left"], fields["right"], fields["winner"])
-    return _next(shell, fields, vote)
+    study = on_screen(shell.db, fields).study
+    vote = rating.cast(shell.db, study, fields["left"], fields["right"], fields["winner"], _rater(fields))
+    reply = _next(shell, fields, vote)
+    return reply if vote else replace(reply, notice="You had voted on that pair already, and that vote stands.")
 
 
 def _undo(shell: Shell, fields: Fields) -> Reply:
-    selection = on_screen(shell.db, fields)
-    ballot = rating.undo(selection.db, selection.study, fields["last_vote"])
+    ballot = rating.undo(shell.db, on_screen(shell.db, fields).study, fields["last_vote"], _rater(fields))
     return Reply({"ballot": macros("rate/tab").ballot(ballot, None)})
 
 
 def _next(shell: Shell, fields: Fields, last_vote: str | None = None) -> Reply:
     """Only the next pair offers to undo a vote: after the win rates, a second vote would not be blind."""
-    selection, last = on_screen(shell.db, fields), frozenset((fields["left"], fields["right"]))
-    ballot = rating.next_ballot(selection.db, selection.study, random.SystemRandom(), last)
+    study, last = on_screen(shell.db, fields).study, frozenset((fields["left"], fields["right"]))
+    ballot = rating.next_ballot(shell.db, study, random.SystemRandom(), last, _rater(fields))
     if ballot.pair is None and ballot.votes and not last_vote:
         return _rates(shell, fields)
     return Reply({"ballot": macros("rate/tab").ballot(ballot, last_vote)})
 
 
 def _rates(shell: Shell, fields: Fields) -> Reply:
-    selection = selection_of(shell.db, fields)
-    more = rating.next_ballot(selection.db, selection.study, random.Random()).pair is not None
+    selection, shown = selection_of(shell.db, fields), on_screen(shell.db, fields).study
+    more = rating.next_ballot(shell.db, shown, random.Random(), rater=_rater(fields)).pair is not None
     votes = len(samples_of(selection.study).votes)
     header, rows = comparison_table(selection.comparison(["win_rate"])) if votes else ([], [])
     table = Table(["Configuration", "Win rate [95%]", *header[3:]], [row[1:] for row in rows])
-    return Reply({"ballot": macros("rate/tab").rates(table, votes, fields, more)})
+    chosen = {name: fields[name] for name in FIELDS}
+    return Reply({"ballot": macros("rate/tab").rates(table, votes, raters(selection.study), chosen, more)})
 
 
 PANELS: dict[str, Actions] = {

@@ -97,7 +97,11 @@ _outputs_of = functools.lru_cache(maxsize=2)(_Outputs)
 
 def _votes(db: Database, study: Study) -> list[VoteRecord]:
     known = _outputs_of(study).of_trial
-    return [vote for vote in votes.touching(db, study.experiment_ids) if vote.left in known and vote.right in known]
+    return [
+        vote
+        for vote in votes.touching(db, study.experiment_ids)
+        if vote.left in known and vote.right in known
+    ]
 
 
 def next_ballot(
@@ -122,7 +126,9 @@ def next_ballot(
     last_resort = None
     for prompts in sorted(order, key=lambda prompts: (counts[prompts[0]], not theirs.get(prompts))):
         seeds = chance.sample(list(outputs.cases[prompts].values()), len(outputs.cases[prompts]))
-        groups = itertools.chain([theirs[prompts]], (itertools.combinations(each.values(), 2) for each in seeds))
+        groups = itertools.chain(
+            [theirs[prompts]], (itertools.combinations(each.values(), 2) for each in seeds)
+        )
         for pairs in map(list, groups):
             for both in chance.sample(pairs, len(pairs)):
                 if outputs.key(*both) not in rated:

@@ -18,6 +18,7 @@ from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
+from experiments.spec.experiment import Experiment
 from storage import environments, trials
 from storage.records import Outcome
 from workbench.server.access.admission import Admission
@@ -145,3 +146,26 @@ def test_replays_judges_benchmarks_and_the_inspector_are_held_to_it(top, restric
         trial = StoredTrial(db, int(stored.trials.trial[0]))
         with pytest.raises(InputError, match="is not allowed"):
             queue.call(lambda executor: trial.pieces(executor, Control())).result()
+
+
+def test_a_draft_is_admitted_like_any_model_and_code_needs_the_operators_word(top, restricted):
+    db, model = store.database(), str(top / "models/a.gguf")
+    drafted = {"model": model, "speculate": "draft", "draft_model": str(top / "private/a.gguf")}
+    coding = Experiment.parse({"prompts": ["a"], "base": {"model": model}, "run_code": True})
+    with closing(AdmittingQueue(db, Host(restricted.admit), restricted)) as queue:
+        for experiment, cause in (
+            (Experiment.parse({"prompts": ["a"], "base": drafted}), "private/a.gguf' is not allowed"),
+            (coding, "--allow-code"),
+        ):
+            with pytest.raises(InputError, match=cause):
+                queue.admit_call(experiment)
+            with pytest.raises(InputError, match=cause):
+                queue.add(job := Job.submit(db, experiment))
+            with pytest.raises(InputError, match=cause):
+                queue.add(Job.resume(db, job.id))
+        with pytest.raises(InputError, match="--allow-code"):
+            queue.add(ScoreJob(db, job.id, None))
+        with pytest.raises(InputError, match="--allow-code"):
+            queue.add(ScoreJob(db, job.id - 1, None, run_code=True))
+    Admission(db, [], top, allow_code=True).admit_code(True)
+    Admission(db, None, top).admit_code(True)

@@ -96,6 +96,35 @@ def test_refusals_do_not_tell_which_paths_exist(shared):
     assert "cannot be fetched" in refusal(shared, "private/inner")
 
 
+def test_no_key_reads_a_file_of_the_server(shared, tmp_path):
+    private = shared.home.parent / "private"
+    (private / "there.json").write_text('[{"text": "A private text"}]')
+
+    def refusals(path):
+        chain = {"file": path}
+        for experiment in (
+            {"prompts": {"file": path}},
+            {"prompts": {"task": path}},
+            {"prompts": {"task": "gsm8k", "file": path}},
+            {"prompts": {"set": "answers", "shots": {"file": path, "n": 1}}},
+            {"prompts": ["a"], "base": {"samplers": chain}},
+            {"prompts": ["a"], "configs": {"own": {"samplers": chain}}},
+            {"prompts": ["a"], "sweep": {"samplers": [chain]}},
+            {"prompts": ["a"], "base": {"samplers": f"--grammar-file {path}"}},
+            {"prompts": ["a"], "base": {"samplers": f"--json-schema-file {path}"}},
+        ):
+            with pytest.raises(AppError) as refused:
+                client.predict(experiment, api_name="/run")
+            yield str(refused.value)
+        for samplers in (chain, f"--grammar-file {path}"):
+            yield refusal(shared, "a/b", samplers=samplers)
+
+    with gradio_client(shared, tmp_path, auth=(NAME, PASSWORD)) as client:
+        there, absent = (list(refusals(str(private / f"{name}.json"))) for name in ("there", "other"))
+    assert [message.replace("there.json", "other.json") for message in there] == absent
+    assert not any("A private text" in message or "No such file" in message for message in there + absent)
+
+
 def test_the_database_and_other_files_are_not_served(shared):
     top, uploaded = shared.home.parent, upload(shared, "a.txt", b"a", headers=KEY)
     around = uploaded.rsplit("/", 1)[0] + "/%2E%2E" * 3 + "/home/workbench.db"

@@ -1,13 +1,17 @@
 import random
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from experiments.errors import InputError
-from experiments.history import rating, results, store
+from experiments.history import bundle, rating, results, store
 from storage import votes
-from tests.ui.results import HOSTILE, address, assert_inert, run
+from storage.database import Database
+from tests.ui.audit import LAPTOP, assert_in_view, audit
+from tests.ui.results import HOSTILE, address, assert_inert, press, run
 
 CONFIGS = {"Alder": {}, "Birch": {"samplers": [{"type": "temperature", "t": 2}]}}
 
@@ -61,7 +65,7 @@ def test_pairs_come_once_in_either_order_with_their_own_conversations(tiny_model
     number = run(tiny_model, "Chats", configs, prompts, seeds=[1, 2]).id
     db, chance = store.database(), random.Random(0)
     study = results.study(db, [number])
-    rows = study.trials.set_index("trial_uuid")
+    rows = study.read(study.trials, "trial_uuid").set_index("trial_uuid")
 
     offered = [rating.next_ballot(db, study, chance).pair for _ in range(60)]
     assert 20 <= sum(rows.loc[pair.left.trial_uuid, "config"] == "greedy" for pair in offered) <= 40
@@ -96,3 +100,68 @@ def test_pairs_come_once_in_either_order_with_their_own_conversations(tiny_model
     ]:
         with pytest.raises(InputError, match="a vote is"):
             rating.cast(db, study, *arguments)
+
+
+def test_the_filter_shows_the_baseline_returns_and_each_rater_votes_once(
+    page, server, server_home, tiny_model
+):
+    thinking = {"forced_tokens": list(b"<think>Hidden</think>Seen"), "max_tokens": 1500}
+    result = run(tiny_model, "Shared", CONFIGS | {"Cedar": thinking})
+    chosen = {"only": f"{result.id}.0,{result.id}.2", "baseline": f"{result.id}.2", "margin": "5"}
+    page.set_viewport_size(LAPTOP)
+    page.goto(f"{server.url}/?tab=rate&ids={result.id}&" + "&".join(map("=".join, chosen.items())))
+    panel = page.locator("#rate")
+    expect(panel.locator(".narrowed")).to_contain_text("Rating 2 of 3 configurations, as chosen in Compare")
+    expect(panel.locator(".output", has_text="Seen")).not_to_contain_text("Hidden")
+    expect(panel.get_by_text("Hidden")).to_be_hidden()
+    assert_in_view(panel.locator(".pair, .votes"))
+    audit(page)
+
+    first = panel.locator(".prompt").inner_text()
+    panel.get_by_role("button", name="Tie").dblclick(delay=150)
+    expect(panel.locator(".tally")).to_have_text("1 vote so far")
+    panel.get_by_label("Rater").fill("Second")
+    page.keyboard.press("Tab")
+    expect(panel.locator(".tally")).to_have_text("0 votes of yours, and 1 by others")
+    page.reload()
+    expect(panel.locator(".tally")).to_have_text("0 votes of yours, and 1 by others")
+    expect(panel.locator(".prompt")).to_have_text(first)
+    panel.get_by_role("button", name="Tie").click()
+    expect(panel.locator(".tally")).to_contain_text("1 vote of yours")
+    assert sorted(vote.user for vote in votes.touching(store.database(), [result.id])) == ["", "Second"]
+
+    press(panel, "Rate all 3")
+    expect(panel.locator(".narrowed")).to_have_count(0)
+    press(panel, "Show win rates")
+    expect(panel.locator(".rates")).to_contain_text("Agreement between 2 raters, on the 1 pair")
+    panel.get_by_role("link", name="Use it as quality in Compare").click()
+    expect(page.locator("#compare")).to_contain_text("Agreement between 2 raters")
+    assert (address(page)["baseline"], address(page)["margin"]) == (chosen["baseline"], "5")
+
+
+def test_raters_keep_their_own_votes_at_once_and_through_a_bundle(tiny_model, tmp_path):
+    number = run(tiny_model, "Raters", {"greedy": {}, "beams": {"beam_width": 2}}, seeds=[1, 2, 3]).id
+    db = store.database()
+    study = results.study(db, [number])
+    offered = [rating.next_ballot(db, study, random.Random(seed)).pair for seed in range(20)]
+    assert len({frozenset((pair.left.trial_uuid, pair.right.trial_uuid)) for pair in offered}) == 2
+    pair = offered[0].left.trial_uuid, offered[0].right.trial_uuid
+    with ThreadPoolExecutor(8) as clicks:
+        cast = list(clicks.map(lambda rater: rating.cast(db, study, *pair, "left", rater), "ABABABAB"))
+    assert len(list(filter(None, cast))) == 2
+    with pytest.raises(InputError, match="not among yours"):
+        rating.undo(db, study, next(filter(None, cast[::2])), "B")
+
+    def carry(source, target):
+        with (tmp_path / "study.zip").open("wb") as file:
+            bundle.write(source, number, file)
+        bundle.read(target, tmp_path / "study.zip")
+
+    with closing(Database(tmp_path / "other.db")) as other:
+        carry(db, other)
+        for where, winner in ((db, "left"), (other, "right")):
+            assert rating.cast(where, study, *pair, winner, "C")
+        rating.cast(other, study, *pair, "tie", "D")
+        carry(other, db)
+    kept = {vote.user: vote.winner for vote in votes.touching(db, [number])}
+    assert kept == {"A": "left", "B": "left", "C": "left", "D": "tie"}

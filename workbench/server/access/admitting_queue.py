@@ -23,7 +23,8 @@ class AdmittingQueue(Queue):
             for settings in job.loads():
                 self._admission.admit(settings)
             # Scoring again runs the code too.
-            self._admission.admit_code(bool(experiments.definition(self.db, job.id).get("run_code")))
+            stored = experiments.definition(self.db, job.id).get("run_code", False)
+            self._admission.admit_code(job.run_code or stored)
         except InputError as error:
             job.abandon("failed", str(error))
             raise

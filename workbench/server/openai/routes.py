@@ -74,7 +74,12 @@ class OpenAIRoutes:
         }
 
     async def _complete(
-        self, kind: type[Completion | Chat], settings: dict[str, str], scope: Scope, receive: Receive, send: Send
+        self,
+        kind: type[Completion | Chat],
+        settings: dict[str, str],
+        scope: Scope,
+        receive: Receive,
+        send: Send,
     ) -> None:
         body = await Request(scope, receive).body()
         completion = await anyio.to_thread.run_sync(lambda: kind(self._queue, body, settings))

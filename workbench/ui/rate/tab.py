@@ -7,6 +7,7 @@ import random
 import secrets
 from dataclasses import replace
 
+from experiments.analysis import notes
 from experiments.analysis.raters import raters
 from experiments.analysis.samples import samples_of
 from experiments.history import rating, users
@@ -45,7 +46,9 @@ def _vote(shell: Shell, fields: Fields) -> Reply:
     study = on_screen(shell.db, fields).study
     vote = rating.cast(shell.db, study, fields["left"], fields["right"], fields["winner"], _rater(fields))
     reply = _next(shell, fields, vote)
-    return reply if vote else replace(reply, notice="You had voted on that pair already, and that vote stands.")
+    return (
+        reply if vote else replace(reply, notice="You had voted on that pair already, and that vote stands.")
+    )
 
 
 def _undo(shell: Shell, fields: Fields) -> Reply:
@@ -66,10 +69,14 @@ def _rates(shell: Shell, fields: Fields) -> Reply:
     selection, shown = selection_of(shell.db, fields), on_screen(shell.db, fields).study
     more = rating.next_ballot(shell.db, shown, random.Random(), rater=_rater(fields)).pair is not None
     votes = len(samples_of(selection.study).votes)
-    header, rows = comparison_table(selection.comparison(["win_rate"])) if votes else ([], [])
-    table = Table(["Configuration", "Win rate [95%]", *header[3:]], [row[1:] for row in rows])
+    table, told = None, []
+    if votes:
+        comparison = selection.comparison(["win_rate"])
+        header, rows = comparison_table(comparison)
+        table = Table(["Configuration", "Win rate [95%]", *header[3:]], [row[1:] for row in rows])
+        told = [*raters(selection.study), *notes.votes(selection.study, comparison.rows)]
     chosen = {name: fields[name] for name in FIELDS}
-    return Reply({"ballot": macros("rate/tab").rates(table, votes, raters(selection.study), chosen, more)})
+    return Reply({"ballot": macros("rate/tab").rates(table, votes, told, chosen, more)})
 
 
 PANELS: dict[str, Actions] = {

@@ -19,10 +19,10 @@ from experiments.metrics.sandbox import run
 from experiments.metrics.sandbox.run import run_tests
 from experiments.metrics.scoring import score_output
 from experiments.spec.prompts.prompt import Prompt
-from tests.conftest import missing
 from tests.faults.traps import ended
 from tests.processes import until
 
+INSIDE = str(Path(run.__file__).with_name("inside.py"))
 TESTS = "assert double(2) == 4"
 PROMPTS = [Prompt.parse({"text": "def double(x):\n", "check": "tests", "expected": TESTS})]
 EACH_IS_DENIED = """
@@ -34,13 +34,7 @@ for attempt in attempts:
     raise RuntimeError(attempt)
 """
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _sandbox():
-    try:
-        require_checks(PROMPTS, True, Control())
-    except InputError as error:
-        missing(str(error))
+pytestmark = pytest.mark.usefixtures("sandbox")
 
 
 @pytest.fixture
@@ -157,7 +151,7 @@ def test_no_process_can_be_started_or_signalled():
         ("for n in range(5): open(str(n), 'w').write('x' * 50_000)", "limit of 100,000 bytes"),
         ("for n in range(20): open(str(n), 'w')", "limit of 10 files"),
         (
-            "import _thread, time\nfor n in range(9): _thread.start_new_thread(time.sleep, (9,))\ntime.sleep(9)",
+            "import threading\nfor n in range(9): threading.Timer(9, int).start()\nwhile True: pass",
             "limit of 4 threads",
         ),
     ],
@@ -170,9 +164,6 @@ def test_limits_hold(lower, code, cause):
 
 def sandboxes(owner):
     return [child for child in owner.children() if child.cmdline()[-1:] == [INSIDE]]
-
-
-INSIDE = str(Path(run.__file__).with_name("inside.py"))
 
 
 def test_a_cancel_ends_the_code():

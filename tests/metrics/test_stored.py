@@ -1,5 +1,6 @@
 """Scores as a run stores them and scoring again revises them, and who may let code run."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -68,7 +69,7 @@ def imported(study, finish, tmp_path, monkeypatch):
 def test_every_beam_is_graded(study, finish):
     prompt = {"text": "a", "check": "regex", "expected": "."}
     (beams,) = finish(Job.submit(store.database(), study(prompt, {"beam_width": 3}))).trials.beams
-    prompt["expected"] = f"[{beams[1]['text']}]"
+    prompt["expected"] = re.escape(beams[1]["text"])
     row = finish(Job.submit(store.database(), study(prompt, {"beam_width": 3}))).trials.iloc[0]
     assert row["correct"] == 0
     assert [(beam["correct"], beam["extracted"]) for beam in row["beams"]] == [

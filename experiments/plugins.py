@@ -137,7 +137,7 @@ def _attempt(source: str, file: Path | None = None) -> None:
         return
     _attempts[source] = None
     try:
-        with _printing_aside():
+        with printing_aside():
             load_from(Origin(source, file.read_bytes() if file else None))
     except (Exception, SystemExit) as error:
         _attempts[source] = one_line(error)
@@ -159,7 +159,7 @@ def load_from(plugin: Origin) -> None:
 
 
 @contextmanager
-def _printing_aside() -> Iterator[None]:
+def printing_aside() -> Iterator[None]:
     """Standard output is for results. Native code and other programs write to its descriptor."""
     if (stream := sys.__stdout__) is None or stream.closed:
         yield

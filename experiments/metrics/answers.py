@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from experiments.metrics.columns import Better
 from experiments.metrics.grading import Grade, Grader
 from experiments.metrics.metric import Metric, Output
 
@@ -12,7 +13,7 @@ class Answer(Metric):
     check: ClassVar[str]
     by_default: ClassVar[bool] = False
     """Also applies where the prompt has an expected answer and names no check."""
-    better = "higher"
+    better: ClassVar[Better] = "higher"
     unit = "share"
     bounds = (0, 1)
     binary = True

@@ -48,6 +48,8 @@ def _check_tests(source: str) -> None:
             compile(module := ast.parse(source, "expected"), "expected", "exec", dont_inherit=True)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ValueError(f"the check 'tests' expects Python assertions: {error}") from None
+    if "unittest.main(" in source or "pytest.main(" in source:
+        raise ValueError("the check 'tests' cannot read a test runner's result: use assert statements")
     run = [line for line in module.body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
     if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Compare) for line in run):
         raise ValueError("the check 'tests' has a comparison that cannot fail: put assert before it")

@@ -8,7 +8,7 @@ from experiments import limits
 from experiments.children.call import Resident
 from experiments.children.control import Control
 from experiments.children.process import Hung
-from experiments.errors import TrialError
+from experiments.errors import Cancelled, TrialError, one_line
 from experiments.metrics import checks, programs
 from experiments.metrics.choices import picked_option
 from experiments.metrics.final_number import final_number, parse_number
@@ -51,8 +51,10 @@ class Grader:
         if check not in self._grades:
             try:
                 self._grades[check] = self._apply(check)
-            except TrialError as error:
-                self._grades[check] = error
+            except Cancelled:
+                raise
+            except Exception as error:
+                self._grades[check] = error if isinstance(error, TrialError) else TrialError(one_line(error))
         if isinstance(grade := self._grades[check], TrialError):
             raise grade
         return grade

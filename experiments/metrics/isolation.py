@@ -7,7 +7,6 @@ import math
 import sys
 import threading
 from concurrent.futures import Future, wait
-from contextlib import redirect_stdout
 from typing import SupportsFloat
 
 from experiments import plugins
@@ -75,7 +74,7 @@ def _in_a_thread(metric: type[Metric], output: Output, control: Control) -> floa
             result.set_exception(error)
 
     thread = threading.Thread(target=work, name=f"metric-{metric.name}", daemon=True)
-    with _one_at_a_time, redirect_stdout(sys.stderr):
+    with _one_at_a_time, plugins.printing_aside():
         thread.start()
         try:
             polls = 0

@@ -55,7 +55,9 @@ def test_words_after_a_prompt_are_no_code(text):
     assert valid_program(f"```python\n{BODY}```", PROMPT).written == BODY
 
 
-@pytest.mark.parametrize("tests", ["def check(f):\n    assert f(1)", "42", "root(9) == 3"])
+@pytest.mark.parametrize(
+    "tests", ["def check(f):\n    assert f(1)", "42", "root(9) == 3", "unittest.main(exit=False)"]
+)
 def test_tests_that_could_not_fail_are_refused(tests):
-    with pytest.raises(ValueError, match=r"any code|cannot fail"):
+    with pytest.raises(ValueError, match=r"any code|cannot fail|runner"):
         check_expectation("tests", tests, {})

@@ -73,6 +73,13 @@ def test_endings_are_told_apart(lower, body, verdict, figures):
     assert scores.values["correct"] == figures[0]
 
 
+def test_tests_under_a_main_guard_do_run():
+    assert run_tests("x = 1", "if __name__ == '__main__':\n    assert x == 2") == (
+        "wrong answer",
+        "assert x == 2",
+    )
+
+
 def test_ordinary_programs_work_and_leave_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     code = """

@@ -135,6 +135,8 @@ def _run(code: str, tests: str) -> tuple[str, str]:
         random.seed(0)
         run(compiled[1], vars(module))
         random.seed(0)
+        # Or tests under that guard would pass anything.
+        module.__name__ = "__main__"
         run(compiled[0], vars(module))
     except SystemExit:
         return "error", "it exited before the tests had ended"

@@ -40,7 +40,8 @@ def _finished(db: Database, record: ExperimentRecord) -> Iterator[tuple[TrialRec
 def rescore(db: Database, record: ExperimentRecord, control: Control, run_code: bool = False) -> None:
     """Run every installed metric on every output. `run_code` allows what the experiment itself does not."""
     experiment = store.experiment_of(db, record)
-    run_code, prompts = run_code or experiment.run_code, list(experiment.prompts)
+    run_code = run_code or experiment.run_code
+    prompts = [] if experiment.mode == "likelihood" else list(experiment.prompts)
     if not run_code and any(prompt.check == "tests" for prompt in prompts):
         control.listener.warning(
             f"no code was run, and the tests keep their stored results: {readiness.ALLOW_CODE}"

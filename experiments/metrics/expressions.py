@@ -8,6 +8,7 @@ from typing import Any
 import math_verify
 
 from experiments.metrics.boxes import final_boxes
+from experiments.metrics.final_number import final_number
 
 _TAIL = 2_000
 """Math-Verify's patterns take quadratic time, and a final answer comes at the end."""
@@ -31,6 +32,9 @@ def compare(text: str, expected: str) -> tuple[bool, str | None]:
     """Whether they are equal, and the answer that was found in the text."""
     written = _written_answer(text)
     found = _parse(written) if written else math_verify.parse(text[-_TAIL:], parsing_timeout=None)
+    if not found and (written := final_number(text)):
+        # Math-Verify sees no number in "-$5".
+        found = _parse(written)
     wanted = _parse(", ".join(final_boxes(expected)) or expected)
     equal = math_verify.verify(wanted, found, timeout_seconds=None)
     return equal, written or (str(found[-1]) if found else None)

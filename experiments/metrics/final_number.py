@@ -57,7 +57,7 @@ def parse_number(text: str) -> Fraction | None:
     """The number that is the whole of `text`, if it is one. It may have a currency or a per cent sign."""
     # Most expected answers are so, and each is read whenever its experiment is.
     if text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS:
-        return Fraction(int(text))
+        return Fraction(Decimal(text))
     bare = regex.sub(r"\A\\?\p{Sc}\s*|\s*\\?[\p{Sc}%]\Z", "", _plain(text).strip())
     found = _NUMBER.fullmatch(bare)
     return _value(found) if found else None

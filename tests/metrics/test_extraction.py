@@ -64,6 +64,7 @@ from experiments.metrics.metric import Output
         (r"It is \frac{x}{2}", None),
         ("1/0", None),
         ("none", None),
+        pytest.param("0" * 5_000 + "7", "7", id="more digits than int() takes"),
         pytest.param("9" * 100_000, None, id="a loop of digits"),
     ],
 )
@@ -138,6 +139,7 @@ def test_equal_expressions():
         (r"First \boxed{1}, and then on reflection \boxed{2}", "2", True),
         (r"\boxed{(2, 1)}", "(1, 2)", False),
         (r"\boxed{\text{Evelyn}}", r"\text{Evelyn}", True),
+        ("Her balance is -$5.", "-5", True),
         ("I cannot say.", "1", False),
     ]
     assert [(text, expected, graded(text, expected).passed) for text, expected, _ in cases] == cases

@@ -231,6 +231,12 @@ PACKED = gzip.compress(lines(SUMS).encode())
             r"line 9: .*'question' is undefined \(found 'q'",
         ),
         ("p.csv", "a,query\n1,2\n", {}, "p.csv, line 1: no column is named 'question'.*`text: query`"),
+        (
+            "p.csv",
+            "question,a\nb,1\n,2\n",
+            {"text": "Q: {{ question }}"},
+            "line 3: .*'question', which is empty",
+        ),
         ("p.jsonl", lines(SUMS), {"text": "Q: {question}"}, "line 1: .*double braces"),
         ("p.jsonl", lines(SUMS), {"text": {"question": None}}, "a template in quotes"),
         ("p.jsonl", lines(SUMS), {"text": "a\n{{ question"}, "p.jsonl: text: line 2 of the template"),
@@ -253,6 +259,8 @@ PACKED = gzip.compress(lines(SUMS).encode())
         ("p.jsonl", lines(SUMS), {"shots": {"file": "p.jsonl", "n": 9}}, "only 8 records, for 9 examples"),
         ("p.jsonl", lines(SUMS), {"shots": 2}, "line 1: answer names the field 'expected'"),
         ("p.jsonl", lines(SUMS), {"limit": 2, "sample": 2}, "only one of limit and sample"),
+        ("p.jsonl", lines([{"messages": TALK}]), {"text": None}, "line 1: .*add `messages: messages`"),
+        ("p.jsonl", lines([{"chat": TALK}]), {"text": None}, "line 1: .*add `turns: chat`"),
         ("p.jsonl", lines(SUMS), {"limt": 2}, "did you mean 'limit'"),
         ("p.jsonl", lines(SUMS), {"header": False}, "header is for tables"),
         ("p.jsonl", lines(SUMS), {"encoding": "zlib"}, "unknown encoding"),
@@ -267,7 +275,7 @@ PACKED = gzip.compress(lines(SUMS).encode())
         ("p.parquet", FORMS["p.parquet"][:-30], {}, "p.parquet cannot be read as Parquet"),
         ("p.parquet", parquet([*SUMS, {"level": "x"}]), {}, "p.parquet, row 9: the prompt is empty"),
     ],
-    ids=range(23),
+    ids=range(26),
 )
 def test_a_refusal_names_the_file_and_the_record(load, name, content, keys, cause):
     with pytest.raises(InputError, match=cause):

@@ -69,6 +69,15 @@ def test_a_task_reads_its_data_sets_form(load, task, ending, expected, check):
     assert all((bundled_tasks()[task].source, bundled_tasks()[task].licence))
 
 
+@pytest.mark.parametrize("task", RECORDS)
+def test_a_data_sets_file_alone_is_pointed_to_its_task(load, task):
+    try:
+        load({"file": f"{task}.jsonl.gz"})
+    except InputError as error:
+        load.warnings.append(str(error))
+    assert [f"`task: {task}` fits" in each for each in load.warnings] == [True]
+
+
 def test_any_key_of_a_task_is_overridden_beside_it(load):
     source = {"task": "gsm8k", "file": "gsm8k.jsonl.gz", "shots": {"file": "train.jsonl"}}
     experiment = load(source, base={"max_tokens": 9})

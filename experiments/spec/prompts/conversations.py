@@ -12,6 +12,18 @@ _ROLES = {
 }
 
 
+def is_conversation(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and (
+        first.keys() >= {"role", "content"} or first.keys() >= {"from", "value"}
+    )
+
+
+def has_reply(conversation: list[Any]) -> bool:
+    last = conversation[-1] if isinstance(conversation[-1], dict) else {}
+    return _ROLES.get(name_of(str(last.get("role") or last.get("from")))) == "assistant"
+
+
 def as_messages(value: Any, where: str) -> Any:
     """Up to the user's last message, which the model answers in place of the recorded reply."""
     if not isinstance(value, list):

@@ -65,6 +65,12 @@ class FieldMap:
         for record, rendered in zip(chosen, texts, strict=True):
             own = {template.key: text for template, text in zip(self._templates, rendered, strict=True)}
             rest = dict(record.fields)
+            for template in self._templates:
+                # Its own words would hide that the record is empty.
+                if template.key in (*BODIES, "answer") and _are_blank(record, template.fields):
+                    raise InputError(
+                        f"{record.where}: {template.key} is made of {listed(template.fields)}, which is empty"
+                    )
             for key, name in self._named.items():
                 field = _field(record, name)
                 if field is None:
@@ -82,6 +88,13 @@ def _field(record: Record, name: str) -> str | None:
         return name
     alike = {identifier(field): field for field in record.fields}
     return alike.get(identifier(name)) or alike.get(f"column_{name}")
+
+
+def _are_blank(record: Record, names: Sequence[str]) -> bool:
+    values = (record.fields.get(_field(record, name_of(name)) or "") for name in names)
+    return bool(names) and all(
+        value is None or (isinstance(value, str) and not value.strip()) for value in values
+    )
 
 
 def _variables(record: Record, names: Sequence[str]) -> dict[str, Any]:
@@ -130,6 +143,11 @@ def to_prompts(
                 parts[key] = records.json_cell(parts[key], f"{where}: {key}")
         if "messages" in own and "messages" in parts:
             parts["messages"] = conversations.as_messages(parts["messages"], where)
+        elif conversations.is_conversation(talk := parts.get("messages")) and conversations.has_reply(talk):
+            raise InputError(
+                f"{where}: messages must end with something that the user says; to answer the user's last "
+                "message in place of the recorded reply, add `messages: messages` under prompts"
+            )
         if "turns" in own and "turns" in parts:
             parts["turns"], had_system = conversations.as_turns(parts["turns"], where)
             lost_system = lost_system or (where if had_system else None)

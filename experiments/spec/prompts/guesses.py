@@ -80,14 +80,12 @@ def unmapped(error: NoSuchField, fields: FieldMap) -> Unmapped:
     return Unmapped(f"{lead} (found {listed(error.found)}); {advice}", guess)
 
 
-def unscored_answers(name: str, prompts: Sequence[Prompt]) -> str | None:
-    """A warning, if nothing is scored though a column looks like the answers."""
-    if any(prompt.expected is not None or prompt.check for prompt in prompts):
-        return None
+def unscored_answers(prompts: Sequence[Prompt]) -> str | None:
+    """For prompts without a check: a warning, if a column looks like their answers."""
     columns = [c for c in prompts[0].columns if any(p.columns.get(c) not in (None, "") for p in prompts)]
     if (answer := _likeliest(columns, _ANSWERS)) is None:
         return None
     return (
-        f"{name}: the column {answer[:60]!r} is not scored; "
+        f"the column {answer[:60]!r} is not scored; "
         f"to check outputs against it, add {_lines({'expected': answer})} under prompts"
     )

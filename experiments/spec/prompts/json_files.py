@@ -11,6 +11,7 @@ from typing import Any
 from experiments import limits
 from experiments.errors import InputError
 from experiments.spec.prompts import records
+from experiments.spec.prompts.conversations import is_conversation
 from experiments.spec.prompts.records import Layout, Record
 from experiments.spec.text_files import read_text
 
@@ -64,7 +65,7 @@ class _Source:
             lists = {
                 records.name_of(key): member
                 for (_, key), member in zip(members[::2], members[1::2], strict=True)
-                if isinstance(member[1], list)
+                if isinstance(member[1], list) and not is_conversation(member[1])
             }
             if self._layout.body != records.BODY_NAMES:
                 # Fields are mapped, so the prompts are objects, and another list is one record's field.

@@ -1,5 +1,6 @@
 """From a source of prompts to the prompts."""
 
+import functools
 import os
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -51,6 +52,7 @@ def read_task(name: str, find: Finder) -> Task:
         raise InputError(f"{path.name}: {error}") from None
 
 
+@functools.cache
 def bundled_tasks() -> dict[str, Task]:
     return {name: read_task(name, no_files) for name in catalog.tasks()}
 
@@ -75,17 +77,21 @@ class Resolved:
     def prompts(self, path: Path, order_seed: int = 0) -> list[Prompt]:
         source, warn = self.keys, self.listener.warning
         fields = _field_map(source.mapped(*BODIES, "expected"), path)
-        with _records(path, source, fields, self.listener) as records:
-            shots = _shots(source, records, path, self.find, self.listener)
-            chosen = _chosen(records, source, order_seed)
-            if not chosen:
-                raise InputError(f"{path.name} has no record left after the {len(shots)} that are examples")
-            prompts = to_prompts(chosen, fields, source.check, shots, warn)
+        try:
+            with _records(path, source, fields, self.listener) as records:
+                shots = _shots(source, records, path, self.find, self.listener)
+                if not (chosen := _chosen(records, source, order_seed)):
+                    raise InputError(f"{path.name} has no record left after its {len(shots)} examples")
+                prompts = to_prompts(chosen, fields, source.check, shots, warn)
+        except guesses.Unmapped as error:
+            task = self._fitting_task(path)
+            raise guesses.Unmapped(f"{error}{f' ({task})' if task else ''}", error.guess) from None
 
-        if "expected" not in source.model_fields_set and (
-            warning := guesses.unscored_answers(path.name, prompts)
-        ):
-            warn(warning)
+        is_unscored = not any(prompt.expected is not None or prompt.check for prompt in prompts)
+        if is_unscored and "expected" not in source.model_fields_set:
+            unscored, task = guesses.unscored_answers(prompts), self._fitting_task(path, prompts[0])
+            if unscored or task:
+                warn(f"{path.name}: {unscored or 'nothing is scored'}{f' ({task})' if task else ''}")
         examples = {shot.text for shot in shots}
         if shown := sum(prompt.text in examples for prompt in prompts):
             warn(
@@ -93,6 +99,20 @@ class Resolved:
                 "`shots` without a file sets the first records aside"
             )
         return prompts
+
+    def _fitting_task(self, path: Path, first: Prompt | None = None) -> str | None:
+        """Words on the bundled task that can read and check the first record, if there is one."""
+        if self.keys.task or self.keys.set or (first and not first.columns):
+            return None
+        with suppress(InputError):
+            record = Record(path.name, self.first_record(path))
+            for name, task in bundled_tasks().items():
+                fields = FieldMap(task.mapped(*BODIES, "expected"))
+                if record.fields.keys() >= set(fields.needs(*fields.given)):
+                    with suppress(InputError):
+                        to_prompts([record], fields, task.check)
+                        return f"`task: {name}` fits these fields too, and brings its own wording and check"
+        return None
 
     def first_record(self, path: Path) -> dict[str, Any]:
         """Its fields, also where the keys do not fit them."""

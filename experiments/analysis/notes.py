@@ -7,6 +7,7 @@ import numpy as np
 
 from experiments.analysis.agreement import agreement
 from experiments.analysis.primary import is_machinery, is_speculation
+from experiments.analysis.raters import raters
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study, differing_settings
@@ -150,6 +151,7 @@ NOTES: list[Callable[[Study, Sequence[Row]], list[str]]] = [
     latency,
     one_prompt,
     votes,
+    raters,
     judge,
     too_short,
     failed_metrics,

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from statistics import fmean
 
 from experiments.analysis.candidates import Candidate, Search
@@ -11,7 +12,6 @@ from experiments.history import store
 from experiments.metrics.measures import at_k, known_measures, stored_measure
 from experiments.spec.expansion import trials_per_configuration
 from experiments.spec.experiment import Experiment
-from experiments.spec.tuning import Tune
 from storage import experiments, growth
 from storage.database import Database
 from storage.records import ExperimentRecord
@@ -49,27 +49,23 @@ def result_of(db: Database, record: ExperimentRecord) -> ExperimentRecord:
 
 def scored(db: Database, search: ExperimentRecord, study: Study) -> Search:
     """`study` is the whole of the search's own."""
-    tune, searching = as_written(db, search).tune, store.experiment_of(db, search)
-    assert tune is not None
-    return score_candidates(
-        search.id, study, tune, len(searching.prompts), trials_per_configuration(searching)
-    )
-
-
-def score_candidates(search_id: int, study: Study, tune: Tune, prompts: int, trials_each: int) -> Search:
     from experiments.analysis.comparison import compare
 
+    tune, searching = as_written(db, search).tune, store.experiment_of(db, search)
+    assert tune is not None
     done = Counter(study.trials.loc[study.trials["status"] == "ok", "config"].tolist())
     tried = at_k(tune.metric)
     measure = tried.measure if tried else known_measures().get(tune.metric) or stored_measure(tune.metric)
     rows = defaultdict(list)
     # No trial may have a metric yet, as before the judge has run.
     with suppress(InputError):
-        comparison = compare(study, tune.metrics)
+        # Estimates alone: with no baseline there is nothing to test.
+        apart = replace(study, configs=[replace(config, baseline=None) for config in study.configs])
+        comparison = compare(apart, tune.metrics)
         measure = comparison.measures[tune.metric]
         for row in comparison.rows:
             rows[row.config, row.metric].append(row)
-    candidates = []
+    candidates, trials_each = [], trials_per_configuration(searching)
     for config in study.configs:
         own = [rows[config.name, metric] for metric in tune.metrics]
         if done[config.name] < trials_each or not all(own):
@@ -80,5 +76,5 @@ def score_candidates(search_id: int, study: Study, tune: Tune, prompts: int, tri
         low, high = (own[0][0].low, own[0][0].high) if len(own[0]) == 1 else (None, None)
         bounded = (second[0], tune.bound.excess(second[0])) if tune.bound else (None, 0.0)
         candidates.append(Candidate(config.name, config.family, config.point, score, low, high, *bounded))
-    bound = str(tune.bound or "")
-    return Search(search_id, measure, tune.maximize is not None, bound, tune.budget, prompts, candidates)
+    bound, prompts = str(tune.bound or ""), len(searching.prompts)
+    return Search(search.id, measure, tune.maximize is not None, bound, tune.budget, prompts, candidates)

@@ -245,6 +245,7 @@ def import_and_use(path, formats):
     return True
 
 
+@pytest.mark.slow
 def test_mutated_bytes_give_an_experiment_or_a_clear_error(tmp_path):
     chance, path = random.Random(0), tmp_path / "a.zip"
     packings = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
@@ -279,6 +280,7 @@ def redigested(data):
 
 
 @pytest.mark.parametrize(("kind", "count"), [("experiment", 25), ("benchmark", 40)])
+@pytest.mark.slow
 def test_mutated_values_give_an_experiment_that_can_be_used_or_a_clear_error(tmp_path, kind, count):
     chance, outcomes = random.Random(0), set()
     for _ in range(count):

@@ -85,7 +85,7 @@ def attach(shell: Shell, fields: Fields) -> Reply:
 
 def extend(shell: Shell, fields: Fields) -> Reply:
     record = store.find(shell.db, fields["id"])
-    asked = extending.described(store.experiment_of(shell.db, record), fields)
+    asked = extending.described(shell.db, record, store.experiment_of(shell.db, record), fields)
     asked = asked.model_copy(update={"run_code": asked.run_code or bool(fields["run_code"])})
     if not (added := len(plan_addition(shell.db, record, asked).trials)):
         raise InputError("Nothing is new: add prompts, seeds, values or a configuration.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from experiments.errors import InputError
-from experiments.history import store
+from experiments.history import searches, store
 from experiments.jobs.extend import plan_addition
 from experiments.presets import catalog
 from experiments.spec import documents
@@ -41,9 +41,11 @@ def preview(shell: Shell, fields: Fields) -> Reply:
     return Reply({"outlook": _outlook(shell.db, record, store.experiment_of(shell.db, record), fields)})
 
 
-def described(stored: Experiment, fields: Fields) -> Experiment:
+def described(db: Database, record: ExperimentRecord, stored: Experiment, fields: Fields) -> Experiment:
     """The stored experiment with all that the form adds, as its file would be after the same edits."""
-    keys: dict[str, Any] = {"prompts": (*stored.prompts, *_prompts(stored, fields))}
+    search = searches.search_of(db, record)
+    seen = store.experiment_of(db, search).prompts if search else ()
+    keys: dict[str, Any] = {"prompts": (*stored.prompts, *_prompts(stored, seen, fields))}
     with blame("seeds"):
         keys["seeds"] = tuple(dict.fromkeys([*stored.seeds, *parse_seeds(fields["seeds"])]))
     for key in ("repeats", "latency_sample"):
@@ -90,7 +92,7 @@ def _offered(stored: Experiment, fields: Fields) -> Fields:
 def _outlook(db: Database, record: ExperimentRecord, stored: Experiment, fields: Fields) -> str:
     draw = macros("history/extending")
     try:
-        addition = plan_addition(db, record, described(stored, fields))
+        addition = plan_addition(db, record, described(db, record, stored, fields))
     except InputError as error:
         return draw.outlook(record, 0, [str(error)])
     warnings = addition.warnings if addition.trials else []
@@ -99,8 +101,8 @@ def _outlook(db: Database, record: ExperimentRecord, stored: Experiment, fields:
     return draw.outlook(record, len(addition.trials), warnings)
 
 
-def _prompts(stored: Experiment, fields: Fields) -> list[Prompt]:
-    """Those that are new, so a file may hold the stored ones too."""
+def _prompts(stored: Experiment, seen: Sequence[Prompt], fields: Fields) -> list[Prompt]:
+    """Those that are new, so a file may hold the stored ones too, and those that its search has `seen`."""
     with blame("prompts"):
         lines = enumerate(fields["prompts"].split("\n"), 1)
         offered = [Prompt.parse(line, f"line {number}") for number, line in lines if line.strip()]
@@ -108,7 +110,7 @@ def _prompts(stored: Experiment, fields: Fields) -> list[Prompt]:
         offered += read_prompts(uploads.find(fields["file"])) if fields["file"] else []
     with blame("set"):
         offered += read_prompts(catalog.prompt_set_file(fields["set"])) if fields["set"] else []
-    known = set(map(body_of, stored.prompts))
+    known = set(map(body_of, (*stored.prompts, *seen)))
     new = [prompt for prompt in offered if body_of(prompt) not in known]
     most = fields.whole("most")
     return new if most is None else new[: max(most - len(stored.prompts), 0)]

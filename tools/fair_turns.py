@@ -90,8 +90,8 @@ def measure(server: Server, call: Call, study: dict[str, Any], rounds: int, call
         alone, unit, slow = statistics.median(idle), statistics.median(units), np.quantile(busy, 0.95)
         print(
             f"Study run by {'a command' if by_command else 'the server'}: unit {unit:.3f} s, idle call "
-            f"{alone:.3f} s; beside it, median {statistics.median(busy):.3f} s and 95th percentile {slow:.3f} s "
-            f"of {len(busy)} calls, which is {slow / (unit + 2 * alone):.2f} of the time allowed"
+            f"{alone:.3f} s; beside it, median {statistics.median(busy):.3f} s and 95th percentile "
+            f"{slow:.3f} s of {len(busy)} calls: {slow / (unit + 2 * alone):.2f} of the time allowed"
         )
     with running(study, server, False) as number, ThreadPoolExecutor(CLIENTS) as clients:
         together = [text for text, _ in clients.map(call, answers)]

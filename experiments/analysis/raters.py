@@ -31,7 +31,7 @@ class Agreement(NamedTuple):
 
 
 def agreement(votes: Sequence[Vote]) -> Agreement | None:
-    """None unless some pair has two raters. Intervals are over prompts. Votes without a name are one rater's."""
+    """None unless some pair has two raters. Intervals are over prompts. Unnamed raters count as one."""
     chosen: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for vote in votes:
         # By configuration, since each rater saw the two on sides drawn at random.

@@ -4,7 +4,7 @@ import functools
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -156,6 +156,16 @@ class Turn:
             self.take(quiet_s=1)
             self.returns += 1
         self._expect(unit_s, pair_s)
+
+    def step_aside(self, paused: Callable[[], AbstractContextManager[bool]]) -> None:
+        """Within an untimed unit, let short jobs in. `paused` stops the work, or says that it cannot."""
+        ticket = self._ticket
+        if self._claim.gives_way and any(each.short for each in in_order(self._line.tickets())):
+            with paused() as is_paused:
+                if is_paused:
+                    ends = ticket.turn_ends
+                    self.give_way(0, None, paired=True)
+                    ticket.turn_ends = ends
 
     def _expect(self, unit_s: float | None, pair_s: float | None) -> None:
         ticket, self._counted_from = self._ticket, monotonic()

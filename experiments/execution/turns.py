@@ -8,6 +8,7 @@ from time import monotonic
 
 from experiments.execution import locks
 from experiments.execution.work import Work
+from experiments.execution.workers import PAUSE_AFTER_S
 
 RETURN_SHARE = 0.1
 """Reloading and warming up may take this much of a study's turn. A dearer return makes its turns longer."""
@@ -27,6 +28,8 @@ def taking_turns(units: Iterable[Work], warm_up: Callable[[Work], None]) -> Iter
         for place, work in enumerate(neighbours):
             unit_s = _seconds(work)
             pair_s = None if unit_s is None else unit_s * (len(neighbours) - place)
+            if work.kind not in ("single", "round"):
+                unit_s = min(unit_s or PAUSE_AFTER_S, PAUSE_AFTER_S)
             if begun:
                 turn.give_way(unit_s, pair_s, paired=place > 0)
             else:

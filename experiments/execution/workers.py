@@ -1,12 +1,15 @@
 """The worker processes of a host, which the jobs that take turns on it share."""
 
 import threading
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from time import monotonic
 from typing import Any
 
 import psutil
 
+from experiments.children.control import Control
 from experiments.children.process import Child
 from experiments.engine import memory
 from experiments.execution.locks import Turn, current_turn
@@ -16,6 +19,9 @@ from experiments.spec.settings import Settings
 MOST_WAITING = 3
 WAITING_SHARE = 0.25
 """Workers whose jobs wait stay loaded while they are this few, and hold no more than this share of memory."""
+
+PAUSE_AFTER_S = 1.0
+"""A quicker unit is finished instead, which spares the start of a second worker."""
 
 
 @dataclass(eq=False)
@@ -81,6 +87,37 @@ class Workers:
                     self._close([worker])
                 else:
                     room -= size
+
+    def pausable(self, control: Control) -> Control:
+        """For an untimed request, which may take minutes. Short jobs need not wait for its end."""
+        turn, started = current_turn(), monotonic()
+
+        def cancelled() -> bool:
+            if turn and monotonic() - started > PAUSE_AFTER_S:
+                turn.step_aside(self._paused)
+            return control.cancelled()
+
+        return replace(control, cancelled=cancelled)
+
+    @contextmanager
+    def _paused(self) -> Iterator[bool]:
+        """The worker at work is stopped where it is, if memory has room for another beside it."""
+        worker = self._all[-1]
+        size = worker.resident_bytes()
+        if worker.on_gpu or not size or size > WAITING_SHARE * (memory.free_bytes() + size):
+            yield False
+            return
+        with self._changing:
+            self._all.remove(worker)
+        try:
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(worker.child.pid).suspend()
+            yield True
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(worker.child.pid).resume()
+            with self._changing:
+                self._all.append(worker)
 
     def close(self, from_index: int = 0) -> None:
         with self._changing:

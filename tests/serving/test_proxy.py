@@ -45,7 +45,8 @@ def lab(_offline, tmp_path_factory, tiny_model):
         site = site.replace("443", f"127.0.0.1:{port}").replace("http://127.0.0.1:7860", server.url)
         folders = " ".join(f"{name}_temp_path {name};" for name in _FOLDERS)
         (top / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {site} }}"
+            "daemon off; master_process off; pid pid; events {} "
+            f"http {{ access_log off; {folders} {site} }}"
         )
         with subprocess.Popen([nginx, "-p", top, "-c", top / "nginx.conf", "-e", "stderr"]) as proxy:
             try:

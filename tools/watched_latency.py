@@ -27,6 +27,7 @@ from storage import experiments
 from tests.server import Server
 from tools.browser import chromium
 from workbench.ui.playground import draft
+from workbench.ui.playground.examples import FIRST
 
 _WAIT_MS = 600_000
 _DRAWN_MS = 1000
@@ -40,7 +41,7 @@ def playground() -> Iterator[tuple[Page, Path]]:
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         home, example = Path(folder, "home"), Path(folder, "example.yaml")
         os.environ["WORKBENCH_HOME"] = str(home)
-        experiment = draft.experiment_of(draft.EXAMPLE_PROMPT, "1", "1", draft.EXAMPLE_COLUMNS)
+        experiment = draft.experiment_of((form := FIRST.fields())["prompt"], "1", "1", form.nested("columns"))
         example.write_text(files.to_yaml(experiment), encoding="utf-8")
         with Server(home) as server:
             page = browser.new_page(viewport={"width": 1280, "height": 900})
@@ -61,7 +62,7 @@ def watched(page: Page) -> float:
     page.evaluate("window.updates = 0")
     page.get_by_role("button", name="Generate", exact=True).click()
     # By default Playwright polls on every frame, which is load that no user's browser has.
-    for present, selector in ((False, ".stat"), (True, ".stat"), (True, ".js-plotly-plot")):
+    for present, selector in ((False, ".output .stat"), (True, ".output .stat")):
         page.wait_for_function(
             "([present, selector]) => !!document.querySelector(selector) === present",
             arg=[present, selector],

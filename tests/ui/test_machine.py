@@ -73,7 +73,7 @@ def test_planned_and_observed_placements(page, server, server_home, tiny_model):
 
 def test_a_login_is_named_sees_no_path_and_outlives_its_session(browser, tmp_path):
     def log_in():
-        page.get_by_label("Name").fill("ada")
+        page.get_by_label("Name", exact=True).fill("ada")
         page.get_by_label("Password").fill("a long password")
         page.get_by_role("button", name="Log in").click()
 

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import pytest
@@ -86,7 +87,7 @@ def test_only_a_few_fetches_wait_for_news(monkeypatch):
 
 def test_back_returns_to_each_tab_and_keeps_what_was_typed(page, server):
     page.goto(f"{server.url}/?tab=experiment&preset=holtzman")
-    name, text = (page.get_by_label(label, exact=True) for label in ("name", "Experiment file"))
+    name, text = (page.get_by_label(label, exact=True) for label in ("Name", "Experiment file"))
     expect(name).to_have_value("Neural text degeneration")
     text.fill("not loaded yet")
     with page.expect_response(lambda response: "name: Mine" in response.text()):
@@ -99,5 +100,8 @@ def test_back_returns_to_each_tab_and_keeps_what_was_typed(page, server):
     settle(page.locator("#experiment"))
     expect(name).to_have_value("Mine")
     expect(text).to_have_value("not loaded yet")
+    page.reload()
+    expect(name).to_have_value("Mine")
+    expect(text).to_have_value("not loaded yet")
     page.get_by_role("button", name="Discard my edits").click()
-    assert text.input_value().startswith("name: Mine")
+    expect(text).to_have_value(re.compile("^name: Mine"))

@@ -23,7 +23,7 @@ SET_DARK = "(dark) => document.body.classList.toggle('dark', dark)"
 STYLES = """
 .gradio-container { width: 100% !important; max-width: 1560px !important; margin: 0 auto !important; }
 .html-container { padding: 0; }
-@media (max-width: 640px) { .main.app { padding: 0.6rem !important; } }
+.main.app { padding-inline: clamp(0.6rem, 2.4vw, 2rem) !important; }
 """
 
 

@@ -23,6 +23,8 @@ HEADER = (
     '<header class="masthead"><h1>Decoding Workbench</h1>'
     "<p>Samplers, beams, pinning and RoPE on your model and your machine, with error bars.</p>"
     '<span class="account" hidden><b></b> <a href="logout">Log out</a></span></header>'
+    '<div class="notice warning no-room" role="alert" hidden>A form is too large for the browser to keep, '
+    "so a reload would lose its last edits.</div>"
 )
 
 # Our scripts are modules, and get from Gradio only what kit/host.js names.
@@ -43,8 +45,10 @@ def build(queue: Queue) -> gr.Blocks:
     for name in TABS:
         panels |= importlib.import_module(f"workbench.ui.{name}.tab").PANELS
     with gr.Blocks(title="Decoding Workbench", analytics_enabled=False, fill_width=True) as page:
-        header = gr.HTML(
-            html_template=HEADER,
+        gr.HTML(html_template=HEADER)
+        # Apart from the header, since Gradio draws it afresh whenever a script selects a tab.
+        host = gr.HTML(
+            elem_id="host",
             js_on_load=_START,
             server_functions=[
                 *server_functions(Shell(queue), panels),
@@ -66,7 +70,7 @@ def build(queue: Queue) -> gr.Blocks:
                     gr.HTML(
                         html_template=f'<work-tab name="{name}">{layout}</work-tab>', apply_default_css=False
                     )
-        header.select(None, header, tabs, js=gradio_internals.SELECT_TAB, api_visibility="private")
+        host.select(None, host, tabs, js=gradio_internals.SELECT_TAB, api_visibility="private")
     return page.queue(default_concurrency_limit=None)
 
 

@@ -19,16 +19,27 @@ export function forget(name) {
     localStorage.removeItem(prefix + name);
   }
   sessionStorage.removeItem(prefix + name);
+  unkept.delete(name);
+  warn();
 }
 
-/** False if the browser has no room for it. @param {string} name @param {Record<string, string>} fields */
+/** Those for which the browser had no room. @type {Set<string>} */
+const unkept = new Set();
+
+/** @param {string} name @param {Record<string, string>} fields */
 export function keep(name, fields) {
   const text = JSON.stringify(fields);
-  if (text === sessionStorage.getItem(prefix + name)) return true;
   try {
-    for (const storage of [sessionStorage, localStorage]) storage.setItem(prefix + name, text);
-    return true;
+    if (text !== sessionStorage.getItem(prefix + name)) {
+      for (const storage of [localStorage, sessionStorage]) storage.setItem(prefix + name, text);
+    }
+    unkept.delete(name);
   } catch {
-    return false;
+    unkept.add(name);
   }
+  warn();
+}
+
+function warn() {
+  document.querySelector(".no-room")?.toggleAttribute("hidden", unkept.size === 0);
 }

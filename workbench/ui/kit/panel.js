@@ -12,7 +12,6 @@ import { notice, replace } from "./regions.js";
 /** @typedef {{number: number, action: string, source?: Element, stream?: string, outdated?: boolean}} Request */
 
 const SILENCE = { replies: [{ error: "The server did not answer. Is it still running? Its log may say more." }] };
-const NO_ROOM = "This form is too large for the browser to keep, so a reload would lose your last edits.";
 
 /** @param {Element} element */
 export const panelOf = (element) => /** @type {Panel} */ (element.closest("work-panel"));
@@ -77,11 +76,7 @@ export class Panel extends HTMLElement {
   }
 
   #keep() {
-    if (!this.hasAttribute("keeps") || !this.#view) return;
-    this.querySelector(":scope > .no-room")?.remove();
-    if (keep(`panel/${this.getAttribute("name")}`, this.fields())) return;
-    this.prepend(notice(NO_ROOM, "warning"));
-    this.firstElementChild?.classList.add("no-room");
+    if (this.hasAttribute("keeps") && this.#view) keep(`panel/${this.getAttribute("name")}`, this.fields());
   }
 
   fields() {
@@ -212,10 +207,8 @@ export class Panel extends HTMLElement {
     if (name === "all") this.#view = request.number;
     else if (html === last?.html && !controlsIn(region).some((each) => editedSince(each, last.number))) return;
     if (!request.source) this.prepend(...region.querySelectorAll(".passing"));
-    // The reply knows nothing of an edit that was made after its request, nor of one that no button has sent yet.
-    const isUnsent = (/** @type {HTMLInputElement} */ each) =>
-      !request.source && Boolean(each.form) && /^text/.test(each.type) && each.value !== each.defaultValue;
-    replace(region, html, (each) => editedSince(each, request.number) || isUnsent(each));
+    // The reply knows nothing of an edit that was made after its request.
+    replace(region, html, (each) => editedSince(each, request.number));
   }
 
   /** Beside its cause, or else in the scope of the control that was used, or in the region `status`, or on top.

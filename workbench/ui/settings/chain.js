@@ -44,6 +44,7 @@ export function chainEditor(catalog, given, set, setOthers) {
 
   function options(selectors, chosen) {
     return Object.entries(catalog.stages).filter(([, kind]) => kind.selector === selectors)
+      .sort(([, one], [, other]) => one.label.localeCompare(other.label))
       .map(([type, kind]) => h("option", { value: type, title: `${type}: ${kind.help}`, selected: type === chosen }, kind.label));
   }
 

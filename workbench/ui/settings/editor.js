@@ -68,7 +68,7 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
       if (name in catalog.revealedBy && leading.includes(name)) each.hidden = !applies(name) && settings[name] == null;
     }
     const changes = Object.keys(settings).filter(isFolded).map((name) => phrase(catalog.fields[name], settings[name], ": "));
-    fill(summary, "More settings", changes.length > 0 && h("span.changes", {}, changes.join(", ")));
+    fill(summary, "More settings ", changes.length > 0 && h("span.changes", {}, changes.join(", ")));
     const unlisted = Object.keys(settings).filter((name) => !(name in catalog.fields) || without.includes(name));
     fill(others,
       opencl?.devices.length === 0 && first.includes("rope") && opencl.backends.includes(effective("rope")) && h("p.quiet", {}, opencl.hint),

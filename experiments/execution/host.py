@@ -124,6 +124,7 @@ class Host:
         try:
             if work.kind == "round":
                 return run_round(partial(self._workers.get, settings), setups, work.conversations, control)
+            control = self._workers.pausable(control)
             if work.kind == "texts":
                 if work.baseline:
                     self._admit(work.baseline.settings)

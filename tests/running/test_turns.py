@@ -17,7 +17,7 @@ from experiments.execution.turns import taking_turns
 from experiments.history import store
 from experiments.jobs.queue import Queue
 from experiments.spec.settings import Settings
-from experiments.worker.messages import Generate, WarmUp
+from experiments.worker.messages import Generate, GenerateGroup, WarmUp
 from storage.records import ExperimentRecord, TrialKey
 from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
 from tests.tiny_model import write_tiny_model
@@ -163,6 +163,30 @@ def test_a_call_beside_a_study_reloads_nothing_and_changes_no_token(submit, run,
     assert sum(message.startswith("Loading") for message in loads) == 2
     after_calls = [asked[place + 1] for place, each in enumerate(asked) if each == (Generate, 2)]
     assert after_calls == [(Generate, 2), (WarmUp, 16)] * 3
+
+
+@pytest.mark.slow
+def test_an_untimed_group_is_paused_for_a_short_job_and_keeps_its_tokens(submit, run, monkeypatch):
+    base = {"max_tokens": 200, "ignore_eos": True, "samplers": [{"type": "top_k", "k": 8}]}
+    study = {"mode": "throughput", "seeds": list(range(locks.SHORT_TRIALS + 1))}
+    answered, ask = [], workers.Child.ask
+
+    def noting(child, request, control, show=None):
+        if isinstance(request, GenerateGroup):
+            queue.add(submit())
+            until(waiters)
+        answer = ask(child, request, control, show)
+        answered.append(type(request))
+        return answer
+
+    alone = run(base, **study)
+    monkeypatch.setattr(workers.Child, "ask", noting)
+    monkeypatch.setattr(workers, "PAUSE_AFTER_S", 0)
+    monkeypatch.setattr("experiments.children.process.POLL_S", 0.01)
+    with closing(Queue(store.database(), Host())) as queue:
+        list(queue.watch(number := queue.add(submit(base, **study)), draws=False))
+    assert [kind for kind in answered if kind in (Generate, GenerateGroup)] == [Generate, GenerateGroup]
+    assert tokens_by_key(Result(queue.db, number)) == tokens_by_key(alone)
 
 
 def test_waiting_workers_are_ended_when_memory_is_short(monkeypatch):

@@ -51,7 +51,8 @@ class Workers:
         """`index` tells the workers of one round apart."""
         # NumPy's BLAS threads would sit beside ggml's, and nothing here needs them.
         environment = settings.worker_environment() | {"OPENBLAS_NUM_THREADS": "1"}
-        model = settings.in_scope(Scope.MODEL)
+        # A stored trial names the commit that its run had named as a branch.
+        model = settings.in_scope(Scope.MODEL) | {"revision": None}
         with self._changing:
             # A round asks from threads of its own, which have no turn.
             self._user = current_turn() or self._user

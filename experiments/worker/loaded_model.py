@@ -28,8 +28,12 @@ class LoadedModel:
         return status.st_ino, status.st_size, status.st_mtime_ns
 
     def serves(self, settings: ModelSettings) -> bool:
-        same = settings.in_scope(Scope.MODEL) == self._settings.in_scope(Scope.MODEL)
-        return same and self._stamp == self._stamp_now()
+        """But for the revision: a stored trial names the commit that its run had named as a branch."""
+        wanted, own = (each.in_scope(Scope.MODEL) | {"revision": None} for each in (settings, self._settings))
+        return wanted == own and self._stamp == self._stamp_now()
+
+    def is_at(self, revision: str | None) -> bool:
+        return revision in (self._settings.revision, self.file.revision)
 
     def refuse_if_rewritten(self) -> None:
         """Writing into a mapped file changes the weights under a running trial. Replacing it does not."""
@@ -56,7 +60,7 @@ class LoadedModel:
 def find_file(
     settings: ModelSettings, sha256: str | None, held: LoadedModel | None, progress: Progress
 ) -> ModelFile:
-    if held and held.serves(settings) and held.file.sha256 == sha256:
+    if held and held.serves(settings) and held.is_at(settings.revision) and held.file.sha256 == sha256:
         return held.file
     file = resolve_model(settings, progress)
     if sha256 not in (None, file.sha256):

@@ -1,6 +1,7 @@
 # What quantising the weights or the KV cache costs: perplexity, and divergence from F32.
 name: Quantisation
 mode: likelihood
+primary: [kl, perplexity, top1_agreement]
 prompts: {set: passages}
 configs:
   f32: {quant: f32}

@@ -34,8 +34,11 @@ class Values:
         self._asked: set[str] = set()
         for written, value in data.items():
             key = (names or {}).get(str(written), str(written))
-            if value is not None and self._given.setdefault(key, (written, value))[1] != value:
+            if value is None:
+                continue
+            if key in self._given and self._given[key][1] != value:
                 raise InputError(f"{self._given[key][0]} and {written} are one setting, with two values")
+            self._given[key] = written, value
 
     def __contains__(self, key: str) -> bool:
         return key in self._given

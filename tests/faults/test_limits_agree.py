@@ -1,15 +1,17 @@
 """What is accepted at a limit can be run, exported, imported and replayed."""
 
 import json
+import resource
 from itertools import count
 
 import pytest
 
 import workbench
 from experiments import limits
-from experiments.errors import InputError
+from experiments.errors import InputError, one_line
 from experiments.spec import files
 from experiments.spec.expansion import expand
+from storage.files import replacing
 from tests.processes import tokens_by_key
 from tests.tiny_model import CHAT_TEMPLATE, write_tiny_model
 
@@ -62,3 +64,15 @@ def test_the_largest_that_is_accepted_makes_the_round_trip(tmp_path, monkeypatch
         monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / f"home-{number}"))
         replayed = workbench.replay(workbench.import_bundle(tmp_path / "study.zip").id, progress=False)
         assert tokens_by_key(replayed) == tokens_by_key(result)
+
+
+def test_a_file_that_grows_too_large_is_named(tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+    try:
+        with pytest.raises(OSError) as refused, replacing(tmp_path / "rows.csv") as draft:
+            draft.write_bytes(bytes(200))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert one_line(refused.value) == f"File too large: {tmp_path / 'rows.csv'}"
+    assert not list(tmp_path.glob("rows*"))

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from experiments.analysis.intervals import Spread, Values, share_interval, sign_test_floor
-from experiments.analysis.tags import Sample, codes
+from experiments.analysis.tags import STRETCH, Sample, codes
 from experiments.metrics.columns import WIN_RATE, Measure
 
-Over = Literal["prompts", "seeds", "repeats", "rounds", "votes"]
-"""What an interval covers. Seeds, repeats and votes are those of a single prompt."""
+Over = Literal["prompts", "seeds", "repeats", "rounds", "votes", "stretches"]
+"""What an interval covers. Seeds, repeats, votes and stretches are those of a single prompt."""
 
 _TAG: dict[Over, str] = {
     "prompts": "prompt",
@@ -21,6 +21,7 @@ _TAG: dict[Over, str] = {
     "repeats": "run",
     "rounds": "round",
     "votes": "run",
+    "stretches": "run",
 }
 
 Keys = NDArray[np.int64]
@@ -94,6 +95,8 @@ def change(sample: Sample, baseline: Sample, measure: Measure) -> Change | None:
 def _level(measure: Measure, *samples: Sample) -> Over:
     if all(sample["round"].min() >= 0 for sample in samples):
         return "rounds"
+    if all(sample["round"][0] == STRETCH for sample in samples):
+        return "stretches"
     if _varies(samples[0]["prompt"]):
         return "prompts"
     if measure.name == WIN_RATE.name:

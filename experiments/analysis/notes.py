@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from experiments.analysis.agreement import agreement
+from experiments.analysis.likelihood_notes import scored_texts
 from experiments.analysis.primary import is_machinery, is_speculation
 from experiments.analysis.raters import raters
 from experiments.analysis.rows import Row
@@ -150,6 +151,7 @@ NOTES: list[Callable[[Study, Sequence[Row]], list[str]]] = [
     sameness,
     latency,
     one_prompt,
+    scored_texts,
     votes,
     raters,
     judge,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from experiments.analysis import attempts, seeds
+from experiments.analysis import attempts, likelihood, seeds
 from experiments.analysis.intervals import Values
 from experiments.analysis.study import BEAMS, Study
 from experiments.analysis.tags import SAMPLE, Sample, adds_to_quality, codes, firsts, tag_trials
@@ -36,6 +36,7 @@ class Samples:
 
     def __init__(self, study: Study) -> None:
         self.configs, self.source = study.configs, study.source
+        self._scores_texts = study.mode == "likelihood"
         self.names = [config.name for config in study.configs]
         trials = study.trials.assign(**{name: None for name in _NEEDED if name not in study.trials})
         self.trials = _where(trials, trials["config"].isin(self.names))
@@ -109,7 +110,8 @@ class Samples:
         """A configuration's values. `against` keeps only the votes between it and that configuration."""
         if measure.name == WIN_RATE.name:
             return self._vote_sample(config, against)
-        return self.sample_of(config, self.values(measure.name), measure.kind == "latency")
+        sample = self.sample_of(config, self.values(measure.name), measure.kind == "latency")
+        return likelihood.as_compared(self, sample, measure.name, against) if self._scores_texts else sample
 
     def sample_of(self, config: str, values: Values, latency: bool = False) -> Sample:
         """The same from any values, one for each finished trial."""
@@ -181,6 +183,8 @@ class Samples:
 
     def _find_measures(self) -> dict[str, Measure]:
         candidates = known_measures()
+        if self._scores_texts:
+            candidates |= likelihood.reworded(candidates)
         for name in self.ok.columns:
             unknown = name not in candidates and name not in RESERVED and not name.startswith("_")
             if unknown and pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:

@@ -14,6 +14,8 @@ SAMPLE = np.dtype([("value", np.float64), *((tag, np.int64) for tag in TAGS)])
 
 Sample = NDArray[np.void]
 """Records of `SAMPLE`. `row` indexes `Samples.ok`; `round` is -1 outside rounds; other tags are codes."""
+STRETCH = -2
+"""As `round`: the record is a part of the only scored text, and `run` says which."""
 Codes = NDArray[np.int64]
 
 

@@ -1,11 +1,12 @@
 """Every chart by name. The pages, the command line and the Python API all draw through here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from plotly.graph_objects import Figure
 
+from experiments.analysis import likelihood
 from experiments.analysis.comparison import metric_names
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import samples_of
@@ -17,6 +18,7 @@ from workbench.charts.beam_tree import beam_tree
 from workbench.charts.canvas import WIDTH, fit
 from workbench.charts.export import check_size
 from workbench.charts.frontier import frontier
+from workbench.charts.likelihood import likelihood_by_position
 from workbench.charts.methods import is_numeric
 from workbench.charts.over_seeds import over_seeds
 from workbench.charts.theme import DARK, LIGHT, swept_axes
@@ -46,6 +48,8 @@ class Chart:
     """Whether it is a study's own chart. The last in the catalogue that says so is drawn by default."""
     metrics: tuple[str, ...] = ("metric", "metrics", "latency", "quality")
     """The options that name a metric."""
+    only: Collection[str] = ()
+    """The metrics that it can draw, if not all."""
 
     def lacks(self, source: Source) -> str | None:
         """What it needs and this source does not have."""
@@ -119,6 +123,14 @@ CHARTS = {
     "latency_by_position": Chart("Latency by position", curves.latency_by_position, ("machine",), _STEPS),
     "time_split": Chart("Where the time goes", timing.time_split, ("machine",), _TIMED),
     "repetition_by_position": Chart("Repetition by position", curves.repetition_by_position, (), _WORDS),
+    "likelihood_by_position": Chart(
+        "Likelihood by position",
+        likelihood_by_position,
+        ("metric",),
+        Need(lambda study: study.mode == "likelihood", "an experiment with mode: likelihood"),
+        leads=lambda study: True,
+        only=likelihood.SUMS,
+    ),
     "echo_by_turn": Chart("Echo by turn", curves.by_turn, ("metric", "machine"), _TURNS),
     "speculation": Chart(
         "Speed-up against draft length",
@@ -190,7 +202,9 @@ def choices(name: str, study: Study) -> dict[str, list[str]]:
     measures = samples.measures | {name: samples.measure(name) for name in primary_metrics(study)[0]}
     timed = [metric for metric, measure in measures.items() if measure.kind == "latency"]
     offered = {option: list(swept_axes(study.configs)) for option in ("axis", "x", "y")}
-    offered |= {option: list(measures) for option in entry.metrics}
+    offered |= {
+        option: [each for each in measures if each in (entry.only or measures)] for option in entry.metrics
+    }
     offered |= {"latency": timed, "quality": [metric for metric in measures if metric not in timed]}
     offered["machine"] = samples.machines if len(samples.machines) > 1 else []
     return {option: offered[option] for option in entry.options if offered.get(option)}

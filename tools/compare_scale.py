@@ -167,7 +167,7 @@ def tab(folder: Path, rounds: int) -> None:
                 psutil.Process(servers[size].process.pid).memory_info().rss / 1e6,
             )
             print(
-                f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; the server has {mb:.0f} MB"
+                f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; server {mb:.0f} MB"
             )
 
 

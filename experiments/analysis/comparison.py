@@ -69,8 +69,15 @@ class Comparison:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know about the whole comparison."""
-        found = [text for note in NOTES for text in note(self.study, self.rows)]
-        return [*self.left_out, *self.study.notes, *found]
+        return self._notes(self.rows)
+
+    @cached_property
+    def scoreboard_notes(self) -> list[str]:
+        """The same, less those on exploratory metrics."""
+        return self._notes([row for row in self.rows if row.primary])
+
+    def _notes(self, rows: list[Row]) -> list[str]:
+        return [*self.left_out, *self.study.notes, *(text for note in NOTES for text in note(self.study, rows))]
 
     @property
     def several_baselines(self) -> bool:
@@ -90,7 +97,7 @@ class Comparison:
         return pd.DataFrame(self.records(), columns=[field.name for field in dataclasses.fields(Row)])
 
     def text(self, width: int | None = None, sort: str | None = None) -> str:
-        return "\n".join([*self.study.warnings, self.scoreboard.text(width, sort), *self.notes])
+        return "\n".join([*self.study.warnings, self.scoreboard.text(width, sort), *self.scoreboard_notes])
 
     def __repr__(self) -> str:
         return self.text()

@@ -39,16 +39,13 @@ def sameness(study: Study, rows: Sequence[Row]) -> list[str]:
         if found.identical or (found.pairs and varied and all(map(is_machinery, varied))):
             told.append((config, found))
             speculative |= found.same < found.pairs and all(map(is_speculation, varied))
-    if len(told) > 1 and all(found.identical for _, found in told):
+    if told and all(found.identical for _, found in told):
         names = listed([config.name for config, _ in told], MOST_NAMED)
+        against = told[0][0].baseline if len({config.baseline for config, _ in told}) == 1 else "their baselines"
         pairs = count(sum(found.pairs for _, found in told), "pairs")
-        return [f"For {names}, the outputs are identical to the baseline's ({pairs})."]
-    if len(told) == 1 and told[0][1].identical:
-        config, found = told[0]
-        return [
-            f"{config.name} against {config.baseline}: the outputs are identical "
-            f"({count(found.pairs, 'pairs')})."
-        ]
+        searched = any(samples.beam_counts[samples.rows[config.name]].max() > 1 for config, _ in told)
+        best = " A search's output is its best beam." * searched
+        return [f"{names} against {against}: the outputs are identical ({pairs}).{best}"]
     told.sort(key=lambda each: each[1].same - each[1].pairs)
     counts = [f"{found.pairs - found.same:,} of {found.pairs:,} for {config.name}" for config, found in told]
     why = " Speculation chooses no token, but its batches round differently, and a near tie can flip."

@@ -19,9 +19,14 @@ def number(value: float, signed: bool = False) -> str:
     return sign + (text.rstrip("0").rstrip(".") if "." in text else text)
 
 
+def points(share: float, signed: bool = False) -> str:
+    """Of a hundred: to one decimal, unless that would leave nothing."""
+    return number(round(100 * share, 1) if abs(share) >= 0.001 else 100 * share, signed)
+
+
 def amount(value: float, measure: Measure) -> str:
     if measure.unit == "share":
-        return f"{number(100 * value)}%"
+        return f"{points(value)}%"
     return number(value) + _unit(measure)
 
 
@@ -34,7 +39,7 @@ def shifts(row: Row, measure: Measure) -> tuple[list[str], str]:
     if measure.ratio:
         return list(map(percent, values)), ""
     if measure.unit == "share":
-        return [number(100 * value, signed=True) for value in values], " points"
+        return [points(value, signed=True) for value in values], " points"
     return [number(value, signed=True) for value in values], _unit(measure)
 
 
@@ -80,8 +85,8 @@ def listed(items: Sequence[str], most: int | None = None, last: str = "and") -> 
 def interval_text(row: Row, measure: Measure) -> str:
     if row.low is None or row.high is None:
         return ""
-    scale = 100 if measure.unit == "share" else 1
-    return f"[{number(scale * row.low)}, {number(scale * row.high)}]"
+    text = points if measure.unit == "share" else number
+    return f"[{text(row.low)}, {text(row.high)}]"
 
 
 def estimate_text(row: Row, measure: Measure) -> str:

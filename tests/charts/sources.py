@@ -50,7 +50,7 @@ def bench_rows(cases, speed=1.0):
 
 @functools.cache
 def hostile_sources():
-    """Markup in every name, prompt, token and error, in a source of each kind that nearly every chart applies to."""
+    """Markup in every name, prompt, token and error, in a source of each kind."""
     setups = swept([HOSTILE, "=1+1"], beam_width=[1, 2], **{HOSTILE: [HOSTILE, "plain"]})
     drafting = {HOSTILE: {"speculate": "none"}, "=1+1": {"speculate": "lookup", "draft_tokens": 2}}
     setups = [dataclasses.replace(c, settings=c.point | drafting[c.family]) for c in setups]

@@ -88,6 +88,7 @@ def report(
     samples = samples_of(study)
     size = f"{count(len(study.configs), 'configurations')}, {count(len(samples.trials), 'trials')}"
     method = METHOD + (f" The margin is {100 * margin:g}%." if margin else "")
+    method = " ".join([method, *(n for n in comparison.notes if n not in comparison.scoreboard_notes)])
     explained = _explained(comparison)
     (_, lead), *charts = [*_charts(study, margin)] or [("", "")]
     sections = {
@@ -95,7 +96,7 @@ def report(
         "Where they differ most": _why(study, explained),
         "More charts": "".join(_fold(escape(title), plot) for title, plot in charts),
         "Each configuration in words": _answers(study, comparison),
-        "Every metric": f'<p class="muted">{method}</p>{html_table(comparison_table(comparison))}',
+        "Every metric": f'<p class="muted">{escape(method)}</p>{html_table(comparison_table(comparison))}',
         "Workers": html_table(worker_table(comparison)),
         "Outputs for the first prompt": _outputs(study),
         "Settings": html_table(settings_table(study.configs)) + _shared_settings(study, comparison),
@@ -104,7 +105,7 @@ def report(
     }
     top = "".join(f'<p class="warning">{escape(text)}</p>' for text in study.warnings)
     top += _board(comparison, explained) + "".join(
-        f'<p class="muted">{escape(n)}</p>' for n in [*comparison.notes, *asides]
+        f'<p class="muted">{escape(n)}</p>' for n in [*comparison.scoreboard_notes, *asides]
     )
     if by:
         slices = compare_by(study, by, metrics, margin, explore=())

@@ -123,7 +123,8 @@ def print_comparison(comparison: "Comparison", whole: bool = True, sort: str | N
     if offer := extensions.offer(store.database(), comparison):
         say(str(offer))
     if whole:
-        say("\n".join(["", *(summary.text for summary in comparison.summaries)]))
+        further = [note for note in comparison.notes if note not in comparison.scoreboard_notes]
+        say("\n".join(["", *(summary.text for summary in comparison.summaries), *further]))
         for table in tables.detail_tables(comparison):
             print_table(*table)
 

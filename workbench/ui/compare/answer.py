@@ -134,7 +134,7 @@ def statistics(shell: Shell, fields: Fields) -> Reply:
         {measure: own for measure, own in entries.items() if measure.name in comparison.primary},
         {measure: own for measure, own in entries.items() if measure.name not in comparison.primary},
         looks(selection.study),
-        METHOD,
+        " ".join([METHOD, *(note for note in comparison.notes if note not in comparison.scoreboard_notes)]),
         tables.worker_table(comparison),
     )
     return Reply({"statistics": html}, address={"all": "1"})

@@ -8,8 +8,8 @@ from sqlalchemy import JSON, ColumnElement, Text, func, select, type_coerce
 
 from storage.database import Database
 from storage.errors import DAMAGED, StorageError
-from storage.records import TrialKey
-from storage.tables import environments, trial_stamps, trials
+from storage.records import TrialKey, VoteRecord
+from storage.tables import environments, trial_stamps, trials, votes
 
 PAGE = 2000
 
@@ -51,13 +51,16 @@ def by_id(db: Database, trial_ids: Sequence[int], names: Sequence[str]) -> Page:
     return _page(db, chosen, [found.get(trial_id, [None] * len(names)) for trial_id in trial_ids])
 
 
-def ids_of(db: Database, uuids: Sequence[str]) -> dict[str, int]:
-    found: dict[str, int] = {}
+def votes_within(db: Database, experiment_ids: Sequence[int]) -> list[tuple[int, int, VoteRecord]]:
+    """Each vote between trials of these experiments, oldest first, after the ids of its left and right."""
+    # Starting from the votes, which are few, reads no other trial.
+    left, right = (
+        select(trials.c.id).where(trials.c.uuid == side, trials.c.experiment_id.in_(experiment_ids)).scalar_subquery()
+        for side in (votes.c.left, votes.c.right)
+    )
     with db.read() as connection:
-        for start in range(0, len(uuids), PAGE):
-            query = select(trials.c.uuid, trials.c.id).where(trials.c.uuid.in_(uuids[start : start + PAGE]))
-            found.update(connection.execute(query).all())
-    return found
+        rows = connection.execute(select(left, right, votes).order_by(votes.c.created_at))
+        return [(a, b, VoteRecord(**dict(zip(votes.c.keys(), rest, strict=True)))) for a, b, *rest in rows if a and b]
 
 
 def environments_of(db: Database, digests: Sequence[str | None]) -> dict[str, dict[str, Any]]:

@@ -15,7 +15,7 @@ from experiments.history.derived import Derived
 from experiments.history.light_table import light_table
 from experiments.metrics.columns import RESERVED
 from experiments.spec.settings import Settings, with_defaults
-from storage import experiments, trial_columns, votes
+from storage import experiments, trial_columns
 from storage.database import Database
 from storage.records import ExperimentRecord
 from storage.trials import OUTCOME
@@ -117,14 +117,12 @@ def _definition(db: Database, record: ExperimentRecord) -> dict[str, Any]:
 
 
 def _votes(db: Database, ids: Sequence[int], table: pd.DataFrame) -> list[Vote]:
-    if not (cast := votes.touching(db, ids)):
+    if not (cast := trial_columns.votes_within(db, ids)):
         return []
-    trial_of = trial_columns.ids_of(db, list({uuid for vote in cast for uuid in (vote.left, vote.right)}))
-    voted = table.loc[table["trial"].isin(list(trial_of.values())), ["trial", "config", "prompt"]]
-    known = {trial: (config, prompt) for trial, config, prompt in voted.itertuples(index=False)}
-    sides = ((known.get(trial_of.get(v.left)), known.get(trial_of.get(v.right)), v) for v in cast)
+    voted = table["trial"].isin([trial for *sides, _ in cast for trial in sides])
+    config, prompt = (dict(zip(table["trial"][voted], table[name][voted], strict=True)) for name in ("config", "prompt"))
     return [
-        Vote(left[0], right[0], vote.winner, left[1], vote.user, " ".join(sorted((vote.left, vote.right))))
-        for left, right, vote in sides
-        if left and right
+        Vote(config[a], config[b], vote.winner, prompt[a], vote.user, " ".join(sorted((vote.left, vote.right))))
+        for a, b, vote in cast
+        if a in config and b in config
     ]

@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 import workbench
+from experiments.children.control import Control
 from experiments.errors import InputError
+from experiments.execution import locks
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
@@ -237,22 +239,30 @@ def test_build_a_sweep_leave_come_back_and_cancel(context, server, server_home, 
     expect(summary).to_contain_text("Every configuration passed")
     expect(summary.locator(".time b")).to_contain_text("about")
 
-    jobs = []
-    for repeats, trials in [("500", "6,000"), ("2", "24"), ("1", "12")]:
+    def start(repeats, trials):
         tab.get_by_label("Repeats", exact=True).fill(repeats)
         expect(summary.locator(".trials b")).to_have_text(trials)
         tab.get_by_role("button", name="Start experiment").click()
         expect(summary).to_contain_text("Started as experiment")
         jobs.append(experiments.search(store.database(), limit=1)[0].id)
-    long, unwanted, short = (f'#experiment-jobs [data-job="{number}"]' for number in jobs)
-    expect(page.locator(long)).to_contain_text(" left")
-    page.close()
+        return f'#experiment-jobs [data-job="{jobs[-1]}"]'
 
-    page = context.new_page()
-    page.goto(f"{server.url}/?tab=experiment")
-    expect(page.locator(f"{long}.running")).to_contain_text(HOSTILE)
-    page.locator(f"{unwanted}.queued").get_by_role("button", name="Cancel").click()
-    expect(page.locator(f"{unwanted}.cancelled")).to_contain_text("0 of 24 trials")
+    jobs = []
+    long = start("500", "6,000")
+    expect(page.locator(long)).to_contain_text(" left")
+    tab.get_by_label("Repeats", exact=True).fill("500 ")
+    tab.get_by_role("button", name="Start experiment").click()
+    expect(summary.get_by_role("alert")).to_contain_text(f"already under way, as experiment {jobs[0]}")
+    # Studies take turns, so the next ones stay queued only while something else has the machine.
+    with locks.machine(Control()):
+        unwanted, short = start("2", "24"), start("1", "12")
+        page.close()
+
+        page = context.new_page()
+        page.goto(f"{server.url}/?tab=experiment")
+        expect(page.locator(f"{long}.running")).to_contain_text(HOSTILE)
+        page.locator(f"{unwanted}.queued").get_by_role("button", name="Cancel").click()
+        expect(page.locator(f"{unwanted}.cancelled")).to_contain_text("0 of 24 trials")
     page.locator(f"{long}.running").get_by_role("button", name="Cancel").click()
     expect(page.locator(f"{long}.cancelled")).to_be_visible()
     page.locator(f"{short}.finished").get_by_role("link", name="Compare").click()

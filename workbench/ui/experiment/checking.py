@@ -33,7 +33,8 @@ def check(shell: Shell, draft: Draft, asked: bool = True) -> Iterator[None]:
     finally:
         future.cancel()
         own.stop()
-    draft.estimate_time(shell.db)
+    with draft.lock:
+        draft.estimate_time(shell.db)
     yield
 
 
@@ -43,7 +44,8 @@ def look_unasked(shell: Shell, draft: Draft) -> Iterator[None]:
     # An edit that changed nothing leaves a check running, and takes over the reporting of it.
     while draft.activity and draft.activity.state == "running" and draft.experiment is experiment:
         sleep(TYPING_PAUSE_S)
-        draft.estimate_time(shell.db)
+        with draft.lock:
+            draft.estimate_time(shell.db)
         yield
     if _wants_a_look(draft):
         sleep(TYPING_PAUSE_S)

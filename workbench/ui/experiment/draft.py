@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -28,6 +29,8 @@ _NEEDS_CODE = (
 
 @dataclass
 class Draft:
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    """Held to read a form or to show the result, since a slow edit's request overlaps the next."""
     findings: Findings = field(default_factory=Findings)
     reading: Reading = field(default_factory=Reading)
     experiment: Experiment | None = None

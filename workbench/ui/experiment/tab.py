@@ -42,22 +42,23 @@ def _starts(shell: Shell) -> str:
 
 def _summary(draft: Draft) -> Reply:
     view = macros("experiment/summary")
-    return Reply(
-        {
+    with draft.lock:
+        regions = {
             "facts": view.facts(draft, estimates),
             "check": view.check(draft),
             "outcome": view.outcome(draft),
             "preview": macros("experiment/preview").preview(draft, preview),
         }
-    )
+    return Reply(regions)
 
 
 def _read(shell: Shell, fields: Fields, form: Form, afresh: bool = False) -> tuple[Draft, dict[str, Any]]:
     """The draft of this form, and the regions that show it."""
     draft = draft_of(fields["key"])
-    changed = draft.read(shell.db, form, fields.whole("seed") or 0, afresh)
-    text = draft.file(form)
-    regions = _summary(draft).regions | {"file": macros("experiment/tab").file(text, _fingerprint(text))}
+    with draft.lock:
+        changed = draft.read(shell.db, form, fields.whole("seed") or 0, afresh)
+        text = draft.file(form)
+        regions = _summary(draft).regions | {"file": macros("experiment/tab").file(text, _fingerprint(text))}
     return draft, regions | ({"columns": _columns(form)} if changed else {})
 
 

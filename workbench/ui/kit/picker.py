@@ -37,7 +37,9 @@ def picker(shell: Shell, fields: Fields) -> str:
 def find(shell: Shell, fields: Fields) -> Reply:
     """A panel that holds the menu needs this as its action `find`."""
     records, _ = chosen(shell, fields)
-    found = store.search(shell.db, fields["find"], kinds=_KINDS, limit=LISTED + len(records))
+    # API calls are so many that they would bury the rest, so only a search lists them.
+    kinds = [kind for kind in _KINDS if kind != "api" or fields["find"].strip()]
+    found = store.search(shell.db, fields["find"], kinds=kinds, limit=LISTED + len(records))
     taken = {record.id for record in records}
     others = [record for record in found if record.id not in taken]
     return Reply({"found": macros("kit/picker").found(records, others[:LISTED], len(others) >= LISTED)})

@@ -25,7 +25,7 @@ from experiments.spec.tuning_plan import plan_tuning
 from experiments.tuning.confirmation import confirmation
 from experiments.tuning.proposals import propose
 
-PROMPTS, BUDGET, METRIC = 32, 20, "logprob"
+PROMPTS, BUDGET, METRIC = 32, 50, "logprob"
 _EXPERIMENT = {
     "prompts": [str(number) for number in range(PROMPTS)],
     "configs": {name: {"samplers": [{"type": "temperature"}, {"type": name}]} for name in ("top_p", "min_p")},

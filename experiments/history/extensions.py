@@ -130,10 +130,10 @@ class Offer:
 
     def __str__(self) -> str:
         listed = self.key in ("prompts", "seeds")
-        edit = f"{self.needs:,} {self.key} in all" if listed else f"`{self.key}: {self.needs}`"
+        edit = f"add {count(self.needs - self.has, self.key)}" if listed else f"set {self.key}: {self.needs}"
         return (
-            f"Too few samples. With {edit} in the experiment's file, this runs only what is new: "
-            f"workbench run FILE --extend {self.experiment}"
+            f"To settle what has too few samples, {edit} in the experiment's file. This runs only what is "
+            f"new: workbench run FILE --extend {self.experiment}"
         )
 
 

@@ -50,7 +50,7 @@ def _how_tuned(db: Database, record: ExperimentRecord, names: set[str]) -> list[
         return ["The tuned settings were chosen on other prompts, by a search that is not stored here."]
     tune = searches.as_written(db, search).tune
     assert tune is not None
-    goal = f"the {'highest' if tune.maximize else 'lowest'} mean of `{tune.metric}`"
+    goal = f"the {'highest' if tune.maximize else 'lowest'} mean of {tune.metric}"
     bound = f" with {tune.bound}" if tune.bound else ""
     prompts = count(len(store.experiment_of(db, search).prompts), "prompts")
     notes = [

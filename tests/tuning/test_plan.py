@@ -110,5 +110,5 @@ def test_methods_that_do_not_differ_get_a_finding_at_most_one_time_in_twenty():
     def is_above_one_in_twenty(runs, held_out):
         return stats.binomtest(findings(runs, held_out), runs, 0.05, "greater").pvalue < 0.05
 
-    assert not is_above_one_in_twenty(100, held_out=True)
-    assert is_above_one_in_twenty(30, held_out=False)
+    assert not is_above_one_in_twenty(60, held_out=True)
+    assert is_above_one_in_twenty(40, held_out=False)

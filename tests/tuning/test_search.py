@@ -118,6 +118,11 @@ def test_the_winner_keeps_the_bound_and_a_bound_that_none_keeps_is_an_error(db, 
     result = finish(starting.submit(db, file(tune, configs={})))
     assert [config.settings["max_tokens"] for config in result.study.configs] == [4, 2]
     assert len(experiments.configurations(db, result.id - 1)) == 3
+    (winner,) = (
+        row for row in result.search.trials.itertuples() if (row.n_tokens, row.prompt_index) == (2, 0)
+    )
+    trials.revise(db, {winner.trial: {"status": "failed", "error": "it broke"}})
+    assert Result(db, result.id).study.search().best("default").point == {"max_tokens": 3}
     tune["bound"]["at_least"] = 9
     with pytest.raises(
         InputError, match="no candidate of default kept n_tokens at least 9: the nearest had 3"

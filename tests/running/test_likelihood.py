@@ -121,3 +121,38 @@ def test_what_cannot_act_is_refused(keys, message):
 def test_a_single_token_is_refused_before_anything_runs(run):
     with pytest.raises(InputError, match="prompt 2: the text is a single token"):
         run(prompts=["Two", "1"])
+
+
+def row_of(result, config, metric):
+    return next(row for row in result.compare().rows if (row.config, row.metric) == (config, metric))
+
+
+@pytest.mark.slow
+def test_one_long_text_has_intervals_over_its_stretches_and_a_curve_by_position(run):
+    text = "".join(map(chr, np.random.default_rng(0).integers(48, 91, 700)))
+    result = run({"context": 16}, prompts=[text], configs={"plain": {}, "stretched": STRETCHED})
+    trial = result.trials.set_index("config").loc["stretched"]
+    for metric in ("perplexity", "kl", "top1_agreement"):
+        row = row_of(result, "stretched", metric)
+        assert (row.over, row.n, row.pairs) == ("stretches", 10, 10)
+        assert row.low < row.estimate == pytest.approx(trial[metric]) and row.estimate < row.high
+    assert row_of(result, "stretched", "kl").verdict == "worse"
+
+    drawn = result.chart("likelihood_by_position", metric="perplexity").data
+    (curve,) = (trace for trace in drawn if trace.name == "stretched")
+    assert list(curve.x) == list(range(2, 17))
+    assert curve.y == pytest.approx([np.exp(-np.mean(trial["logprobs"][at::15])) for at in range(15)])
+
+
+@pytest.mark.slow
+def test_in_a_sweep_divergence_is_from_the_baseline_at_the_same_point(run):
+    result = run(configs={"a": {}, "b": {}}, sweep={"rope_freq_scale": [1.0, 0.5]})
+    assert row_of(result, "a [rope_freq_scale=0.5]", "kl").estimate > 0.01
+    same = row_of(result, "b [rope_freq_scale=0.5]", "kl")
+    assert (same.estimate, same.change) == (0, 0)
+    (curve,) = (
+        trace
+        for trace in result.chart("likelihood_by_position").data
+        if "0.5" in str(trace.name) and "a" in trace.name[:1]
+    )
+    assert len(curve.x) > 8 and min(curve.y) > 0

@@ -32,9 +32,8 @@ def main() -> None:
         job = Job.submit(db, experiment)
         planned = perf_counter()
         job.abandon("cancelled")
-    print(
-        f"{len(experiment.prompts):,} prompts: loading {loaded - start:.1f} s, planning and storing {planned - loaded:.1f} s"
-    )
+    print(f"Loading {len(experiment.prompts):,} prompts: {loaded - start:.1f} s")
+    print(f"Planning and storing them: {planned - loaded:.1f} s")
 
 
 if __name__ == "__main__":

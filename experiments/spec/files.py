@@ -19,6 +19,8 @@ from experiments.spec.sampler_files import read_sampler_files
 from experiments.spec.settings import Settings
 from experiments.spec.text_files import read_text
 
+_PATHS = ("model", "draft_model", "rope_kernel")
+
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -136,10 +138,15 @@ def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
         path = os.path.abspath(folder / os.path.expanduser(value))
         return path if os.path.exists(path) else value
 
-    configs = data.get("configs")
-    groups = [data.get("base"), data.get("sweep"), data.get("judge")]
+    configs, tune = data.get("configs"), data.get("tune")
+    groups = [
+        data.get("base"),
+        data.get("sweep"),
+        data.get("judge"),
+        isinstance(tune, dict) and tune.get("space"),
+    ]
     for group in groups + (list(configs.values()) if isinstance(configs, dict) else []):
         if isinstance(group, dict):
-            group.update({name: anchored(group[name]) for name in ("model", "rope_kernel") if name in group})
+            group.update({name: anchored(group[name]) for name in _PATHS if name in group})
     if isinstance(data.get("judge"), str):
         data["judge"] = anchored(data["judge"])

@@ -45,6 +45,15 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
     assert (beams.name, beams.settings.early_stopping) == ("4", "never")
 
 
+def test_every_model_is_found_beside_the_file(tmp_path):
+    paths = [str(tmp_path / name) for name in ("a.gguf", "b.gguf")]
+    for path in paths:
+        open(path, "w").close()
+    tune = {"minimize": "total_ms", "space": {"model": ["a.gguf", "b.gguf"]}}
+    experiment = files.from_data({"prompts": "a", "base": {"draft_model": "a.gguf"}, "tune": tune}, tmp_path)
+    assert (experiment.base["draft_model"], experiment.tune.space["model"]) == (paths[0], paths)
+
+
 def test_a_prompt_file_is_found_beside_the_experiment_but_never_from_a_browser(tmp_path):
     (tmp_path / "p.csv").write_text("prompt,topic\nHello,greeting\n")
     (tmp_path / "a.json").write_text(json.dumps({"prompts": {"file": "p.csv"}}, indent="\t"))

@@ -19,8 +19,8 @@ def is_conversation(value: Any) -> bool:
     )
 
 
-def has_reply(conversation: list[Any]) -> bool:
-    last = conversation[-1] if isinstance(conversation[-1], dict) else {}
+def ends_in_reply(value: Any) -> bool:
+    last = value[-1] if is_conversation(value) and isinstance(value[-1], dict) else {}
     return _ROLES.get(name_of(str(last.get("role") or last.get("from")))) == "assistant"
 
 

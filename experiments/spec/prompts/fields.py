@@ -143,7 +143,7 @@ def to_prompts(
                 parts[key] = records.json_cell(parts[key], f"{where}: {key}")
         if "messages" in own and "messages" in parts:
             parts["messages"] = conversations.as_messages(parts["messages"], where)
-        elif conversations.is_conversation(talk := parts.get("messages")) and conversations.has_reply(talk):
+        elif conversations.ends_in_reply(parts.get("messages")):
             raise InputError(
                 f"{where}: messages must end with something that the user says; to answer the user's last "
                 "message in place of the recorded reply, add `messages: messages` under prompts"
@@ -198,7 +198,7 @@ def to_shots(chosen: Sequence[Record], fields: FieldMap) -> tuple[Shot, ...]:
     """`fields` maps `answer`, and `text` unless that has its usual name."""
     shots = []
     for record, own, rest in fields.values(chosen):
-        text = own["text"] if "text" in own else rest.get("prompt") or rest.get("text")
+        text: Any = own["text"] if "text" in own else rest.get("prompt") or rest.get("text")
         answer = str(own["answer"]) if isinstance(own["answer"], int | float) else own["answer"]
         for key, value in (("text", text), ("answer", answer)):
             if not (isinstance(value, str) and value.strip()):

@@ -47,7 +47,7 @@ def by_id(db: Database, trial_ids: Sequence[int], names: Sequence[str]) -> Page:
     with db.read() as connection:
         for start in range(0, len(trial_ids), PAGE):
             rows = connection.execute(query.where(trials.c.id.in_(trial_ids[start : start + PAGE])))
-            found |= {row[0]: row[1:] for row in rows}
+            found |= {row[0]: row[1:] for row in rows.all()}
     return _page(db, chosen, [found.get(trial_id, [None] * len(names)) for trial_id in trial_ids])
 
 
@@ -55,12 +55,18 @@ def votes_within(db: Database, experiment_ids: Sequence[int]) -> list[tuple[int,
     """Each vote between trials of these experiments, oldest first, after the ids of its left and right."""
     # Starting from the votes, which are few, reads no other trial.
     left, right = (
-        select(trials.c.id).where(trials.c.uuid == side, trials.c.experiment_id.in_(experiment_ids)).scalar_subquery()
+        select(trials.c.id)
+        .where(trials.c.uuid == side, trials.c.experiment_id.in_(experiment_ids))
+        .scalar_subquery()
         for side in (votes.c.left, votes.c.right)
     )
     with db.read() as connection:
         rows = connection.execute(select(left, right, votes).order_by(votes.c.created_at))
-        return [(a, b, VoteRecord(**dict(zip(votes.c.keys(), rest, strict=True)))) for a, b, *rest in rows if a and b]
+        return [
+            (a, b, VoteRecord(**dict(zip(votes.c.keys(), rest, strict=True))))
+            for a, b, *rest in rows
+            if a and b
+        ]
 
 
 def environments_of(db: Database, digests: Sequence[str | None]) -> dict[str, dict[str, Any]]:

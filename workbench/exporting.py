@@ -15,15 +15,12 @@ from experiments.analysis.samples import samples_of
 from experiments.analysis.slices import Slices, compare_by
 from experiments.analysis.study import Study
 from experiments.errors import InputError, suggestion
-from experiments.history import bench_runs, bundle, results, savings, searches, store
-from experiments.history.stored_trial import StoredTrial
-from experiments.spec import files
+from experiments.history import bench_runs, results, savings, store
 from storage.database import Database
 from storage.files import replacing
 from workbench.charts import tables
 from workbench.charts.compact import compact
 from workbench.charts.latex import latex
-from workbench.other_tools import for_other_tool
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -107,6 +104,7 @@ class Selection:
 
     def figure(self, chart: str | None = None, trial: int | None = None, **options: Any) -> "Figure":
         """`trial` picks the search that `beam_tree` draws; by default, the first."""
+        from experiments.history.stored_trial import StoredTrial
         from workbench.charts import catalog
 
         if self.is_benchmark:
@@ -189,6 +187,8 @@ def export(
     elif metrics or by:
         raise InputError(f"metrics and slices are for an experiment's md, latex or html; not {format}")
     elif format == "bundle":
+        from experiments.history import bundle
+
         bundle.write(selection.db, _only_one(selection, format), stream)
     elif format in ("jsonl", "csv", "votes", _VOTES_AS_CSV):
         table = _votes(selection) if format.startswith("votes") else selection.table()
@@ -219,6 +219,8 @@ def _votes(selection: Selection) -> tuple[list[dict[str, Any]], list[str]]:
 
 
 def _text(selection: Selection, format: str) -> str:
+    from workbench.other_tools import for_other_tool
+
     if format in ("md", "latex"):
         return (tables.markdown if format == "md" else latex)(tables.bench_table(selection.bench_runs()))
     return (
@@ -235,6 +237,9 @@ def _only_one(selection: Selection, format: str) -> int:
 
 
 def _as_file(selection: Selection) -> str:
+    from experiments.history import searches
+    from experiments.spec import files
+
     db, number = selection.db, _only_one(selection, "yaml")
     record = store.find(db, number)
     # Some candidates of a search, or a replay's overrides, are not in the file that it started from.

@@ -77,7 +77,11 @@ class Comparison:
         return self._notes([row for row in self.rows if row.primary])
 
     def _notes(self, rows: list[Row]) -> list[str]:
-        return [*self.left_out, *self.study.notes, *(text for note in NOTES for text in note(self.study, rows))]
+        return [
+            *self.left_out,
+            *self.study.notes,
+            *(text for note in NOTES for text in note(self.study, rows)),
+        ]
 
     @property
     def several_baselines(self) -> bool:

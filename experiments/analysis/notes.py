@@ -41,7 +41,9 @@ def sameness(study: Study, rows: Sequence[Row]) -> list[str]:
             speculative |= found.same < found.pairs and all(map(is_speculation, varied))
     if told and all(found.identical for _, found in told):
         names = listed([config.name for config, _ in told], MOST_NAMED)
-        against = told[0][0].baseline if len({config.baseline for config, _ in told}) == 1 else "their baselines"
+        against = (
+            told[0][0].baseline if len({config.baseline for config, _ in told}) == 1 else "their baselines"
+        )
         pairs = count(sum(found.pairs for _, found in told), "pairs")
         searched = any(samples.beam_counts[samples.rows[config.name]].max() > 1 for config, _ in told)
         best = " A search's output is its best beam." * searched

@@ -4,18 +4,22 @@ import dataclasses
 import weakref
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from experiments.analysis import attempts, likelihood, seeds
+from experiments.analysis import likelihood, seeds
 from experiments.analysis.intervals import Values
 from experiments.analysis.study import BEAMS, Study
 from experiments.analysis.tags import SAMPLE, Sample, adds_to_quality, codes, firsts, tag_trials
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, RESERVED, WIN_RATE, Measure
 from experiments.metrics.measures import at_k, known_measures, stored_measure
+
+if TYPE_CHECKING:
+    from experiments.analysis.attempts import Attempts
 
 JUDGED = "judge_perplexity"
 PAGE = 1000
@@ -123,7 +127,7 @@ class Samples:
             sample["machine"], sample["round"] = 0, -1
         return sample
 
-    def read(self, rows: Rows, column: str) -> Iterator:
+    def read(self, rows: Rows, column: str) -> Iterator[Any]:
         """A bulky column's value for each of these rows, in flat memory."""
         for start in range(0, len(rows), PAGE):
             yield from self.source.read(self.ok.take(rows[start : start + PAGE]), [column])[column].tolist()
@@ -154,8 +158,10 @@ class Samples:
         return [rows[own] for own in _grouped(codes(self.cases[rows]))]
 
     @cached_property
-    def attempts(self) -> "attempts.Attempts":
-        return attempts.Attempts(weakref.proxy(self))
+    def attempts(self) -> "Attempts":
+        from experiments.analysis.attempts import Attempts
+
+        return Attempts(weakref.proxy(self))
 
     def _vote_sample(self, config: str, against: str | None) -> Sample:
         prompts, records = self._prompt_codes, []

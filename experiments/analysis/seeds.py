@@ -1,10 +1,13 @@
 """How much the outputs for one prompt differ from seed to seed."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from experiments.analysis.intervals import Values
@@ -37,10 +40,11 @@ def score_groups(texts: Iterable[str | None], sizes: Sequence[int]) -> Values:
 def word_codes(texts: Sequence[str | None]) -> tuple[Counts, Counts]:
     """A code for each word of these texts, end to end, and the number of words in each text."""
     # No word spans a space, and finding words is slow, so each different stretch is looked at once.
-    stretches = [text.split() if isinstance(text, str) else [] for text in texts]
-    ends = np.cumsum([0, *map(len, stretches)])
-    stretch, different = pd.factorize(np.fromiter(itertools.chain.from_iterable(stretches), object, ends[-1]))
-    words = list(map(_words, different))
+    stretches = pc.utf8_split_whitespace(
+        pa.array([t if isinstance(t, str) else "" for t in texts], pa.large_string())
+    )
+    ends, encoded = stretches.offsets.to_numpy(), stretches.values.dictionary_encode()
+    stretch, words = encoded.indices.to_numpy(), list(map(_words, encoded.dictionary.to_pylist()))
     sizes = np.fromiter(map(len, words), np.int64, len(words))
     codes = pd.factorize(np.fromiter(itertools.chain.from_iterable(words), object, sizes.sum()))[0]
     before = np.append(0, np.cumsum(sizes[stretch]))
@@ -48,8 +52,9 @@ def word_codes(texts: Sequence[str | None]) -> tuple[Counts, Counts]:
     return codes[np.repeat(shifts, sizes[stretch]) + np.arange(before[-1])], np.diff(before[ends])
 
 
-def _words(stretch: str) -> list[str]:
-    return [stretch] if stretch.isascii() and stretch.isalpha() else WORD.findall(stretch)
+@functools.lru_cache(maxsize=1 << 15)
+def _words(stretch: str) -> tuple[str, ...]:
+    return (stretch,) if stretch.isascii() and stretch.isalpha() else tuple(WORD.findall(stretch))
 
 
 def gram_codes(words: Counts, lengths: Counts, scope: Counts) -> Iterator[tuple[Counts, Counts]]:

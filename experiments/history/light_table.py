@@ -79,8 +79,7 @@ def _scanned(pages: Iterable[trial_columns.Page]) -> Arrays:
     measures, metrics = _Numbers(), _Numbers()
     for page in pages:
         whole.append(np.array([page[name] for name in _WHOLE.values()], np.int64))
-        coded = [[seen.setdefault(value, len(seen)) for value in page[name]] for name, seen in known.items()]
-        labels.append(np.array(coded, np.int32))
+        labels.append(np.array([_coded(page[name], seen) for name, seen in known.items()], np.int32))
         outputs.append(
             pd.util.hash_array(np.array([text or "" for text in page["text"]], object), categorize=False)
         )
@@ -97,6 +96,12 @@ def _scanned(pages: Iterable[trial_columns.Page]) -> Arrays:
         "measures": measures.matrix(index["measures"]),
         "metrics": metrics.matrix(index["metrics"]),
     }
+
+
+def _coded(values: Sequence[Any], seen: dict[Any, int]) -> list[int]:
+    for value in dict.fromkeys(values):
+        seen.setdefault(value, len(seen))
+    return list(map(seen.__getitem__, values))
 
 
 class _Numbers:

@@ -120,9 +120,13 @@ def _votes(db: Database, ids: Sequence[int], table: pd.DataFrame) -> list[Vote]:
     if not (cast := trial_columns.votes_within(db, ids)):
         return []
     voted = table["trial"].isin([trial for *sides, _ in cast for trial in sides])
-    config, prompt = (dict(zip(table["trial"][voted], table[name][voted], strict=True)) for name in ("config", "prompt"))
+    config, prompt = (
+        dict(zip(table["trial"][voted], table[name][voted], strict=True)) for name in ("config", "prompt")
+    )
     return [
-        Vote(config[a], config[b], vote.winner, prompt[a], vote.user, " ".join(sorted((vote.left, vote.right))))
+        Vote(
+            config[a], config[b], vote.winner, prompt[a], vote.user, " ".join(sorted((vote.left, vote.right)))
+        )
         for a, b, vote in cast
         if a in config and b in config
     ]

@@ -26,7 +26,8 @@ class Entry(NamedTuple):
     @property
     def searched(self) -> str:
         trial = self.trial
-        return f"#{trial.experiment_id} {trial.id} {self.config} {self.prompt} {trial.outcome.text}".casefold()
+        text = f"#{trial.experiment_id} {trial.id} {self.config} {self.prompt} {trial.outcome.text}"
+        return text.casefold()
 
 
 def _entries(db: Database, record: ExperimentRecord) -> Iterator[Entry]:

@@ -36,7 +36,7 @@ def _finding(row: Row) -> str:
     if row["n"] < FEWEST_ROUNDS:
         return "had too few rounds to tell"
     if row["ratio_low"] <= 1 <= row["ratio_high"]:
-        return "showed no difference"
+        return "showed no clear difference"
     return "was faster" if row["ratio"] < 1 else "was slower"
 
 

@@ -15,8 +15,8 @@ MOST_COLUMNS = 64
 def resolved(columns: Mapping[str, Any]) -> list[dict[str, str]]:
     """For the shared settings, and then for each column. One that is at fault resolves nothing."""
     topology, base = read_topology(), columns["base"]
-    own = [config["settings"] for config in columns["configs"][:MOST_COLUMNS]]
-    return [_resolved(topology, base | overrides) for overrides in ({}, *own)]
+    own = [base | config["settings"] for config in columns["configs"][:MOST_COLUMNS]]
+    return [_resolved(topology, given) for given in (base, *own)]
 
 
 def _resolved(topology: Topology, given: Mapping[str, Any]) -> dict[str, str]:

@@ -32,7 +32,7 @@ def with_origins(db: Database, study: Study, study_of: Callable[[int], Study]) -
             notes += _how_tuned(db, original, {config.name for config in stored})
         notes += extensions.second_look_notes(db, record) + extensions.timed_apart_notes(db, record, pairs)
     search = searches.search_of(db, records[0]) if len(records) == 1 else None
-    scores = search and cache(lambda: searches.scored(db, search, study_of(search.id)))
+    scores = cache(lambda: searches.scored(db, search, study_of(search.id))) if search else None
     return replace(study, notes=[*study.notes, *notes], warnings=[*study.warnings, *warnings], search=scores)
 
 

@@ -16,6 +16,7 @@ _LONGEST_STEM = 190
 
 def confirmation(plan: TuningPlan, search: Search) -> tuple[Experiment, list[Configuration]]:
     """A method none of whose candidates can win is left out."""
+    entries: list[tuple[Configuration, str, dict[str, Any], str | None]]
     entries = [(config, config.name, {}, config.baseline) for config in plan.untuned]
     for method in plan.methods:
         if (best := search.best(method.config.name)) is not None:

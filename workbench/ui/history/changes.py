@@ -90,7 +90,7 @@ def extend(shell: Shell, fields: Fields) -> Reply:
     if not (added := len(plan_addition(shell.db, record, asked).trials)):
         raise InputError("Nothing is new: add prompts, seeds, values or a configuration.")
     shell.queue.add(ExtendJob(shell.db, record.id, asked))
-    told = f"The extension is queued, with {count(added, 'new trials')}."
+    told = f"Added to the queue: {count(added, 'new trials')}."
     return replace(open_history(shell, fields.but(grow="", to="")), notice=told)
 
 

@@ -69,6 +69,14 @@ def test_a_session_starts_with_the_form_and_ends_with_logout(shared):
         assert browser.get("/v1/models").status_code == 401
 
 
+def test_a_browser_is_never_shown_json_at_the_login(own, shared):
+    browser = {"Accept": "text/html"}
+    assert own.http.get("/login", headers=browser).headers["location"] == "./"
+    for headers, form in (({}, {}), ({"Origin": "null"}, {}), ({}, {"username": "a" * 9000})):
+        answer = shared.http.post("/login", data=form, headers=browser | headers)
+        assert answer.is_client_error and answer.headers["content-type"].startswith("text/")
+
+
 def test_both_clients_log_in_and_use_the_allowed_folder(shared, tmp_path):
     model = str(shared.home.parent / "models" / "tiny.gguf")
     with openai.OpenAI(base_url=f"{shared.url}/v1", api_key=LOGIN) as client:

@@ -11,7 +11,7 @@ from experiments import limits
 from workbench.server.access.admitting_queue import AdmittingQueue
 from workbench.server.access.confinement import Confinement
 from workbench.server.access.gate import Gate
-from workbench.server.access.login import Login
+from workbench.server.access.login import Login, without_login
 from workbench.server.endpoints import Endpoints
 from workbench.server.openai.routes import OpenAIRoutes
 from workbench.ui import page
@@ -45,4 +45,6 @@ def build(
         **page.appearance(),
     )
     app: ASGIApp = Confinement(routes, transfers)
-    return Gate(Login(app, logins, port, session_s) if logins else app, loopback_only=not logins)
+    return Gate(
+        Login(app, logins, port, session_s) if logins else without_login(app), loopback_only=not logins
+    )

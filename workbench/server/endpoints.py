@@ -55,7 +55,9 @@ class Endpoints:
         if wait:
             for _ in self._queue.watch(number, draws=False):
                 pass
-        return {"experiment": number, "message": self._queue.live(number).message} | asdict(store.find(db, number))
+        return {"experiment": number, "message": self._queue.live(number).message} | asdict(
+            store.find(db, number)
+        )
 
     def results(self, experiment: int | str, offset: int = 0, limit: int | None = None) -> list[dict]:
         """The trials that have ended, each as a line of the jsonl export."""

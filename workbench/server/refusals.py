@@ -2,7 +2,13 @@
 
 from typing import Any
 
+from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
+
+
+def is_browser(headers: Headers) -> bool:
+    """Whether a person will see the answer as it is."""
+    return "text/html" in headers.get("accept", "")
 
 
 class Refusal(Exception):

@@ -4,12 +4,13 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from experiments import limits
 from experiments.errors import InputError
 from workbench.server.access.address import is_loopback
-from workbench.server.refusals import Refusal
+from workbench.server.refusals import Refusal, is_browser
 
 _BODY_LIMITS = {"/gradio_api/upload": limits.BUNDLE, "/login": limits.Limit(8192, "bytes", "A login form")}
 
@@ -38,8 +39,11 @@ class Gate:
             if not isinstance(refusal, Refusal):
                 raise
             exchange.refusal = refusal
-        if exchange.refusal and not exchange.answered:
-            await exchange.refusal.response()(scope, receive, send)
+        if (refused := exchange.refusal) and not exchange.answered:
+            answer = (
+                PlainTextResponse(str(refused), refused.status) if is_browser(headers) else refused.response()
+            )
+            await answer(scope, receive, send)
 
     def _check_source(self, method: str, headers: Headers) -> None:
         host = headers.get("host", "").lower()

@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from experiments.history import users
 from workbench.server.access.accounts import matches
-from workbench.server.refusals import Refusal
+from workbench.server.refusals import Refusal, is_browser
 
 SESSION_S = 7 * 24 * 3600
 WRONG_TRIES = 10
@@ -72,8 +72,8 @@ class Login:
             return self._check(request, _offered(request.headers["authorization"]))
         ended = "You have logged out." if key == _LOGGED_OUT else "Your session has ended." if key else ""
         if not path:
-            return _form(query, notice=ended and f"{ended} Jobs go on, and nothing stored is lost.")
-        if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+            return _form(query, notice=ended)
+        if request.method == "GET" and is_browser(request.headers):
             # A link to a download, say. A browser is never shown JSON.
             return _to_page("../" * (request.scope["path"].count("/") - 1) or "./")
         if ended:
@@ -96,7 +96,7 @@ class Login:
         fields = dict(parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True))
         # Only our form sends it. gradio_client takes a redirect for a failure.
         query, name = fields.get("query"), fields.get("username", "").strip()
-        if query is None and "text/html" in request.headers.get("accept", ""):
+        if query is None and is_browser(request.headers):
             query = ""
         try:
             user = self._check(request, f"{name}:{fields.get('password', '')}")
@@ -114,6 +114,16 @@ class Login:
         secure = request.scope["scheme"] == "https"
         response.set_cookie(self._cookie, value, _COOKIE_S, httponly=True, samesite="lax", secure=secure)
         return response
+
+
+def without_login(app: ASGIApp) -> ASGIApp:
+    """A bookmark from when the server had a login still leads to the page."""
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        is_stale = scope.get("method") == "GET" and scope["path"] in ("/login", "/logout")
+        await (_to_page("./") if is_stale else app)(scope, receive, send)
+
+    return answer
 
 
 def _offered(authorization: str) -> str:

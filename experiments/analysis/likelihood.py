@@ -93,7 +93,7 @@ def by_position(samples: "Samples", name: str) -> dict[str, list[Bin]]:
     )
     count = -(-reach // width)
 
-    def binned(text: Likelihood, stretch: Stretch) -> list[Values]:
+    def binned(text: Likelihood, stretch: Stretch) -> list[np.ndarray]:
         """Its sums, its counts, and the sum of the positions counted."""
         own = np.arange(len(stretch["tokens"])) * text["bin_width"]
         sums, counts = (np.array(stretch[key]) for key in SUMS[name])  # type: ignore[literal-required]

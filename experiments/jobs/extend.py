@@ -7,6 +7,7 @@ from typing import Any
 from experiments import limits
 from experiments.analysis.wording import count
 from experiments.children.control import Control, Listener
+from experiments.decoding.strategy import MAIN
 from experiments.errors import InputError
 from experiments.execution import locks
 from experiments.execution.host import Executor
@@ -120,10 +121,21 @@ class ExtendJob(Job):
             jobs.change(self.db, self.id, status="running")
             configs, hashes = self._as_already_run(grown.configs)
             check_all(executor, grown.experiment, configs, control, hashes, grown.positions)
+            self._check_judge(executor, control)
         self._store_addition()
         # Its place in the machine's line goes by its size, which has changed.
         with locks.claiming(locks.Claim.of(store.find(self.db, self.id))):
             return super()._run(executor, listener)
+
+    def _check_judge(self, executor: Executor, control: Control) -> None:
+        """New outputs that another file judged could not be compared with the stored ones."""
+        if (judge := self.addition.extension.experiment.judge) is None:
+            return
+        first = next(trials.stream(self.db, self.id, trials.BULKY, status="ok"), None)
+        used = (first.outcome.evidence or {}).get("judge", {}) if first else {}
+        alone = Experiment.parse({"prompts": ["-"], "base": judge.model_dump() | {"max_tokens": 1}})
+        hashes = {MAIN: used["sha256"]} if used.get("model") == judge.model else {}
+        check_all(executor, alone, expand(alone), control, [hashes])
 
     def _store_addition(self) -> None:
         db, addition, grown = self.db, self.addition, self.addition.extension

@@ -124,6 +124,15 @@ def test_a_changed_or_missing_model_is_refused_and_spoils_nothing(db, file, fini
     assert record.error.startswith("The last extension was not added")
 
 
+def test_a_changed_judge_is_refused(db, file, finish, tiny_model, tmp_path):
+    judge = shutil.copy(tiny_model, tmp_path / "judge.gguf")
+    pilot = finish(Job.submit(db, file(prompts=["One"], judge=judge)))
+    assert finish(ExtendJob(db, pilot.id, file(prompts=["Two"]))).trials["judge_perplexity"].count() == 2
+    write_tiny_model(tmp_path / "new.gguf", seed=1).replace(judge)
+    with pytest.raises(InputError, match=r"judge\.gguf has changed"):
+        finish(ExtendJob(db, pilot.id, file(prompts=["Three"])))
+
+
 def test_keys_that_a_file_leaves_out_are_the_stored_ones(db, file):
     number = planned(db, file(prompts=["One"], mode="throughput", batch=3))
     (seed,) = store.experiment_of(db, store.find(db, number)).seeds

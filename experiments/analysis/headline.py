@@ -1,11 +1,22 @@
 """The answer of a whole study in at most three plain sentences, from its primary metrics."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import Samples
+from experiments.analysis.study import Config
 from experiments.analysis.verdicts import FINDINGS, Verdict
-from experiments.analysis.wording import amount, count, in_sentence, is_speed, listed, shifts
+from experiments.analysis.wording import (
+    amount,
+    axis_words,
+    count,
+    in_sentence,
+    is_speed,
+    listed,
+    setting_text,
+    shifts,
+)
 from experiments.metrics.columns import Measure
 
 MOST_SENTENCES = 3
@@ -15,11 +26,14 @@ Column = tuple[Measure, list[Row]]
 
 def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
     """`rows` has at most one for each configuration and measure."""
+    words = {config.name: _in_words(config) for config in samples.configs}
+    if not any(row.change is not None for row in rows):
+        return [_uncompared(samples, rows, measures)]
+    rows = [replace(row, config=words[row.config], baseline=words.get(row.baseline or "")) for row in rows]
     columns = [
         (m, [row for row in rows if row.metric == m.name and row.change is not None]) for m in measures
     ]
-    if not (columns := [(measure, own) for measure, own in columns if own]):
-        return [_uncompared(samples, rows, measures)]
+    columns = [(measure, own) for measure, own in columns if own]
     found = [column for column in columns if any(row.verdict in FINDINGS for row in column[1])]
     rest = [column for column in columns if column not in found]
     told = found if len(found) + bool(rest) <= MOST_SENTENCES else found[: MOST_SENTENCES - 1]
@@ -32,6 +46,15 @@ def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure])
     # A configuration's name keeps its case, even at the start of a sentence.
     named = tuple(f"{row.config} ran " for row in rows)
     return sentences + [f"{c if c.startswith(named) else c[0].upper() + c[1:]}." for c in clauses]
+
+
+def _in_words(config: Config) -> str:
+    """As in "min-p at temperature 1.5"."""
+    if not config.point or any(isinstance(value, list | dict) for value in config.point.values()):
+        return config.name
+    family = config.name.partition(f"{next(iter(config.point))}=")[0]
+    point = listed([f"{axis_words(axis)} {setting_text(value)}" for axis, value in config.point.items()])
+    return f"{family[:-2]} at {point}" if family.endswith(" [") else family + point
 
 
 def _uncompared(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> str:
@@ -65,7 +88,7 @@ def _finding(measure: Measure, rows: list[Row]) -> str:
     for verdict, own in groups.items():
         lead = (max if (own[0].change or 0) > measure.ratio else min)(own, key=lambda row: row.change or 0)
         than = f" than {against or ('their baselines' if len(own) > 1 else lead.baseline)}"
-        than *= not parts or not against
+        than *= not parts or (not against and len(own) == 1)
         if len(own) == 1:
             parts.append(f"{lead.config} is {words[verdict]}{than} ({_change(lead, measure)})")
         else:

@@ -20,6 +20,8 @@ from workbench.charts.theme import DASHES, Look, plain_look, swept_axes, translu
 from workbench.charts.view import View, hover, measure_axis, point
 
 MOST_LABELLED = 24
+WIDE_RATIO = 30
+"""A ratio whose estimates span more gets a logarithmic axis, unless told otherwise."""
 _MARGINS = {"l": 58, "r": 10, "b": 46}
 _GLYPHS = {"circle": "●", "square": "■", "diamond": "◆", "triangle-up": "▲", "triangle-down": "▼"}
 _GLYPHS |= {"star": "★", "hexagram": "✶"}
@@ -66,8 +68,8 @@ def frontier(
     x: str | None = None,
     y: str | None = None,
     axis: str | None = None,
-    log_x: bool = False,
-    log_y: bool = False,
+    log_x: bool | None = None,
+    log_y: bool | None = None,
 ) -> Figure:
     if axis is not None and axis not in (axes := swept_axes(view.study.configs)):
         raise InputError(f"{axis!r} was not swept: {suggestion(axis, axes)}")
@@ -79,7 +81,7 @@ def frontier(
                 (Method(method.name, method.axis, own), plain_look(index), DASHES[index % len(DASHES)])
             )
     canvas = Canvas(view.theme, f"{up.measure.label} against {in_sentence(across.measure)}")
-    canvas.height = round(min(0.78 * view.width, 430))
+    canvas.height = round(min(0.88 * view.width, 430))
     panel = canvas.panel(across.axis(view.width // 7), up.axis(canvas.height // 6))
     for method, look, dash in drawn:
         _curve(view, panel, method, look, dash, across, up)
@@ -98,13 +100,16 @@ def frontier(
     return figure
 
 
-def _scales(view: View, x: str | None, y: str | None, log_x: bool, log_y: bool) -> tuple[Scale, Scale]:
+def _scales(
+    view: View, x: str | None, y: str | None, log_x: bool | None, log_y: bool | None
+) -> tuple[Scale, Scale]:
     found = view.samples.measures
     offered = list(dict.fromkeys([*view.headline(), *view.quality(), *found]))
     untimed = [name for name in offered if view.samples.measure(name).kind != "latency"]
-    y = y or next(name for name in [*untimed, *offered] if name != x)
-    # What a hotter sampler buys is variety.
+    # A hotter sampler buys variety, and pays in right answers or in likely text.
     heated = "self_bleu" in found and any(".temperature." in axis for axis in swept_axes(view.study.configs))
+    paid = [name for name in untimed if name in ("correct", "judge_perplexity", "perplexity") and heated]
+    y = y or next(name for name in [*paid, *untimed, *offered] if name != x)
     x = x or next(name for name in [*["self_bleu"] * heated, *offered] if name != y)
     measures = [view.samples.measure(name) for name in (x, y)]
     estimates = list(map(view.estimates, measures))
@@ -114,6 +119,9 @@ def _scales(view: View, x: str | None, y: str | None, log_x: bool, log_y: bool) 
     for measure, own, log, option in zip(
         measures, estimates, (log_x, log_y), ("log_x", "log_y"), strict=True
     ):
+        if log is None:
+            values = [own[name].value for name in both]
+            log = measure.ratio and max(values) > WIDE_RATIO * min(values)
         if log and (name := next((name for name in both if own[name].value <= 0), None)):
             raise InputError(
                 f"{option} needs values above 0, and {name} has {measure.name} {own[name].value:g}"
@@ -174,7 +182,7 @@ def _labels(
         if spot.clash <= most_clash:
             room.take(pixels(anchors)[spot.anchor], spot, box)
             x, y = anchors[spot.anchor].tolist()
-            leader = view.theme.muted if spot.distance > distances[0] else "rgba(0,0,0,0)"
+            leader = view.theme.muted if most_clash == math.inf else "rgba(0,0,0,0)"
             arrow = {"ax": spot.offset[0], "ay": -spot.offset[1], "arrowcolor": leader, "arrowwidth": 0.8}
             notes.append({"x": x, "y": y, "text": text, "font": font, "borderpad": 0, "standoff": 4} | arrow)
 
@@ -182,7 +190,7 @@ def _labels(
     for name, (_, look), curve in zip(names, drawn, curves, strict=True):
         # The glyph ties a name to its marks where colour is lost.
         glyph = f'<span style="color:{look.colour}">{_GLYPHS[look.symbol]}</span> '
-        add(glyph + name, _loneliest(curve, curves, pixels), {"size": _NAME_PX}, (8, 20, 36, 60), math.inf)
+        add(glyph + name, _loneliest(curve, curves, pixels), {"size": _NAME_PX}, (14, 26, 42, 64), math.inf)
     swept = [
         (0 < index < len(curve) - 1, setting_text(config.point[method.axis]), place)
         for (method, _), curve in zip(drawn, curves, strict=True)

@@ -18,12 +18,13 @@ STYLE = """<style>
 .outputs { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(270px, 100%), 1fr)); gap: 12px; }
 .outputs > section { border: 1px solid #8884; border-top: 4px solid; border-radius: 6px; padding: 10px 12px; }
 .outputs h4 { margin: 0; overflow-wrap: anywhere; }
-.outputs small { display: block; opacity: .75; margin: 2px 0 8px; overflow-wrap: anywhere; }
+.outputs small { display: block; margin: 2px 0 8px; overflow-wrap: anywhere; }
+.outputs small a { text-decoration: underline !important; }
 .outputs .text { white-space: pre-wrap; overflow-wrap: anywhere; line-height: 1.5; }
 .outputs mark, .outputs-key mark { color: inherit; background: none; }
 mark.repeated.repeated { background: #e69f0045; }
 mark.diverges.diverges { border-left: 3px solid #2b8fd0; padding-left: 2px; font-weight: 700; }
-.outputs-key { font-size: .85em; opacity: .85; }
+.outputs-key { font-size: .85em; }
 .outputs .extracted { margin-top: 8px; padding-top: 6px; border-top: 1px solid #8884; font-size: .85em; }
 .outputs .extracted, .asked { white-space: pre-wrap; overflow-wrap: anywhere; }
 .asked { margin: 14px 0 8px; padding: 8px 12px; border-radius: 6px; background: #64748b1a; }

@@ -10,7 +10,6 @@ from experiments.analysis.scoreboard import Line
 from experiments.analysis.slices import CORRECTED
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import change_text, coverage, estimate_text
-from experiments.history import extensions
 from experiments.metrics.columns import Measure
 from storage.records import ExperimentRecord
 from workbench.charts import scoreboard, tables
@@ -56,7 +55,6 @@ def board(shell: Shell, fields: Fields) -> Reply:
         CORRECTED,
         sort,
         looks(selection.study),
-        extensions.offer(shell.db, comparison),
     )
     return Reply({"board": html}, address={"sort": sort})
 

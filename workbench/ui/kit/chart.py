@@ -30,12 +30,14 @@ OPTIONS = {
     "axis": ("Along", "The swept parameter that a curve follows."),
     "x": ("Across", "What runs across the chart."),
     "y": ("Up", "What runs up the chart."),
+    "log_x": ("Scale across", "Automatic is logarithmic for a ratio that spans a factor of 30."),
+    "log_y": ("Scale up", "Automatic is logarithmic for a ratio that spans a factor of 30."),
     "machine": ("Machine", "Latency is never pooled, so a chart shows that of one machine."),
     "trial": ("Search", "The trial whose beam search is drawn."),
 }
-SWITCHES = {"log_x": "Logarithmic across", "log_y": "Logarithmic up"}
+SCALES = {"log": "Logarithmic", "linear": "Linear"}
 STYLES = {"": "As the page", "white": "On white", "paper": "On white, no heading"}
-FIELDS = (*OPTIONS, *SWITCHES, "start")
+FIELDS = (*OPTIONS, "start")
 """What `draw` reads besides `chart` and the frame's own."""
 _FRAME = ("width", "height", "style")
 MOST_SEARCHES = 200
@@ -86,13 +88,10 @@ def draw(shell: Shell, fields: Fields) -> Reply:
             drawn.update_layout(paper_bgcolor="rgba(0,0,0,0)", plot_bgcolor="rgba(0,0,0,0)")
         config = PLOT_CONFIG | {"modeBarButtonsToRemove": ["toImage", "select2d", "lasso2d"]}
         figure, height = json.dumps(json.loads(drawn.to_json()) | {"config": config}), drawn.layout.height
-    switches = {
-        name: label for name, label in SWITCHES.items() if name in catalog.CHARTS[choice.chart].options
-    }
     size = f"height: {height}px" + f"; width: {fields.whole('width')}px" * bool(fields["width"])
     address = {name: fields[name] if choice.options.get(name) else "" for name in FIELDS}
     return Reply(
-        {"plot": macros("kit/chart").plot(titles, choice, OPTIONS, switches, figure, size, problem)},
+        {"plot": macros("kit/chart").plot(titles, choice, OPTIONS, figure, size, problem)},
         address={"chart": choice.chart} | address | {name: fields[name] for name in _FRAME},
     )
 
@@ -103,9 +102,12 @@ def _width(fields: Fields, on_the_screen: int | None = None) -> int:
 
 
 def _figure(selection: Selection, choice: ChartChoice, fields: Fields, width: int) -> Figure:
+    scales = {
+        name: value == "log" for name, value in choice.options.items() if name.startswith("log_") and value
+    }
     style = {"dark": bool(fields["dark"]) and not fields["style"], "heading": fields["style"] != "paper"}
     return selection.figure(
-        choice.chart, width=width, height=fields.whole("height"), **style, **choice.options
+        choice.chart, width=width, height=fields.whole("height"), **style, **choice.options | scales
     )
 
 
@@ -136,7 +138,7 @@ def _choice(selection: Selection, fields: Fields, titles: dict[str, str]) -> Cha
     chart = next(name for name in (fields["chart"], usual, *titles) if name in titles)
     entry = catalog.CHARTS[chart]
     offered: dict[str, dict[str, str]] = {}
-    options: dict[str, Any] = {name: True for name in SWITCHES if name in entry.options and fields[name]}
+    options: dict[str, Any] = {}
     if entry.source == "tree":
         offered["trial"] = _searches(selection, fields["trial"])
         trial = fields["trial"] if fields["trial"] in offered["trial"] else next(iter(offered["trial"]))
@@ -150,6 +152,9 @@ def _choice(selection: Selection, fields: Fields, titles: dict[str, str]) -> Cha
                 options[option] = [name for name in fields.many(option) if name in values] or None
             elif fields[option] in values:
                 options[option] = fields[option]
+        for option in (name for name in ("log_x", "log_y") if name in entry.options):
+            offered[option] = SCALES
+            options[option] = fields[option] if fields[option] in SCALES else None
     return ChartChoice(chart, offered, options)
 
 

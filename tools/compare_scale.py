@@ -109,7 +109,11 @@ def _ours(home: Path, arguments: list[str]) -> dict[str, tuple[float, float]]:
 
 def race(folder: Path, release: Path | None, rounds: int) -> None:
     """Without a release, ten times the trials take its place."""
+    for size in ("20000", "200000"):
+        command(HERE, folder / size, "list")  # Any migration is not what is measured.
     for case, arguments in COMMANDS.items():
+        if not release and case not in ("compare --json", "report"):
+            continue
         found = defaultdict(list)
         for _ in range(rounds):
             if release:
@@ -166,9 +170,7 @@ def tab(folder: Path, rounds: int) -> None:
                 statistics.median(times),
                 psutil.Process(servers[size].process.pid).memory_info().rss / 1e6,
             )
-            print(
-                f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; server {mb:.0f} MB"
-            )
+            print(f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; server {mb:.0f} MB")
 
 
 def main() -> None:

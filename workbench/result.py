@@ -3,7 +3,7 @@
 import os
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from experiments.errors import InputError
 from experiments.history import results, searches, store
@@ -79,6 +79,21 @@ class Result:
         """With `tune`: the search that chose this result's settings. Its trials are the candidates'."""
         found = searches.search_of(self._db, self.record)
         return found and Result(self._db, found.id)
+
+    @overload
+    def compare(
+        self,
+        metrics: "Names" = ...,
+        *,
+        baseline: str | None = ...,
+        margin: float | None = ...,
+        by: None = ...,
+    ) -> "Comparison": ...
+
+    @overload
+    def compare(
+        self, metrics: "Names" = ..., *, baseline: str | None = ..., margin: float | None = ..., by: str
+    ) -> "Slices": ...
 
     def compare(
         self,

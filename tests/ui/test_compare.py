@@ -206,7 +206,7 @@ def test_the_scoreboard_sorts_slices_and_opens_its_prompts(page, server, server_
     expect(names).to_have_count(8)
     assert_in_view(names.last)
     for order in (1, -1):
-        panel.get_by_role("button", name="Perplexity no better direction").first.click()
+        panel.locator("[name=sort][value$=perplexity]:visible").first.click()
         expect(names.first).to_contain_text(estimates.sort_values("estimate")["config"].tolist()[::order][0])
 
     panel.get_by_label("Slice by").select_option("kind")

@@ -28,8 +28,8 @@ STYLE = """<style>
 .scoreboard .plain { display: block; width: 100%; padding: 0; border: 0; background: none; cursor: pointer; }
 .scoreboard .plain { color: inherit; font: inherit; text-align: left; text-decoration: none; }
 .scoreboard td:has(.plain):hover, .scoreboard td:has([aria-current]) { background: #8882; }
-.scoreboard [aria-sort=ascending] .name::after { content: " ▲"; font-size: 10px; }
-.scoreboard [aria-sort=descending] .name::after { content: " ▼"; font-size: 10px; }
+.scoreboard [aria-sort=ascending] .name::after { content: " ▲" / ""; font-size: 10px; }
+.scoreboard [aria-sort=descending] .name::after { content: " ▼" / ""; font-size: 10px; }
 .scoreboard .mark { margin-left: 5px; padding: 0 7px; border-radius: 9px; font-size: 12px; }
 .scoreboard .mark { background: #8882; }
 .scoreboard .mark.better { background: #16a34a40; }

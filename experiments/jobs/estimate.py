@@ -5,7 +5,7 @@ import math
 import os
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -120,7 +120,7 @@ def measured_paces(
 
 def estimate(planned: Outline, paces: Paces) -> Estimate:
     lacking = (each.settings for each in planned.configs if pace_key(each.settings.stored()) not in paces)
-    untimed = list(dict.fromkeys(map(_described, lacking)))
+    untimed = _described(lacking)
     suggests = planned.mode_is_free and _needs_no_clock(planned.experiment, planned.configs)
     if untimed:
         return Estimate(None, untimed, suggests, None)
@@ -134,10 +134,15 @@ def estimate(planned: Outline, paces: Paces) -> Estimate:
     return Estimate(seconds, [], suggests, batched_seconds if suggests else None)
 
 
-def _described(settings: Settings) -> str:
-    if settings.model.lower().endswith(".gguf"):
-        return os.path.basename(settings.model)
-    return f"{settings.model} at {settings.quant}"
+def _described(lacking: Iterable[Settings]) -> list[str]:
+    quants: defaultdict[str, set[str]] = defaultdict(set)
+    for settings in lacking:
+        quants[os.path.basename(settings.model)].add(settings.quant)
+    # A GGUF file has its own quantisation.
+    return [
+        name if name.lower().endswith(".gguf") else f"{name} at {', '.join(sorted(own))}"
+        for name, own in quants.items()
+    ]
 
 
 def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) -> bool:

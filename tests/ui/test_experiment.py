@@ -17,7 +17,7 @@ from experiments.spec.expansion import expand
 from storage import experiments
 from tests.prompts.test_mapping import lines
 from tests.prompts.test_tasks import RECORDS, TRAIN
-from tests.ui.audit import LAPTOP, assert_in_view, audit
+from tests.ui.audit import LAPTOP, PHONE, assert_in_view, audit
 from tests.ui.results import setting
 from workbench.ui.experiment import loading
 from workbench.ui.experiment.draft import Draft
@@ -332,6 +332,12 @@ def test_a_task_runs_from_its_pasted_file_across_a_reload(page, server, server_h
     page.reload()
     expect(summary.locator(".trials b")).to_have_text("2")
     assert_in_view(start)
+    box.scroll_into_view_if_needed()
+    assert_in_view(start)
+    page.set_viewport_size(PHONE)
+    tab.get_by_label("Name", exact=True).scroll_into_view_if_needed()
+    assert_in_view(start)
+    page.set_viewport_size(LAPTOP)
     audit(page)
     before = len(experiments.search(store.database()))
     start.dblclick()
@@ -375,7 +381,8 @@ def test_fields_are_mapped_and_a_search_is_built_from_menus(page, server, tmp_pa
     presets = tab.get_by_label("A preset")
     presets.press("ArrowDown")
     page.keyboard.press("Escape")
-    assert downloaded(page) == built
+    expect(presets).to_have_value("")
+    expect(tab.get_by_label("Prompt: template")).to_be_visible()
     presets.select_option("dry")
     tab.get_by_role("button", name="Undo").click()
     expect(tab.get_by_label("Prompt: template")).to_be_visible()

@@ -4,7 +4,7 @@ import { assign, field, h, numberIn, options, redraw } from "./parts.js";
 /** @import {Choice} from "./parts.js" */
 /** @typedef {{fields?: [string, string][], type?: {table: boolean, text: boolean}, in_effect?: any}} Offers */
 
-const BODIES = { text: "A text", messages: "A conversation so far", turns: "Scripted turns" };
+const BODIES = { text: "A text", messages: "A conversation", turns: "Scripted turns" };
 const [TEMPLATE, NOTHING, OWN_TASK] = ["\n template", "\n nothing", "\n own"];
 
 /** What the server found in the file. It comes with the preview, and the editor may be drawn before or after. */
@@ -118,6 +118,8 @@ export function sourceEditor(offered, prompts, kind, changed) {
       keys[other] = shown(body);
       delete keys[body];
     });
+    const holds = field(body, "It holds", "Of a conversation, the model answers the last question, or each.", reads);
+    holds.classList.add("holds");
     const checks = [
       ["", kind === "task" ? "As in the task" : has("check") ? "Each record's own" : "contains, if there is an answer"],
     ];
@@ -128,8 +130,7 @@ export function sourceEditor(offered, prompts, kind, changed) {
     );
     return [
       text,
-      isMapped &&
-        field(body, "It holds", "Of a conversation, the model answers the last question, or each in turn.", reads),
+      isMapped && holds,
       answer,
       field("check", "Check", "How each output is checked.", check),
       textBox,

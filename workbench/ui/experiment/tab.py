@@ -71,7 +71,7 @@ def _draw(shell: Shell, fields: Fields, form: Form, message: str = "") -> tuple[
 def _load(shell: Shell, fields: Fields, loaded: Loaded) -> tuple[Draft, Reply]:
     """What the form held is kept for Undo."""
     had_work = fields["setup"] and not is_blank(_form(fields))
-    previous = json.dumps({name: fields[name] for name in (*Form._fields, "seed")}) if had_work else ""
+    previous = json.dumps({name: fields[name] for name in Form._fields}) if had_work else ""
     fields = fields.but(previous=previous, seed=secrets.randbelow(2**31))
     return _draw(shell, fields, loaded.form, loaded.message)
 
@@ -113,10 +113,13 @@ def _start_from(shell: Shell, fields: Fields) -> Replies:
 
 
 def _undo(shell: Shell, fields: Fields) -> Replies:
-    fields = fields.but(**fields.nested("previous"), previous="")
-    draft, reply = _draw(shell, fields, _form(fields))
-    yield reply
-    yield from _following(draft, checking.look_unasked(shell, draft))
+    """It is a load like any other, so what was typed since can be brought back in turn."""
+    return _show(shell, fields, Loaded(_form(Fields(fields.nested("previous"))), "The earlier form is back."))
+
+
+def _ended(shell: Shell, fields: Fields) -> Reply:
+    """A job has, and its timings may give an estimate."""
+    return Reply(_read(shell, fields, _form(fields))[1] | {"starts": _starts(shell)})
 
 
 def _is_edited(fields: Fields) -> bool:
@@ -228,7 +231,7 @@ def _download(shell: Shell, fields: Fields) -> Replies:
 PANELS: dict[str, Actions] = {
     "experiment": {
         "open": _open,
-        "ended": lambda shell, _: Reply({"starts": _starts(shell)}),
+        "ended": _ended,
         "clear": lambda shell, fields: _show(shell, fields, Loaded(blank(), "The form is empty again.")),
         "start_from": _start_from,
         "undo": _undo,

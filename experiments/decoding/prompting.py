@@ -68,10 +68,11 @@ def fit(
     """The prompt's tokens, and how many exchanges were dropped to make it fit in `limit` tokens.
 
     A scripted conversation forgets its oldest exchanges, whole, until a full reply has room. Its system
-    message and its newest turn always stay. Any other prompt is never cut.
+    message, its few-shot examples and its newest turn always stay. Any other prompt is never cut.
     """
     limit -= settings.depth
     kept = [message for message in messages[:1] if message["role"] == "system"]
+    kept += [message for message in messages if "then" in message]
     rest = messages[len(kept) :]
     tokens = prompt_tokens(model, settings, messages)
     dropped = 0

@@ -100,12 +100,19 @@ def generate_tree(context: "Context", requests: Sequence[Request], width: int, w
     while tree.branches:
         tree.step(width)
         watcher.step()
+    # A failed trial stores no evidence, and others may have used what was evaluated for it.
+    for work in tree.failed:
+        if tree.succeeded:
+            tree.succeeded["prompt_tokens_evaluated"] += work["prompt_tokens_evaluated"]
+            tree.succeeded["steps_evaluated"] += work["steps_evaluated"]
 
 
 class _Tree:
     def __init__(self, context: "Context", requests: Sequence[Request], watcher: Watcher) -> None:
         self._context, self._watcher = context, watcher
         self._free = list(range(context.sequences))[::-1][: len(requests)]
+        self.failed: list[Shared] = []
+        self.succeeded: Shared | None = None
         context.clear()
         self.branches = deque(self._forks(_Branch(self._free.pop(), [], list(requests))))
         """Depth first. Attention spans every cell in use, so the first run to their ends before the rest."""
@@ -206,6 +213,9 @@ class _Tree:
             request.state.close()
         if isinstance(ending, Generation):
             ending = replace(ending, evidence=ending.evidence | {"shared": request.work})
+            self.succeeded = request.work
+        else:
+            self.failed.append(request.work)
         return [following] if (following := request.ended(ending)) else []
 
     def _forks(self, branch: _Branch) -> list[_Branch]:

@@ -9,7 +9,7 @@ from experiments.decoding.tree import common_length
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
-from experiments.worker.messages import Preflight
+from experiments.worker.messages import MOST_SEQUENCES, Preflight
 from storage.records import TrialRecord
 
 Trials = list[TrialRecord]
@@ -70,14 +70,14 @@ class Grouper:
         keys = [same[0].key for same in group]
         limits = self._preflight[keys[0].config].group
         assert limits is not None
-        strategies = (self._strategies[config] for config in {key.config for key in keys})
-        searches = max(0 if each.shares_batch else each.size(1, 1, 1).sequences for each in strategies)
-        if len(keys) + searches > limits.sequences:
+        widths = [self._strategies[key.config].size(1, 1, 1).sequences for key in keys]
+        if len(keys) > limits.sequences or len(keys) + max(widths) > MOST_SEQUENCES:
             return False
         cells, before, seen = 0.0, None, set()
         for key in keys:
             prompt, settings = self._experiment.prompts[key.prompt_index], self._settings[key.config]
-            length, new_tokens = self._preflight[key.config].lengths[key.prompt_index], settings.max_tokens
+            length = self._preflight[key.config].lengths[key.prompt_index]
+            new_tokens = min(settings.max_tokens, settings.context or settings.max_tokens)
             cells += self._strategies[key.config].size(0, new_tokens, new_tokens).cells
             if prompt.turns:
                 cells += length
@@ -85,7 +85,7 @@ class Grouper:
                 cells += length * self._own_share(before, key.prompt_index)
                 before = key.prompt_index
                 seen.add(wording)
-        return cells <= limits.cells or len(keys) <= limits.fewest(self._experiment.batch)
+        return cells <= limits.cells or sum(widths) <= limits.fewest(self._experiment.batch)
 
     def _unshared(self, before: int | None, index: int) -> float:
         """The share of a prompt that the one before it lacks, judged by their texts."""

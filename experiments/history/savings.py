@@ -13,4 +13,5 @@ def sentence(db: Database, experiment_id: int) -> str | None:
 
 
 def _saved(alone: int, evaluated: int, noun: str) -> str:
-    return f"{alone - evaluated:,} of {alone:,} {noun} ({1 - evaluated / alone if alone else 0:.0%})"
+    saved = max(alone - evaluated, 0)
+    return f"{saved:,} of {alone:,} {noun} ({saved / (alone or 1):.0%})"

@@ -114,9 +114,8 @@ class StoredTrial:
                 for each in trials.stream(self._db, experiment_id, trials.BULKY, **same)
             ]
             forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)
-            # The examples are the oldest exchanges, and so the first to be forgotten.
-            messages = messages_of(prompt, replies[: key.turn])[2 * max(0, forgotten - len(prompt.shots)) :]
-            described = {"messages": messages, "shots": prompt.shots[forgotten:], "columns": prompt.columns}
+            messages = messages_of(prompt, replies[: key.turn])[2 * forgotten :]
+            described = {"messages": messages, "shots": prompt.shots, "columns": prompt.columns}
         forced = [*(self.outcome.token_ids or ())[:position], token]
         settings = non_default(self._settings() | {"forced_tokens": forced, "workers": 1})
         if (strategy := Settings.parse(self._settings()).strategy).is_search:

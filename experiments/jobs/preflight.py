@@ -9,7 +9,7 @@ from experiments.execution.work import script_of
 from experiments.metrics.readiness import require_checks
 from experiments.schema import Scope
 from experiments.spec import likelihood, planning
-from experiments.spec.expansion import Configuration
+from experiments.spec.expansion import Configuration, trials_per_configuration
 from experiments.spec.experiment import Experiment
 from experiments.worker.messages import Check, CheckTexts, Preflight
 
@@ -49,13 +49,16 @@ def check_all(
         for case in script_of(prompt, 0)
     ]
     batch = experiment.batch if experiment.mode == "throughput" else None
-    preflight = {}
+    preflight: dict[int, Preflight] = {}
     order = sorted(
         enumerate(configs), key=lambda pair: [str(pair[1].settings.in_scope(scope)) for scope in Scope]
     )
 
     def checked(config: Configuration) -> Preflight | str:
-        request = kind(config.settings.stored(), cases, batch, planning.shares(experiment, config.settings))
+        sharing = (
+            planning.shares(experiment, config.settings) * len(configs) * trials_per_configuration(experiment)
+        )
+        request = kind(config.settings.stored(), cases, batch, sharing)
         try:
             return executor.check(request, control)
         except (InputError, TrialError) as error:

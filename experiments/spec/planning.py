@@ -207,7 +207,7 @@ def forward_pass(settings: Settings) -> str:
 
 def prefix_text(prompt: Prompt) -> str:
     """Prompts whose tokens start alike start alike here too."""
-    own = prompt.text or "\n".join(prompt.turns or (message.content for message in prompt.messages or ()))
+    own = "\n".join(prompt.turns or [message.content for message in prompt.messages or ()] or [prompt.label])
     return "".join(shot.text + shot.answer for shot in prompt.shots) + own
 
 

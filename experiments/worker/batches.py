@@ -42,7 +42,7 @@ def generate_batch(resources: Resources, request: GenerateBatch) -> list[Generat
         parts[model.rope_regime(fitted.capacity), settings.for_prompt(case.columns).model_dump_json()].append(
             place
         )
-    endings = {}
+    endings: dict[int, Generation | WorkbenchError] = {}
     for places in parts.values():
         own = settings.for_prompt(request.cases[places[0]].columns)
         distinct = list(dict.fromkeys(requests[place] for place in places))
@@ -163,12 +163,17 @@ def generate_group(resources: Resources, request: GenerateGroup) -> list[list[Ge
 def _size(model: Model, scripts: Sequence[_Script], requests: Sequence[tree.Request]) -> Size:
     """Enough for every trial to part from all others at its first token."""
     cells = tree.distinct_tokens([request.tokens for request in requests])
-    searches = [0]
+    searches = [Size(0, 0)]
     for script, request in zip(scripts, requests, strict=True):
-        cells += sizing.output_cells(model, script.settings) + script.reserve()
-        if not request.strategy.shares_batch:
-            searches.append(request.strategy.size(1, 1, 1).sequences)
-    return Size(sizing.whole_batches(cells), len(requests) + max(searches))
+        own = Size(sizing.output_cells(model, script.settings), request.strategy.size(1, 1, 1).sequences)
+        cells += script.reserve()
+        if request.strategy.shares_batch:
+            cells += own.cells
+        else:
+            searches.append(own)
+    # Searches run one at a time, in the same room.
+    room = Size(*map(max, zip(*searches, strict=True)))
+    return Size(sizing.whole_batches(cells + room.cells), len(requests) + room.sequences)
 
 
 def _as_copy(turn: Generated | str) -> Generated | str:

@@ -38,19 +38,28 @@ class Case(NamedTuple):
         return self._replace(messages=messages)
 
 
+MOST_SEQUENCES = 256
+"""llama.cpp's limit."""
+FULL_ENOUGH = 8
+
+
 class GroupLimits(NamedTuple):
     """What a shared group of this model may hold, so that a kill loses little and memory suffices."""
 
     cells: int
     sequences: int
+    """Those that searches work in come on top."""
 
     def fewest(self, batch: int) -> int:
-        """Trials that go together however long they are: in smaller batches, a token costs much more."""
-        return min(8, batch, self.sequences)
+        """Sequences that go together however long they are: in smaller batches a token costs much more."""
+        return min(FULL_ENOUGH, batch, self.sequences)
 
-    def largest(self, cells_each: int, batch: int) -> Size:
-        trials = min(GROUP_BATCHES * batch, self.sequences)
-        return Size(min(trials * cells_each, max(self.cells, self.fewest(batch) * cells_each)), trials)
+    def largest(self, cells_each: int, width: int, batch: int, trials: int) -> Size:
+        """Of at most this many trials, each a search of this width or else 1."""
+        trials = min(trials, GROUP_BATCHES * batch, self.sequences)
+        together = max(1, self.fewest(batch) // width)
+        cells = min(trials * cells_each, max(self.cells, together * cells_each))
+        return Size(cells, min(trials + width, MOST_SEQUENCES))
 
 
 class Preflight(NamedTuple):
@@ -80,7 +89,8 @@ class Check:
     cases: list[tuple[int, Case]]
     """Each with the number of its prompt."""
     batch: int | None
-    share: bool = False
+    sharing_trials: int = 0
+    """If its trials run in shared groups, the most that there can be to share with."""
 
 
 class CheckTexts(Check):

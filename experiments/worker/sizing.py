@@ -10,15 +10,13 @@ from experiments.engine.context_params import BATCH
 from experiments.engine.model import Model
 from experiments.errors import InputError
 from experiments.spec.settings import Settings
-from experiments.worker.messages import Case, GroupLimits
+from experiments.worker.messages import FULL_ENOUGH, MOST_SEQUENCES, Case, GroupLimits
 
 GROUP_CELLS = 2.8e12
 """Over a model's parameters, the tokens that two laptop cores decode in a minute, in batches."""
 GPU_SPEED_UP = 16
 MOST_GROUP_CELLS = 1 << 15
 """Attention spans all the cells in use, and a small model's cache is large for its speed."""
-MOST_SEQUENCES = 256
-"""llama.cpp's limit."""
 
 
 class Fitted(NamedTuple):
@@ -74,7 +72,9 @@ def group_limits(model: Model, batch: int) -> GroupLimits:
     """They read no clock, so that a resumed run and a replay make the same groups."""
     cells = GROUP_CELLS / model.n_parameters * (GPU_SPEED_UP if model.offloaded else 1)
     # A recurrent model keeps a whole state for each sequence.
-    return GroupLimits(min(round(cells), MOST_GROUP_CELLS), batch if model.is_recurrent else MOST_SEQUENCES)
+    return GroupLimits(
+        min(round(cells), MOST_GROUP_CELLS), max(batch, FULL_ENOUGH) if model.is_recurrent else MOST_SEQUENCES
+    )
 
 
 def whole_batches(cells: int) -> int:

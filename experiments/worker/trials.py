@@ -40,9 +40,8 @@ def check(resources: Resources, request: Check) -> Preflight:
         try:
             fitted = sizing.fit_case(model, settings, case)
             if settings.reads_columns:
-                Guide(model, settings.for_prompt(case.columns), fitted.tokens).chain(
-                    0, fitted.capacity
-                ).close()
+                guide = Guide(model, settings.for_prompt(case.columns), fitted.tokens)
+                guide.chain(0, fitted.capacity).close()
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
         longest = max(longest, fitted.tokens, key=len)
@@ -59,12 +58,15 @@ def check(resources: Resources, request: Check) -> Preflight:
     layers_reached(model, settings)
     resources.reread_kernel(settings)
     found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
-    size = sizing.context_size(model, settings, len(longest), None if request.share else request.batch)
+    size = sizing.context_size(
+        model, settings, len(longest), None if request.sharing_trials else request.batch
+    )
     context = resources.contexts(settings, size, capacity, settings.workers)[MAIN]
-    if request.share and request.batch:
+    if request.sharing_trials and request.batch:
         limits = sizing.group_limits(model, request.batch)
         each = max(lengths.values()) + sizing.output_cells(model, settings)
-        refuse_beyond_memory([(model, settings)], *limits.largest(each, request.batch))
+        largest = limits.largest(each, size.sequences, request.batch, request.sharing_trials)
+        refuse_beyond_memory([(model, settings)], *largest)
         found = found._replace(group=limits, lengths=list(lengths.values()))
     if settings.rope_kernel:
         # The first forward pass builds the kernel and checks its results, so a wrong one is bad input.

@@ -131,3 +131,10 @@ def test_a_chat_template_that_misbehaves_is_refused(tmp_path, template):
 def test_a_context_that_llama_cpp_would_not_honour_is_refused(context, settings, cells, cause):
     with pytest.raises(InputError, match=cause):
         Context(context.model, ContextSettings(**settings), cells=cells)
+
+
+def test_a_script_never_forgets_its_few_shot_examples(context):
+    settings = DecodingSettings(max_tokens=190, template="raw")
+    examples = [{"role": role, "content": "example", "then": " "} for role in ("user", "assistant")]
+    turns = [{"role": role, "content": role} for role in ("user", "assistant", "user")]
+    assert fit(context.model, settings, [*examples, *turns], 200, True) == (list(b"example example user"), 1)

@@ -145,3 +145,21 @@ def test_lookup_stops_drafting_where_its_guesses_keep_failing():
     assert best_draft(lookup, 31, CPU_COSTS)[1][:1] == [4]
     lookup.extend([token for novel in range(100, 130) for token in (novel, 1, 2, 3)])
     assert best_draft(lookup, 31, CPU_COSTS)[1] == []
+
+
+def test_drafted_tokens_after_a_stop_string_count_neither_way(contexts):
+    stop = run(contexts, {"max_tokens": 5}).text[2:]
+    found = run(contexts, {"draft_tokens": 8, "stop": [stop]}, drafter="twin")
+    assert (len(found.token_ids), found.measures["accept_rate"], found.measures["tokens_per_step"]) == (
+        5,
+        1,
+        4,
+    )
+
+
+def test_a_guess_that_came_to_nothing_is_asked_for_again_in_a_replay():
+    class Ends(Steady):
+        def guesses(self):
+            yield Guess(7, 0.99)
+
+    assert best_draft(Ends(0.99, 0.01), 31, CPU_COSTS) == (2, [7])

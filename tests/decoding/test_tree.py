@@ -115,3 +115,10 @@ def test_a_failed_pass_fails_its_own_trials_and_keeps_those_that_ended(context, 
     monkeypatch.setattr(context, "decode", third_fails)
     short, long = together(context, trials)
     assert (essence(short), essence(long)) == (essence(expected), "the model produced a logit of nan")
+
+
+def test_work_that_was_shared_with_a_failed_trial_still_counts(context):
+    doomed = {"samplers": [{"type": "grammar", "grammar": 'root ::= "a"'}], "forced_tokens": [98]}
+    failed, sound = together(context, [(doomed, b"Once", 0), ({"max_tokens": 2}, b"Once", 0)])
+    assert not isinstance(failed, Generation)
+    assert sound.evidence["shared"]["prompt_tokens_evaluated"] == 4

@@ -20,6 +20,7 @@ from experiments.worker.messages import GroupLimits, Preflight
 from storage import experiments, trials
 from storage.records import Outcome
 from tests.decoding.templates import CHANNELS
+from tests.families.models import write_family
 from tests.tiny_model import write_tiny_model
 
 PREFIX = "Q: 1 + 1?\nA: 2\n\n" * 5
@@ -203,3 +204,22 @@ def test_each_prompt_s_own_schema_holds_its_output(run, keys):
     assert sorted(zip(found.prompt_index, found.text, strict=True)) == [(0, '"yes"')] * 2 + [(1, '"no"')] * 2
     with pytest.raises(InputError, match=r"prompt 3: .*form"):
         run(base, prompts=[*prompts, "No column"], **keys)
+
+
+def test_prompts_of_token_ids_share_their_prefix(run):
+    prompts = [{"tokens": [65, 66, 67]}, {"tokens": [65, 66, 68]}]
+    found = run({"template": "raw"}, prompts=prompts, mode="throughput")
+    assert trials.shared_work(store.database(), found.id)["prompt_tokens_evaluated"] == 4
+
+
+def test_searches_on_a_recurrent_model_share_their_prompts_at_any_batch(run, tmp_path):
+    base = {"model": str(write_family(tmp_path / "m.gguf", "Mamba-2")), "template": "raw", "beam_width": 4}
+    found = run(base, prompts=["Once upon a", "Once upon b"], mode="throughput", batch=1)
+    assert trials.shared_work(store.database(), found.id)["prompt_tokens_evaluated"] == 12
+
+
+def test_long_searches_go_one_to_a_group_and_reserve_room_for_one():
+    limits = GroupLimits(20_000, 256)
+    found = planned_work(limits, prompts=["a", "b", "c"], base={"beam_width": 64, "max_tokens": 4000})
+    assert [{key.prompt_index for key in group} for group in found] == [{0}, {1}, {2}]
+    assert limits.largest(256_100, 64, 32, 12).cells == 256_100

@@ -66,7 +66,7 @@ def best_draft(
     `costs[n]` is that of a forward pass with n drafted tokens.
     """
     draft: list[int] = []
-    expected, alive = [1.0], 1.0
+    expected, alive, asked = [1.0], 1.0, 0
     guesses = drafter.guesses()
     while (size := len(draft)) < most:
         if drafter.cost and size >= at_least:
@@ -74,11 +74,14 @@ def best_draft(
             added = drafter.cost + min((costs[end] - costs[size]) / (end - size) for end in further)
             if alive * drafter.usual_chance() < added * expected[size] / (costs[size] + size * drafter.cost):
                 break
-        if alive < 0.05 or (guess := next(guesses, None)) is None:
+        if alive < 0.05:
+            break
+        asked += 1
+        if (guess := next(guesses, None)) is None:
             break
         draft.append(guess.token)
         alive *= guess.chance
         expected.append(expected[-1] + alive)
-    spent = len(draft) * drafter.cost
+    spent = asked * drafter.cost
     sizes = range(min(at_least, len(draft)), len(draft) + 1)
-    return len(draft), draft[: max(sizes, key=lambda size: expected[size] / (costs[size] + spent))]
+    return asked, draft[: max(sizes, key=lambda size: expected[size] / (costs[size] + spent))]

@@ -136,13 +136,21 @@ class Speculative(Strategy):
                 log["verify_ms"].append(round((verified - drafted) * 1e3, 4))
             result = sequence.result(clock.timing())
         log["batch_costs"] = costs.relative[: max(map(len, log["drafted"]), default=0) + 1]
-        return replace(result, measures=result.measures | _measures(log), evidence={"speculation": log})
+        return replace(
+            result,
+            measures=result.measures | _measures(log, result.token_ids[-1]),
+            evidence={"speculation": log},
+        )
 
 
-def _measures(log: Speculation) -> dict[str, float | None]:
+def _measures(log: Speculation, last_token: int) -> dict[str, float | None]:
     steps, drafted, accepted = len(log["drafted"]), sum(map(len, log["drafted"])), sum(log["accepted"])
+    rest = log["drafted"][-1][log["accepted"][-1] :] if steps else []
+    # An output may stop at a drafted token. That one was right, and those after it were never judged.
+    stopped = rest[:1] == [last_token]
+    drafted -= len(rest[1:]) * stopped
     return {
-        "accept_rate": accepted / drafted if drafted else None,
+        "accept_rate": (accepted + stopped) / drafted if drafted else None,
         "tokens_per_step": 1 + accepted / steps if steps else None,
         "draft_ms": sum(log["draft_ms"]),
         "verify_ms": sum(log["verify_ms"]),

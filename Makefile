@@ -25,8 +25,9 @@ test: install
 test-quick: install
 	$(PYTEST) -m "not browser and not slow"
 
+# In one process: without OpenMP, threads spin through each other's turns on a shared core.
 test-no-openmp: $(SECOND)
-	PYTHONPATH=$(CURDIR)/$(SECOND) $(PYTEST) tests/builds tests/decoding tests/beams tests/families tests/pinning tests/rope
+	PYTHONPATH=$(CURDIR)/$(SECOND) $(BIN)/pytest tests/builds tests/decoding tests/beams tests/families tests/pinning tests/rope
 
 test-offload: $(SECOND)
 	PYTHONPATH=$(CURDIR)/$(SECOND) $(BIN)/pytest tests/builds/offload.py

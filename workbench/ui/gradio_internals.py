@@ -22,6 +22,8 @@ SET_DARK = "(dark) => document.body.classList.toggle('dark', dark)"
 
 STYLES = """
 .gradio-container { width: 100% !important; max-width: 1560px !important; margin: 0 auto !important; }
+/* Hidden overflow would keep anything from being sticky. */
+.gradio-container { overflow: clip !important; }
 .html-container { padding: 0; }
 .main.app { padding-inline: clamp(0.6rem, 2.4vw, 2rem) !important; }
 """

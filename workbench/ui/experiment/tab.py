@@ -17,7 +17,7 @@ from workbench.ui.experiment.draft import Draft, draft_of
 from workbench.ui.experiment.form import Form, blank, is_blank
 from workbench.ui.experiment.loading import Loaded
 from workbench.ui.kit import downloads, jobs
-from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply, blame, macros
+from workbench.ui.kit.panel import Actions, Blamed, Call, Fields, Replies, Reply, blame, macros
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell
 
@@ -147,8 +147,8 @@ def _upload_file(shell: Shell, fields: Fields) -> Replies:
     return _show(shell, fields, Loaded(form, " ".join([message, *notes])))
 
 
-def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Replies]:
-    def upload(shell: Shell, fields: Fields) -> Replies:
+def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Reply]:
+    def upload(shell: Shell, fields: Fields) -> Reply:
         form, message = _form(fields), ""
         with blame("prompts"):
             path, value = fields.upload(), form.setup["prompts"]
@@ -158,12 +158,12 @@ def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Replies]:
             prompts.attach(value, slot, path)
         if slot == value["source"] == "file":
             message = reading.map_anew(value)
-        yield from _redraw_setup(shell, fields, form, message)
+        return _redraw_setup(shell, fields, form, message)
 
     return upload
 
 
-def _edit_copy(shell: Shell, fields: Fields) -> Replies:
+def _edit_copy(shell: Shell, fields: Fields) -> Reply:
     draft, _ = _read(shell, fields, form := _form(fields))
     value, copy = form.setup["prompts"], prompts.typed(draft.valid().prompts)
     value |= {"source": "typed", "typed": copy["typed"], "examples": value["examples"] | copy["examples"]}
@@ -172,11 +172,10 @@ def _edit_copy(shell: Shell, fields: Fields) -> Replies:
     return _redraw_setup(shell, fields, form, columns=_columns(form))
 
 
-def _redraw_setup(shell: Shell, fields: Fields, form: Form, message: str = "", **others: str) -> Replies:
-    draft, regions = _read(shell, fields, form)
-    regions |= {"setup": macros("experiment/tab").setup(form, choices), "status": "", **others}
-    yield Reply(regions, notice=message)
-    yield from _following(draft, checking.look_unasked(shell, draft))
+def _redraw_setup(shell: Shell, fields: Fields, form: Form, message: str = "", **others: str) -> Reply:
+    """A review follows, since one that was asked for meanwhile knew nothing of the new prompts."""
+    regions = _read(shell, fields, form)[1] | {"setup": macros("experiment/tab").setup(form, choices)}
+    return Reply(regions | {"status": "", **others}, notice=message, then=Call("experiment", "review", {}))
 
 
 def _review(shell: Shell, fields: Fields) -> Replies:

@@ -126,7 +126,7 @@ def confirmations(db: Database, search_uuids: Sequence[str]) -> dict[str, int]:
     query = select(experiments.c.confirms, func.min(experiments.c.id))
     with db.read() as connection:
         found = query.where(experiments.c.confirms.in_(search_uuids)).group_by(experiments.c.confirms)
-        return {search: number for search, number in connection.execute(found)}
+        return dict(connection.execute(found).all())
 
 
 def replays_of(db: Database, uuid: str) -> list[int]:
@@ -146,7 +146,7 @@ def timed_counts(db: Database, experiment_id: int, first_unit: int) -> dict[int,
     query = select(trials.c.config, func.count()).where(trials.c.unit >= first_unit)
     with db.read() as connection:
         found = query.filter_by(experiment_id=experiment_id, timed=True, status="ok").group_by("config")
-        return {config: count for config, count in connection.execute(found)}
+        return dict(connection.execute(found).all())
 
 
 def allow_code(db: Database, experiment_id: int) -> None:

@@ -1,6 +1,7 @@
 """What the Python API returns."""
 
 import os
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -71,14 +72,16 @@ class Result:
     @property
     def shared(self) -> dict[str, int] | None:
         """In throughput mode: the prompt tokens and steps that the trials have, and those evaluated."""
-        own = [work for number in self.ids if (work := trial_queries.shared_work(self._db, number))]
-        return {name: sum(work[name] for work in own) for name in own[0]} if own else None
+        total: Counter[str] = Counter()
+        for number in self.ids:
+            total.update(trial_queries.shared_work(self._db, number))
+        return dict(total) or None
 
     @cached_property
     def search(self) -> "Result | None":
         """With `tune`: the search that chose this result's settings. Its trials are the candidates'."""
         found = searches.search_of(self._db, self.record)
-        return found and Result(self._db, found.id)
+        return Result(self._db, found.id) if found else None
 
     @overload
     def compare(

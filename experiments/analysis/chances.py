@@ -21,7 +21,7 @@ def majority_at(k: int, ballots: Sequence[str | None], correct: Sequence[bool]) 
     votes = Counter(ballot for ballot in ballots if ballot is not None)
     right = Counter(ballot for ballot, passed in zip(ballots, correct, strict=True) if passed)
     chance = 0.0
-    for ballot in right.keys() & votes.keys():
+    for ballot in filter(right.__contains__, votes):
         rivals = tuple(sorted(n for other, n in votes.items() if other != ballot))
         chance += right[ballot] / votes[ballot] * _wins(k, len(ballots), votes[ballot], rivals)
     return min(chance, 1.0)

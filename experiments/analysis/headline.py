@@ -84,7 +84,7 @@ def _finding(measure: Measure, rows: list[Row]) -> str:
         ((verdict, (row,)),) = groups.items()
         change, others = _change(row, measure), ", the only clear change" * (len(rows) > 1)
         return f"{measure.label}: {row.config} is {words[verdict]} than {row.baseline} ({change}){others}."
-    parts = []
+    parts: list[str] = []
     for verdict, own in groups.items():
         lead = (max if (own[0].change or 0) > measure.ratio else min)(own, key=lambda row: row.change or 0)
         than = f" than {against or ('their baselines' if len(own) > 1 else lead.baseline)}"

@@ -128,7 +128,7 @@ def scoreboard(study: Study, rows: Sequence[Row], measures: list[Measure]) -> Sc
     for config in study.configs:
         # Of several machines' rows, the one that says the most.
         chosen = [max(own[config.name, m.name], key=lambda row: row.n, default=None) for m in measures]
-        cells = [row and _cell(row, m, several) for row, m in zip(chosen, measures, strict=True)]
+        cells = [_cell(row, m, several) if row else None for row, m in zip(chosen, measures, strict=True)]
         compared = config.baseline in names and config.baseline != config.name
         lines.append(Line(config.name, config.baseline if compared else None, cells))
     shown = [cell.row for line in lines for cell in line.cells if cell]

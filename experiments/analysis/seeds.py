@@ -96,7 +96,7 @@ def _clipped_matches(gram: Counts, text: Counts, texts: int) -> Values:
     leads = uses == most[gram]
     leads &= np.bincount(gram, leads)[gram] == 1
     np.maximum.at(next_most, gram[~leads], uses[~leads])
-    return np.bincount(text, np.minimum(uses, next_most[gram]), texts)
+    return np.bincount(text, np.minimum(uses, next_most[gram]), texts).astype(np.float64)
 
 
 def _closest_lengths(lengths: Counts, group: Counts) -> Values:

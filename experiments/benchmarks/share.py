@@ -18,14 +18,15 @@ from experiments.spec.prompts.readers import read_prompts
 
 OURS, UNSHARED, PEER, FLOOR = "shared", "share: false", "llama-cpp-python", "floor"
 _BATCH = 32
+_Chains = tuple[list[dict[str, Any]], dict[str, float]]
+"""A chain, and the nearest that `Llama` has."""
 
 
 class _Study(NamedTuple):
     what: str
     prompts: list[str]
     tokens: int
-    configs: list[tuple[list[dict[str, Any]], dict[str, float]]]
-    """Each a chain, and the nearest that `Llama` has."""
+    configs: list[_Chains]
 
 
 def _studies() -> list[_Study]:
@@ -34,7 +35,7 @@ def _studies() -> list[_Study]:
         for name in ("stories", "instructions", "code")
     )
     temperatures = [(peer.chain(t), peer.SAMPLED | {"temp": t}) for t in (0.3, 0.6, 0.9, 1.2)]
-    dry = [
+    dry: list[_Chains] = [
         ([{"type": "dry", "multiplier": step / 5}, {"type": "greedy"}], peer.GREEDY) for step in range(1, 11)
     ]
     unrelated = [*stories, *others[0], *others[1]][:64]

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from experiments.errors import Cancelled as Cancelled
-
 FinishReason = Literal["eos", "stop", "length", "context"]
 
 

@@ -84,7 +84,8 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
     derived = {number: Derived(db, record) for number, record in records.items()}
     definitions = [_definition(db, record) for record in records.values()]
     chosen, defaults = results.chosen_configs(db, ids), with_defaults({})
-    described, tables = {}, []
+    described: dict[str, dict[str, Any]] = {}
+    tables = []
     for number, definition in zip(ids, definitions, strict=True):
         names = [config.name for (of, _), config in chosen.items() if of == number]
         table, own = light_table(db, number, derived[number], names, definition["prompts"])

@@ -2,7 +2,6 @@
 
 import json
 import resource
-from itertools import count
 
 import pytest
 
@@ -42,13 +41,14 @@ def test_the_largest_that_is_accepted_makes_the_round_trip(tmp_path, monkeypatch
     path = tmp_path / "study.json"
 
     def largest(grow):
-        for size in count(1):
+        for size in range(1, 1000):
             path.write_text(json.dumps(start | grow(size)))
             try:
                 expand(files.load(path))
             except InputError as error:
                 assert limits.NESTING.most - 8 < size <= limits.CHAIN.most + 1, error
                 return grow(size - 1)
+        pytest.fail("it was never refused")
 
     found = [largest(grow) for grow in GROWING.values()]
     configs = {

@@ -48,9 +48,7 @@ def family_name(config: Config) -> str:
 
 def distinguishing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     """For each, in words, the values that not all have. Of a chain, the stages that not all have."""
-    words: list[list[str]] = []
-    for own in settings:
-        words.append([word for name, value in own.items() for word in _words(name, value)])
+    words = [[word for name, value in own.items() for word in _words(name, value)] for own in settings]
     uses = Counter(word for own in words for word in set(own))
     short = [", ".join(word for word in own if uses[word] < len(words)) for own in words]
     alike = defaultdict(set)

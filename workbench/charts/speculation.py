@@ -4,10 +4,10 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
-from experiments.analysis.primary import is_speculation
 from plotly.graph_objects import Figure
 
 from experiments.analysis.estimates import change, estimate
+from experiments.analysis.primary import is_speculation
 from experiments.analysis.study import Config, Study, differing_settings
 from experiments.errors import InputError
 from storage.records import Speculation

@@ -47,7 +47,7 @@ def _beam_series(view: View) -> dict[str, list[Config]]:
     several, lines = len(set(owners.values())) > 1, defaultdict(list)
     for config in (config for config in configs if config.name in owners):
         lines[repr([config.settings.get(key) for key in others])].append(config)
-    series = []
+    series: list[list[Config]] = []
     for members in lines.values():
         # Experiments that have a width in common ran it twice, and each gets a line of its own.
         twice = len({config.settings.get("beam_width") for config in members}) < len(members)

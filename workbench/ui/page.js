@@ -88,7 +88,8 @@ on("keydown", "[data-submits]", (field, { key, ctrlKey, metaKey, repeat }) => {
   if (key === "Enter" && (ctrlKey || metaKey) && !repeat && button instanceof HTMLElement) button.click();
 });
 on("focusout", "details.menu[open]", (menu, { relatedTarget }) => {
-  if (relatedTarget instanceof Element && !menu.contains(relatedTarget) && !relatedTarget.contains(menu)) menu.open = false;
+  if (relatedTarget instanceof Element && !menu.contains(relatedTarget) && !relatedTarget.contains(menu))
+    menu.open = false;
 });
 on("keydown", "details.menu[open]", (menu, { key }) => {
   if (key !== "Escape") return;

@@ -95,7 +95,7 @@ def _message(given: Any) -> Any:
         texts = [part.get("text") if isinstance(part, dict) else part for part in parts]
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("only text can be sent, and no image, sound or file")
-        message["content"] = "\n".join(texts)
+        message["content"] = "\n".join(map(str, texts))
     return {"content": ""} | message
 
 

@@ -20,7 +20,9 @@ from experiments.sampling.chains import NAMED_CHAINS
 from experiments.schema import Schema
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.source import PromptSource, ShotSource
 from experiments.spec.settings import Settings
+from experiments.spec.tuning import Tune
 from workbench.cli import app
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
@@ -73,6 +75,12 @@ def settings() -> Iterator[str]:
         fields(Experiment),
         "## Keys of a prompt",
         fields(Prompt),
+        "## Keys of `prompts`, when it is no list",
+        fields(PromptSource),
+        "## Keys of `shots` there",
+        fields(ShotSource),
+        "## Keys of `tune`",
+        fields(Tune),
     )
     yield "## Settings of a configuration"
     yield "These go in `base`, `configs` and `sweep`. The scope is what a worker rebuilds when one changes."

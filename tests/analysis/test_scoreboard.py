@@ -85,6 +85,8 @@ def test_false_findings_among_primary_metrics_stay_within_5_percent():
 def test_without_primary_the_design_chooses_whatever_the_results(varied, columns, mode, chosen):
     setups = [Config(name, name, {}, {varied: name}, "a" if name == "b" else None) for name in "ab"]
     study = full_study(setups, prompts=3, seeds=1, tokens=8, mode=mode)
+    if mode == "likelihood":
+        columns = columns | {"evidence": [{"likelihood": {"against": "a"}}] * 6}
     for trials in (study.trials, study.trials.assign(rep_4=0.0, ms_per_token=1.0, perplexity=2.0)):
         assert (
             compare(dataclasses.replace(study, trials=trials.assign(**columns)), explore=()).primary == chosen

@@ -51,6 +51,7 @@ def study(tiny_model, tmp_path):
     def make(base=None, **keys):
         samplers = [{"type": "trap"}, {"type": "top_k", "k": 8}]
         settings = {"model": str(model), "max_tokens": 10, "threads": 1, "samplers": samplers}
-        return {"prompts": [*"abcde", "TRAP", *"fg"], "seeds": [1], "base": settings | (base or {})} | keys
+        # In the order of their texts too, which is that of a shared plan.
+        return {"prompts": [*"ABCDE", "TRAP", *"UV"], "seeds": [1], "base": settings | (base or {})} | keys
 
     return make

@@ -14,8 +14,8 @@ from tests.rope.conftest import EXAMPLE
 def test_a_run_has_every_impl_and_its_figures(opencl, tiny_model):
     messages = []
     rows = rope.run(
-        True, messages.append, shape="1x1x4x32", kernel=str(EXAMPLE), layouts=["flux"], dtypes=["f32"],
-        model=ModelSettings(model=str(tiny_model)),
+        True, lambda message, *_: messages.append(message), shape="1x1x4x32", kernel=str(EXAMPLE),
+        layouts=["flux"], dtypes=["f32"], model=ModelSettings(model=str(tiny_model)),
     )  # fmt: skip
     json.dumps(rows, allow_nan=False)
     kernels = {row["impl"]: row for row in rows if row["case"] == "flux f32 B=1 S=1 H=4 D=32 R=32"}

@@ -13,8 +13,9 @@ from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.history import results, store
 from experiments.history.stored_trial import StoredTrial
-from experiments.jobs import preflight
+from experiments.jobs.estimate import estimate, measured_paces, stored_paces
 from experiments.jobs.job import Job
+from experiments.jobs.outline import outline
 from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
 from experiments.spec.expansion import expand
@@ -198,18 +199,13 @@ def test_the_estimate_comes_from_measured_steps_only(run, host, tiny_model):
     base = {"model": tiny_model, "max_tokens": 100, "threads": 1}
     experiment = files.load({"prompts": ["a", SCRIPT], "seeds": [1, 2], "base": base})
     configs, db = expand(experiment), store.database()
-    assert preflight.estimated_seconds(experiment, configs, preflight.recent_paces(db)) is None
-    assert (
-        preflight.estimated_seconds(
-            experiment, configs, preflight.measured_paces(host, experiment, configs, Control())
-        )
-        > 0
-    )
+    planned = outline(db, experiment)
+    assert estimate(planned, stored_paces(db, configs)).seconds is None
+    assert estimate(planned, measured_paces(host, experiment, configs, Control())).seconds > 0
     (row,) = rows(run())
+    # Such short prompts add less than one step each.
     expected = 8 * 100 * row["ms_per_token"] / 1e3
-    assert preflight.estimated_seconds(experiment, configs, preflight.recent_paces(db)) == pytest.approx(
-        expected
-    )
+    assert expected < estimate(planned, stored_paces(db, configs)).seconds < 1.01 * expected
 
 
 def test_scoring_is_a_job_that_can_stop_and_leaves_the_status_as_it_was(submit, finish, tiny_model, tmp_path):

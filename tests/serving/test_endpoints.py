@@ -64,7 +64,8 @@ def test_the_handlers_of_the_page_are_private(own, call):
         "/run", "/status", "/results", "/export"
     ]  # fmt: skip
     handlers = own.http.get("/config").json()["dependencies"]
-    name = next(each["api_name"] for each in handlers if each["backend_fn"])
+    assert sum(each["backend_fn"] for each in handlers) == 4
+    name = next(each["api_name"] for each in handlers if each["api_visibility"] == "private")
     with pytest.raises(ValueError, match="Cannot find a function"):
         call(name)
     # Gradio itself would answer these.

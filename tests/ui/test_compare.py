@@ -217,7 +217,7 @@ def test_the_scoreboard_sorts_slices_and_opens_its_prompts(page, server, server_
     )
     for _ in range(2):
         expect(panel.locator(".asked")).to_have_text(expected["prompt"].tolist())
-        expect(panel.locator(".differences mark.diverges")).to_have_count(4)
+        expect(panel.locator(".differences .outputs mark.diverges")).to_have_count(4)
         page.reload()
     press(panel, "Show exploratory metrics too")
     expect(panel.locator(".statistics thead th:first-child")).to_have_text(

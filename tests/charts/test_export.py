@@ -97,6 +97,7 @@ def test_marks_on_paper():
     assert mark("a b c d a b c d e") == 'a b c d <mark class="repeated">a b c d</mark> e'
     assert mark("the <cat> sat", "the <car> sat") == 'the <mark class="diverges">&lt;cat&gt;</mark> sat'
     assert mark("same", "same") == "same"
+    assert mark("a b c d. a b c d e", "a b c d.!").count("diverges") == 1
     assert mark("short", "short and long").startswith('short<mark class="diverges"')
 
 

@@ -64,6 +64,8 @@ def mark(text: str, baseline: str | None = None) -> str:
     parts = []
     for start, end in itertools.pairwise(edges):
         classes = " ".join(name for low, high, name in spans if low <= start < high)
+        # The mark draws a bar, so a word that a repeat cuts in two has it once.
+        spans = [span for span in spans if span[2] != "diverges" or span[0] > start]
         piece = escape(text[start:end])
         parts.append(f'<mark class="{classes}">{piece}</mark>' if classes else piece)
     return "".join(parts) + tail

@@ -15,7 +15,8 @@ LINE_PT, COLUMN_PT = 345, 229
 GAP_PT = 8
 LONGEST_WORD_PT = 70
 """A longer word may be broken."""
-PAGE_LINES = 34
+PAGE_LINES = 36
+"""With the header. The 12 point class has room for 38."""
 
 _GREEK = {
     letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
@@ -57,12 +58,15 @@ class Word(NamedTuple):
         plain = sum(_POINTS.get(character, _WIDEST_PT) for character in (text or self.text + self.after))
         return plain * {_BOLD: 1.16, _SMALL: 0.94}.get(self.style, 1)
 
+    def pieces(self, room: float) -> list[str]:
+        """A line may break between them."""
+        if self.points() <= room:
+            return [self.text]
+        parts = re.findall(r".[^\s.,_=/:-]*[\s.,_=/:-]*", self.text, re.DOTALL)
+        return [piece for part in parts for piece in (part if self.points(part) > room else [part])]
+
     def latex(self, room: float) -> str:
-        pieces = [self.text]
-        if self.points() > room:
-            parts = re.findall(r".[^\s.,_=/:-]*[\s.,_=/:-]*", self.text, re.DOTALL)
-            pieces = [piece for part in parts for piece in (part if self.points(part) > room else [part])]
-        escaped = (re.sub("-(?=-)", "-{}", piece.translate(_ESCAPES)) for piece in pieces)
+        escaped = (re.sub("-(?=-)", "-{}", piece.translate(_ESCAPES)) for piece in self.pieces(room))
         return self.style % r"\allowbreak{}".join(escaped) + self.after.translate(_ESCAPES)
 
 
@@ -113,6 +117,18 @@ def _natural(cell: Cell) -> float:
     return sum(word.points() for word in cell) + _POINTS[" "] * len(cell)
 
 
+def _height(cell: Cell, width: float) -> int:
+    """In lines, once it is wrapped."""
+    lines, used = 1, 0.0
+    for word in cell:
+        for points in map(word.points, word.pieces(width)):
+            if used and used + points > width:
+                lines, used = lines + 1, 0
+            used += points
+        used += _POINTS[" "]
+    return lines
+
+
 def _least(column: Sequence[Cell], longest: float = LONGEST_WORD_PT) -> float:
     return min(max((word.points() for cell in column for word in cell), default=0) + 1, longest)
 
@@ -138,11 +154,10 @@ def _tabulars(lines: list[list[Cell]], line_pt: float, fluid: bool) -> Iterator[
         ]
         header, *rows = zip(*group, strict=True)
         pages: list[list[str]] = [[]]
-        used = 0.0
+        used, room = 0, PAGE_LINES - max(map(_height, header, widths))
         for row in rows:
-            # A fluid table is at its tallest in a narrow column, and a page has two of those.
-            height = max(-(-_natural(cell) // w) if w else 1 for cell, w in zip(row, widths, strict=True))
-            if (used := used + height * line_pt / LINE_PT) > PAGE_LINES and pages[-1]:
+            height = max(map(_height, row, widths))
+            if (used := used + height) > room and pages[-1]:
                 pages.append([])
                 used = height
             pages[-1].append(_line(row, widths, shares))

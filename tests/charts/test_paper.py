@@ -5,6 +5,7 @@ import itertools
 import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from experiments.analysis.study import Config
 from experiments.errors import InputError
 from tests.analysis.synthetic import configs, full_study, study_of, swept
 from tests.charts.sources import bench_rows
+from tests.conftest import missing
 from workbench.charts import tables
 from workbench.charts.catalog import chart, default_chart
 from workbench.charts.compact import compact
@@ -68,6 +70,8 @@ def test_each_method_follows_its_own_parameter_and_is_named_by_what_sets_it_apar
 
 @pytest.mark.slow
 def test_at_one_columns_width_no_label_covers_another_or_leaves_the_figure(heated, chromium, tmp_path):
+    if sys.platform == "linux" and not subprocess.check_output(["fc-list", "Liberation Sans"]):
+        missing("Liberation Sans is not installed")
     figure = chart("frontier", heated, x="diversity", y="perplexity", log_y=True, width=330)
     (file := tmp_path / "figure.html").write_bytes(render(figure, "html", 330))
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
@@ -166,8 +170,9 @@ def test_no_tables_columns_sum_to_more_than_the_line():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX")
 def test_every_form_compiles_without_an_overfull_box(tmp_path):
+    if not shutil.which("pdflatex"):
+        missing("TeX is not installed")
     narrow, others = forms()
     for options, parts in (("10pt", narrow + others), ("12pt", narrow + others), ("twocolumn", narrow)):
         body = "\n".join(parts)

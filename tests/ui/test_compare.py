@@ -12,6 +12,7 @@ from storage import trials
 from tests.ui.audit import assert_in_view, audit
 from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
 from workbench.exporting import Selection
+from workbench.ui.compare.cards import side_by_side
 from workbench.ui.compare.tab import open_comparison
 from workbench.ui.kit import downloads
 from workbench.ui.kit.drift import drift_notes
@@ -133,6 +134,14 @@ def test_the_answer_says_what_is_missing_and_why(db, shell):
     assert "Experiment 2 ran in throughput mode" not in html
     assert "1 trial failed" in html
     assert "#2 hot (1): it &lt;broke&gt;" in html
+
+
+@pytest.mark.slow
+def test_the_menu_of_prompts_leaves_out_the_lines_that_all_start_with(shell, tiny_model):
+    prompts = [f"Q: An example?\nA: yes\nQ: {word}?" for word in ("Sea", "Sky")]
+    number = run(tiny_model, "Shots", {"a": {}}, prompts).id
+    html = side_by_side(shell, Fields(ids=str(number))).regions["outputs"]
+    assert "1. Q: Sea?" in html and "2. Q: Sky?" in html
 
 
 @pytest.mark.parametrize(("quant", "noted"), [("q8_0", ["numpy"]), ("f32", [])])

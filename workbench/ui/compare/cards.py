@@ -76,9 +76,11 @@ def side_by_side(shell: Shell, fields: Fields) -> Reply:
     cards = outputs.side_by_side(
         study, prompt, seed, turn, None if conversation < 0 else conversation, _inspect
     )
-    # It is the end that tells few-shot prompts apart.
+    # Lines that all prompts start with, such as examples, do not tell them apart.
+    first, last = one_each["prompt"].min(), one_each["prompt"].max()
+    common = first.rfind("\n", 0, outputs.shared_start(first, last)) + 1 if first != last else 0
     labels = {
-        position: f"{position}. " + f"Turn {turn + 1}: " * bool(turn) + shorten(text[-220:], 110)
+        position: f"{position}. " + f"Turn {turn + 1}: " * bool(turn) + shorten(text[common:], 110)
         for position, (text, turn, _) in cases.items()
         if abs(position - case) <= MOST_IN_THE_MENU // 2 or position % (len(cases) // 20 + 1) == 1
     }

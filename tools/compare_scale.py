@@ -121,11 +121,17 @@ def race(folder: Path, release: Path | None, rounds: int) -> None:
             for size in ["20000"] if release else ["20000", "200000"]:
                 for when, used in _ours(folder / size, arguments).items():
                     found[f"{int(size):,} {when}"].append(used)
-        figures = (
-            f"{name} {statistics.median(s for s, _ in own):.1f} s, {max(mb for _, mb in own):.0f} MB"
-            for name, own in found.items()
-        )
-        print(f"{case}: {'; '.join(figures)}", flush=True)
+        first = next(iter(found.values()))
+        for name, own in found.items():
+            seconds = _ranged([s for s, _ in own])
+            ratio = _ranged([s / base for (s, _), (base, _) in zip(own, first, strict=True)])
+            print(
+                f"{case}, {name}: {seconds} s, {ratio} times, {max(mb for _, mb in own):.0f} MB", flush=True
+            )
+
+
+def _ranged(values: list[float]) -> str:
+    return f"{statistics.median(values):.3g} [{min(values):.3g}, {max(values):.3g}]"
 
 
 # Milliseconds from a visit to the tab's address until its scoreboard has been painted.
@@ -164,13 +170,10 @@ def tab(folder: Path, rounds: int) -> None:
             found[size, when].append(pages[size].evaluate(_OPEN))
             pages[size].locator("#compare .main-svg").first.wait_for(timeout=120_000)
             time.sleep(0.3)
-        small = statistics.median(found["200", "again"])
         for (size, when), times in found.items():
-            ms, mb = (
-                statistics.median(times),
-                psutil.Process(servers[size].process.pid).memory_info().rss / 1e6,
-            )
-            print(f"{int(size):,} trials, {when}: {ms:.0f} ms, {ms / small:.1f} times; server {mb:.0f} MB")
+            ratio = _ranged([ms / small for ms, small in zip(times, found["200", "again"], strict=True)])
+            mb = psutil.Process(servers[size].process.pid).memory_info().rss / 1e6
+            print(f"{int(size):,} trials, {when}: {_ranged(times)} ms, {ratio} times; server {mb:.0f} MB")
 
 
 def main() -> None:

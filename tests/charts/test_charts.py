@@ -111,6 +111,14 @@ def test_forest_plots_paired_changes_filled_as_the_table_rules(study):
     assert [trace.marker.color != "#ffffff" for trace in figure.data] == found.tolist()
 
 
+def test_forest_gives_the_change_of_a_share_in_points(study):
+    axis = chart("forest", study, metrics=["rep_4"]).layout.xaxis
+    assert len(axis.tickvals) > 1
+    assert [float(text.replace("−", "-")) for text in axis.ticktext] == pytest.approx(
+        [100 * tick for tick in axis.tickvals]
+    )
+
+
 def test_sweep_and_heat_map_put_each_value_at_its_point(grid):
     expected = means(grid, "rep_4")
     table = [

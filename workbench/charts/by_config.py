@@ -9,7 +9,7 @@ from experiments.analysis.comparison import compare, default_metrics
 from experiments.analysis.rows import Row
 from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import FINDINGS
-from experiments.analysis.wording import amount, change_text, percent
+from experiments.analysis.wording import amount, change_text, percent, points
 from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
 from workbench.charts.text import escape, shorten, wrap
@@ -113,9 +113,13 @@ def _ratio_ticks(low: float, high: float) -> list[float]:
     if ticks := [tick for tick in log_ticks(low, high).get("tickvals", ()) if low <= tick <= high]:
         every = len(ticks) // 5 + 1
         return ticks[sum(tick < 1 for tick in ticks) % every :: every]
+    return [1 + change for change in _round_ticks(low - 1, high - 1)]
+
+
+def _round_ticks(low: float, high: float) -> list[float]:
     least = (high - low) / 4
     step = next(each for n in (1, 2, 5, 10) if (each := n * 10 ** math.floor(math.log10(least))) >= least)
-    return [1 + n * step for n in range(math.ceil((low - 1) / step), math.floor((high - 1) / step) + 1)]
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
@@ -129,5 +133,6 @@ def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
         ticks = _ratio_ticks(*(10 ** min(max(end, -300), 300) for end in span))
         return axis(title, range=span, type="log", tickvals=ticks, ticktext=list(map(percent, ticks)))
     if measure.unit == "share":
-        return axis(axis_title(f"Δ {measure.label} (points)", measure, width), range=span, tickformat="~%")
+        title, ticks = axis_title(f"Δ {measure.label} (points)", measure, width), _round_ticks(*span)
+        return axis(title, range=span, tickvals=ticks, ticktext=[points(tick, signed=True) for tick in ticks])
     return axis(axis_title(f"Δ {measure.title}", measure, width), range=span)

@@ -169,6 +169,13 @@ def test_limits_hold(lower, code, cause):
     assert result.ending == "error" and cause in result.cause
 
 
+def test_what_starting_writes_is_not_charged_to_the_code(lower):
+    # Finding libseccomp lists every library of the machine, which is thousands of bytes.
+    lower("CODE_DISK", 500)
+    assert str(run_tests("print('x' * 300)", "assert True")) == "passed"
+    assert run_tests("print('x' * 600)", "assert True").cause == "it went over the limit of 500 bytes"
+
+
 def sandboxes(owner):
     return [child for child in owner.children() if child.cmdline()[-1:] == [INSIDE]]
 

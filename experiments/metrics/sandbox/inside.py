@@ -1,6 +1,7 @@
 """The script that confines its own process and then runs an output's code. It imports nothing of ours.
 
-Standard input has the request. Standard output gets a line once it is confined, and one with the result.
+Standard input has the request. Standard output gets a line once it is confined, with the bytes that starting
+has written, and one with the result.
 """
 
 import contextlib
@@ -102,10 +103,13 @@ def _confine_calls(seccomp: Any) -> None:
     calls.load()
 
 
-def _confine(request: dict[str, Any]) -> None:
-    # It starts a program to find its library.
+def _confine(request: dict[str, Any]) -> int:
+    """Returns the bytes written so far, which are not the code's."""
+    # It starts a program to find its library, and the kernel adds that program's output to our count.
     import pyseccomp
 
+    with open("/proc/self/io") as counters:
+        written = int(dict(line.split(":") for line in counters)["wchar"])
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
     if os.getppid() != request["owner"]:
         os._exit(1)
@@ -121,6 +125,7 @@ def _confine(request: dict[str, Any]) -> None:
         resource.setrlimit(limit, (most if ceiling == resource.RLIM_INFINITY else min(most, ceiling),) * 2)
     _confine_files()
     _confine_calls(pyseccomp)
+    return written
 
 
 def _run(code: str, tests: str) -> tuple[str, str]:
@@ -157,14 +162,14 @@ def _run(code: str, tests: str) -> tuple[str, str]:
 def _main() -> None:
     request, report = json.load(sys.stdin), os.dup(1)
     try:
-        _confine(request)
+        written = _confine(request)
     except Exception as error:
         sys.exit(f"{type(error).__name__}: {' '.join(str(error).split())}")
     null = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(null, stream)
     write, leave = os.write, os._exit
-    write(report, b"confined\n")
+    write(report, b"confined %d\n" % written)
     ending, cause = _run(request["code"], request["tests"])
     with contextlib.suppress(Exception):
         sys.stdout.flush()

@@ -54,8 +54,8 @@ def run_tests(code: str, tests: str, cancelled: Callable[[], bool] = lambda: Fal
     }
     with _scratch() as folder, _started(json.dumps(request).encode(), folder) as process:
         assert process.stdout is not None
-        _await_confinement(process.stdout, cancelled)
-        report, stopped = _watch(process, process.stdout, folder, cancelled)
+        written = _await_confinement(process.stdout, cancelled)
+        report, stopped = _watch(process, process.stdout, folder, written, cancelled)
     if stopped:
         return stopped
     if f"{token}\t" in report:
@@ -112,12 +112,13 @@ def _started(request: bytes, folder: str) -> Iterator[subprocess.Popen[bytes]]:
             process.kill()
 
 
-def _await_confinement(pipe: IO[bytes], cancelled: Callable[[], bool]) -> None:
+def _await_confinement(pipe: IO[bytes], cancelled: Callable[[], bool]) -> int:
+    """Returns the bytes that it wrote in starting."""
     said = b""
     for _ in range(_POLLS_TO_START // _POLLS_BETWEEN_CANCELS):
         while select.select([pipe], [], [], _POLL_S * _POLLS_BETWEEN_CANCELS)[0]:
-            if (line := pipe.readline()) == b"confined\n":
-                return
+            if (line := pipe.readline()).startswith(b"confined "):
+                return int(line.split()[1])
             if not line:
                 raise TrialError(f"{_NEEDS}: {said.decode(errors='replace').strip()}")
             said = line
@@ -127,7 +128,11 @@ def _await_confinement(pipe: IO[bytes], cancelled: Callable[[], bool]) -> None:
 
 
 def _watch(
-    process: subprocess.Popen[bytes], pipe: IO[bytes], folder: str, cancelled: Callable[[], bool]
+    process: subprocess.Popen[bytes],
+    pipe: IO[bytes],
+    folder: str,
+    written: int,
+    cancelled: Callable[[], bool],
 ) -> tuple[str, Result | None]:
     """The end of what it reported, and why it had to be stopped.
 
@@ -145,7 +150,7 @@ def _watch(
             asleep_s += _POLL_S
         if sum(watched.cpu_times()[:2]) - started_s + asleep_s > limits.CODE_TIME.most:
             return "", Result("time-out", f"it ran for more than {limits.CODE_TIME.most:g} s")
-        if limit := _exceeded(watched, folder):
+        if limit := _exceeded(watched, folder, written):
             return "", Result("error", f"it went over the limit of {limit.most:,} {limit.unit}")
         if not pipes and process.poll() is not None:
             return report.decode(errors="replace"), None
@@ -153,12 +158,12 @@ def _watch(
             raise Cancelled
 
 
-def _exceeded(watched: psutil.Process, folder: str) -> limits.Limit | None:
+def _exceeded(watched: psutil.Process, folder: str, written: int) -> limits.Limit | None:
     if watched.num_threads() > limits.CODE_THREADS.most:
         return limits.CODE_THREADS
     # Only root may read the counters of a process that is ending.
     with suppress(psutil.AccessDenied, psutil.NoSuchProcess):
-        if watched.io_counters().write_chars > limits.CODE_DISK.most:
+        if watched.io_counters().write_chars - written > limits.CODE_DISK.most:
             return limits.CODE_DISK
     files = 0
     for _, folders, names in os.walk(folder):

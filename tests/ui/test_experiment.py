@@ -95,6 +95,22 @@ def test_build_a_sweep_leave_come_back_and_cancel(context, server, server_home, 
     assert downloaded(page) == store.experiment_of(store.database(), store.find(store.database(), jobs[2]))
 
 
+def test_an_edit_just_before_an_upload_does_not_clear_its_refusal(page, server, tmp_path):
+    page.clock.install(time=0)
+    page.goto(f"{server.url}/?tab=experiment")
+    source = page.get_by_role("button", name="From a file")
+    expect(source).to_be_visible()
+    # The pause after the edit does not end until the upload has been answered.
+    page.clock.pause_at(600)
+    source.click()
+    (file := tmp_path / "sums.pdf").write_text("x")
+    upload(page, "Upload prompts…", file)
+    refusal = page.get_by_text("sums.pdf is not a prompt file")
+    expect(refusal).to_be_visible()
+    page.clock.run_for(1000)
+    assert refusal.is_visible()
+
+
 def test_presets_and_files_make_the_round_trip(page, server, tmp_path):
     page.goto(f"{server.url}/?tab=experiment&preset=holtzman")
     tab = page.locator("#experiment")

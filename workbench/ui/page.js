@@ -34,6 +34,7 @@ async function changed(control) {
   if (action && control.isConnected) await panelOf(control).call(action, control);
 }
 
+/** It goes before any later action, whose message it would otherwise clear. */
 async function finishTyping() {
   const typed = typing;
   typing = undefined;
@@ -116,7 +117,9 @@ on("submit", "work-panel form", (form, event) => {
   if (form.dataset.action && event.submitter instanceof HTMLButtonElement) press(event.submitter, form);
 });
 on("change", "work-panel [name]:not(work-panel, [type=search])", (control, { target }) => {
-  if (target === control) changed(control);
+  if (target !== control) return;
+  finishTyping();
+  changed(control);
 });
 // A script that sets a hidden field announces it with this event.
 on("input", "work-panel input:is([type=search], [type=hidden])", (control) => {
@@ -128,6 +131,7 @@ on("change", "input[data-upload]", async (input) => {
   const [panel, file] = [panelOf(input), input.files[0]];
   input.value = "";
   const uploaded = await host.upload(file).catch(() => undefined);
+  await finishTyping();
   await panel.settled();
   if (uploaded) return panel.call(input.dataset.upload, panel, { ...panel.fields(), upload: uploaded.path });
   const message = notice(`${file.name} could not be uploaded. Is it too large, or has the server stopped?`, "error");

@@ -30,6 +30,8 @@ def test_jobs_take_turns_stream_and_are_cancelled_one_by_one(submit):
 
         store.cancel(store.database(), running)
         *_, live = queue.watch(last, draws=False)
+        # A job gives up the machine before it stores its last status, so the next one can end first.
+        until(lambda: status(running) != "running")
         assert (status(running), status(last)) == ("cancelled", "finished")
         assert live.texts[0][1] == store.find_trial(store.database(), 1002).outcome.text
 

@@ -303,6 +303,8 @@ def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny
     assert alone.nunique() > 1
 
     for prompt, page in pages.items():
+        # Outputs are shown as they are stored, which is before their job has ended.
+        expect(page.get_by_role("button", name="Show charts")).to_be_enabled()
         expect(page.locator(".output .evidence")).to_have_count(2)
         assert page.locator(".output .generated").first.text_content() == alone[prompt]
     added = [record for record in experiments.search(db) if record not in before]

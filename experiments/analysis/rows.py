@@ -155,5 +155,5 @@ def _test(
         return None
     if margin is None:
         return PairedTest(measure, found, None)
-    level = (baseline["value"][np.isin(baseline["machine"], sample["machine"])] / found.scale).mean()
-    return PairedTest(measure, found, scaled_margin(margin, measure, float(level), found.scale))
+    values = baseline["value"][np.isin(baseline["machine"], sample["machine"])]
+    return PairedTest(measure, found, scaled_margin(margin, measure, values, found.scale))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from experiments.analysis.estimates import Change
-from experiments.analysis.intervals import ALPHA, holm, samples_needed
+from experiments.analysis.intervals import ALPHA, Values, holm, samples_needed
 from experiments.metrics.columns import Measure
 
 FEWEST_FOR_A_FINDING = 3
@@ -45,15 +45,17 @@ class Outcome:
     """With too few samples: about how many would do."""
 
 
-def scaled_margin(margin: float, measure: Measure, baseline: float, scale: float) -> float:
+def scaled_margin(margin: float, measure: Measure, baseline: Values, scale: float) -> float:
     """A margin is a share of the range where a measure has one, and otherwise of the baseline's value.
 
-    `baseline` and the result are in units of `scale`.
+    The result is in units of `scale`.
     """
     least, most = measure.bounds
     if measure.ratio:
         return math.log1p(margin)
-    return margin * (abs(baseline) if least is None or most is None else most / scale - least / scale)
+    if least is None or most is None:
+        return margin * abs(float((baseline / scale).mean()))
+    return margin * (most / scale - least / scale)
 
 
 def decide(tests: Sequence[PairedTest]) -> list[Outcome]:

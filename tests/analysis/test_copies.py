@@ -80,6 +80,7 @@ def test_outputs_are_called_identical_only_if_all_are_and_a_metric_that_moved_is
         assert ("the outputs are identical" in text) == (len(theirs) == 4)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("size", [1e308, sys.float_info.max, 1e200, 1e-200, 5e-320])
 @pytest.mark.parametrize("metric", ["mine", "perplexity", "longest_repeat"])
 def test_values_of_any_size_give_the_verdict_of_ordinary_ones(metric, size):

@@ -8,7 +8,7 @@ import numpy as np
 
 from experiments.analysis.chances import majority_at, pass_at
 from experiments.analysis.intervals import Values
-from experiments.metrics.ballots import VOTABLE, ballot
+from experiments.metrics.answers.equal_answers import VOTABLE, ballot
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import AtK
 

@@ -9,7 +9,7 @@ import numpy as np
 from experiments.analysis.intervals import Values
 from experiments.analysis.samples import Rows, Samples
 from experiments.analysis.seeds import TEXTS_AT_ONCE, gram_codes, word_codes
-from experiments.metrics.words import SPAN_WORDS
+from experiments.metrics.text.words import SPAN_WORDS
 
 MOST_BINS = 20
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from experiments.analysis.intervals import Values
 from experiments.metrics.columns import ACROSS_SEEDS
-from experiments.metrics.words import WORD
+from experiments.metrics.text.words import WORD
 
 BLEU_ORDER = 4
 NAMES = tuple(measure.name for measure in ACROSS_SEEDS)

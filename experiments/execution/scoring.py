@@ -8,10 +8,10 @@ from experiments.decoding.records import Hypothesis, Thought
 from experiments.decoding.thoughts import THINK_TAGS
 from experiments.errors import TrialError
 from experiments.execution.work import messages_of
-from experiments.metrics.grading import Grade, Grader
+from experiments.metrics.answers.grading import Grade, Grader
 from experiments.metrics.metric import Output
-from experiments.metrics.quality import Perplexity
 from experiments.metrics.scoring import Scores, score_output
+from experiments.metrics.text.quality import Perplexity
 from experiments.spec.prompts.prompt import Prompt
 from storage.records import BeamRecord, Evidence, Outcome
 

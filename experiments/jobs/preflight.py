@@ -6,7 +6,7 @@ from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
-from experiments.metrics.readiness import require_checks
+from experiments.metrics.answers.readiness import require_checks
 from experiments.schema import Scope
 from experiments.spec import likelihood, planning
 from experiments.spec.expansion import Configuration, trials_per_configuration

@@ -12,7 +12,7 @@ from experiments.execution.host import Executor
 from experiments.execution.scoring import scored, with_thoughts_split
 from experiments.execution.work import messages_of
 from experiments.history import store
-from experiments.metrics import readiness
+from experiments.metrics.answers import readiness
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.prompts.shots import with_shots
 from experiments.spec.settings import Settings

@@ -89,7 +89,7 @@ class Metric(ABC):
 METRICS: Registry[Metric] = Registry(
     "metric",
     "experiments.metrics",
-    modules="answers quality",
+    modules="answers.correctness text.quality",
     released="exact contains number regex valid_json valid_python chrf correct perplexity rep_2 rep_3 "
     "rep_4 diversity ends_in_loop longest_repeat echo",
 )

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from experiments.children.control import Control
 from experiments.errors import Cancelled, one_line
-from experiments.metrics.answers import Answer
-from experiments.metrics.grading import Grade, Grader, NotAllowed
+from experiments.metrics.answers.correctness import Answer
+from experiments.metrics.answers.grading import Grade, Grader, NotAllowed
 from experiments.metrics.isolation import finite, score_apart
 from experiments.metrics.metric import METRICS, Metric, Output
 from experiments.plugins import is_built_in

@@ -8,7 +8,7 @@ from typing import Any
 from experiments import limits
 from experiments.children.control import Listener
 from experiments.errors import InputError
-from experiments.metrics.expectations import expectation_warnings
+from experiments.metrics.answers.expectations import expectation_warnings
 from experiments.presets import catalog
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment

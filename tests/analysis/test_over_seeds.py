@@ -14,7 +14,7 @@ from experiments.analysis.comparison import compare
 from experiments.analysis.seeds import across_seeds, score_groups, word_codes
 from experiments.analysis.study import Source
 from experiments.errors import InputError
-from experiments.metrics.words import WORD
+from experiments.metrics.text.words import WORD
 from tests.analysis.synthetic import study_of
 from workbench.charts.catalog import chart
 

@@ -1,7 +1,7 @@
 import pytest
 
 from experiments.errors import TrialError
-from experiments.metrics.sandbox.run import run_tests
+from experiments.metrics.code.sandbox.run import run_tests
 from tests.conftest import missing
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from experiments import limits
-from experiments.metrics.ballots import ballot
-from experiments.metrics.choices import picked_option
-from experiments.metrics.final_number import final_number, parse_number
-from experiments.metrics.grading import Grader
+from experiments.metrics.answers.choices import picked_option
+from experiments.metrics.answers.equal_answers import ballot
+from experiments.metrics.answers.grading import Grader
+from experiments.metrics.answers.numbers import final_number, parse_number
 from experiments.metrics.metric import Output
 
 

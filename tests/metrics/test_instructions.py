@@ -4,8 +4,8 @@ import pytest
 
 from experiments.children.control import Control
 from experiments.errors import InputError
+from experiments.metrics.answers.readiness import require_checks
 from experiments.metrics.metric import Output
-from experiments.metrics.readiness import require_checks
 from experiments.metrics.scoring import score_output
 from experiments.spec.prompts.prompt import Prompt
 from tests.conftest import missing

@@ -10,10 +10,10 @@ from sacrebleu.metrics import BLEU
 
 from experiments.analysis.seeds import across_seeds
 from experiments.errors import InputError
-from experiments.metrics import words
 from experiments.metrics.measures import known_measures
 from experiments.metrics.metric import METRICS, Metric, Output
 from experiments.metrics.scoring import score_output
+from experiments.metrics.text import words
 
 short_texts = st.lists(st.sampled_from("abc"), max_size=24)
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from experiments.metrics.expectations import check_expectation
-from experiments.metrics.programs import program_to_test, valid_program
+from experiments.metrics.answers.expectations import check_expectation
+from experiments.metrics.code.programs import program_to_test, valid_program
 
 PROMPT = 'import math\n\n\ndef root(x):\n    """The square root."""\n'
 BODY = "    y = math.sqrt(x)\n    return y\n"

@@ -13,10 +13,10 @@ import pytest
 from experiments import limits
 from experiments.children.control import Control
 from experiments.errors import Cancelled, InputError
+from experiments.metrics.answers.readiness import require_checks
+from experiments.metrics.code.sandbox import run
+from experiments.metrics.code.sandbox.run import run_tests
 from experiments.metrics.metric import Output
-from experiments.metrics.readiness import require_checks
-from experiments.metrics.sandbox import run
-from experiments.metrics.sandbox.run import run_tests
 from experiments.metrics.scoring import score_output
 from experiments.spec.prompts.prompt import Prompt
 from tests.faults.traps import ended

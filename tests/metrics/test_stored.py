@@ -14,7 +14,7 @@ from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
-from experiments.metrics import grading
+from experiments.metrics.answers import grading
 from experiments.spec import files
 from experiments.tuning import starting
 from storage import trials

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import experiments.presets
-from experiments.metrics.checks import contains
+from experiments.metrics.answers.checks import contains
 from experiments.spec.prompts.readers import read_prompts
 
 

@@ -11,7 +11,7 @@ from experiments.analysis import positions
 from experiments.analysis.estimates import Estimate
 from experiments.errors import InputError
 from experiments.metrics.columns import Measure
-from experiments.metrics.words import SPAN_WORDS
+from experiments.metrics.text.words import SPAN_WORDS
 from workbench.charts.canvas import Canvas, Panel, Spec, axis, error_bars
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, measure_axis, point

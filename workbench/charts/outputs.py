@@ -9,7 +9,7 @@ from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.wording import amount, count
 from experiments.errors import InputError
-from experiments.metrics.words import WORD, repeated_spans
+from experiments.metrics.text.words import WORD, repeated_spans
 from workbench.charts.text import escape
 from workbench.charts.theme import looks
 

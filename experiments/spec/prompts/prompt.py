@@ -11,7 +11,7 @@ from pydantic import Field, StrictInt, field_validator, model_validator
 
 from experiments import limits
 from experiments.errors import InputError
-from experiments.metrics.expectations import Check, check_expectation
+from experiments.metrics.answers.expectations import Check, check_expectation
 from experiments.schema import Schema, setting
 from experiments.spec.prompts.shots import Shot
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import BeforeValidator, JsonValue, field_validator, model_validator
 
 from experiments import limits
-from experiments.metrics.expectations import Check
+from experiments.metrics.answers.expectations import Check
 from experiments.schema import Schema, setting
 from experiments.spec.prompts.datasets import is_on_hub
 from experiments.spec.prompts.fields import BODIES

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from experiments.errors import EXPECTED
 from experiments.history import store
-from experiments.metrics.expectations import Check
+from experiments.metrics.answers.expectations import Check
 from experiments.metrics.measures import known_measures
 from experiments.presets import catalog
 from experiments.spec.experiment import Experiment

@@ -2,8 +2,8 @@
 
 import regex
 
-from experiments.metrics.boxes import final_boxes
-from experiments.metrics.checks import plain
+from experiments.metrics.answers.boxes import final_boxes
+from experiments.metrics.answers.checks import plain
 
 _DRESS = r"""(?:[\s*_`"'“”$(\[{（【]|\\(?:text(?:bf)?|math(?:bf|rm))?\{|\\\(){0,12}"""
 _EDGE = r"[\p{Cased}\d]"

@@ -7,8 +7,8 @@ from typing import Any
 
 import math_verify
 
-from experiments.metrics.boxes import final_boxes
-from experiments.metrics.final_number import final_number
+from experiments.metrics.answers.boxes import final_boxes
+from experiments.metrics.answers.numbers import final_number
 
 _TAIL = 2_000
 """Math-Verify's patterns take quadratic time, and a final answer comes at the end."""

@@ -8,7 +8,7 @@ import regex
 
 from experiments import limits
 from experiments.errors import TrialError
-from experiments.metrics.fences import code_blocks
+from experiments.metrics.code.fences import code_blocks
 
 _TYPOGRAPHY = [
     (regex.compile(pattern, regex.VERSION1), typed)

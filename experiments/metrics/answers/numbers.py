@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import regex
 
-from experiments.metrics.boxes import final_boxes
+from experiments.metrics.answers.boxes import final_boxes
 
 _MOST_DIGITS = 10_000
 """Past this a number is a loop, and arithmetic on it would be slow."""

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
+from experiments.metrics.answers.grading import Grade, Grader
 from experiments.metrics.columns import Better
-from experiments.metrics.grading import Grade, Grader
 from experiments.metrics.metric import Metric, Output
 
 

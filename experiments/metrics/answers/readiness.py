@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
-from experiments.metrics.grading import INSTRUCTIONS
-from experiments.metrics.sandbox.run import run_tests
+from experiments.metrics.answers.grading import INSTRUCTIONS
+from experiments.metrics.code.sandbox.run import run_tests
 
 ALLOW_CODE = (
     "for an imported experiment, read its tests, then pass --run-code (in History: tick Run generated code)"
@@ -47,6 +47,6 @@ def require_checks(prompts: Sequence[Checked], run_code: bool, control: Control)
             if prompt.check == "ifeval"
         }
         for warning in INSTRUCTIONS.call(
-            "experiments.metrics.instructions:review", instructions, control=control
+            "experiments.metrics.answers.instructions:review", instructions, control=control
         ):
             control.listener.warning(warning)

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from experiments.metrics.final_number import parse_number
-from experiments.metrics.patterns import check_pattern
+from experiments.metrics.answers.numbers import parse_number
+from experiments.metrics.answers.patterns import check_pattern
 
 Check = Literal[
     "exact", "contains", "number", "math", "choice", "regex", "json", "python", "tests", "ifeval", "chrf"

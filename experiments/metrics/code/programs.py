@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from experiments.metrics.fences import code_blocks
+from experiments.metrics.code.fences import code_blocks
 
 _LANGUAGES = ("python", "py", "python3", "")
 _MOST_BLOCKS = 20

@@ -2,8 +2,8 @@
 
 import re
 
-from experiments.metrics.checks import comparable
-from experiments.metrics.final_number import parse_number
+from experiments.metrics.answers.checks import comparable
+from experiments.metrics.answers.numbers import parse_number
 
 VOTABLE = frozenset({"number", "math", "choice", "exact"})
 """The checks that extract an answer without knowing the expected one."""

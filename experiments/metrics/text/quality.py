@@ -3,8 +3,8 @@
 import math
 from typing import ClassVar
 
-from experiments.metrics import words
 from experiments.metrics.metric import Metric, Output
+from experiments.metrics.text import words
 
 
 def rep(text: str, n: int) -> float | None:

@@ -9,15 +9,16 @@ from experiments.children.call import Resident
 from experiments.children.control import Control
 from experiments.children.process import Hung
 from experiments.errors import Cancelled, TrialError, one_line
-from experiments.metrics import checks, programs
-from experiments.metrics.choices import picked_option
-from experiments.metrics.final_number import final_number, parse_number
+from experiments.metrics.answers import checks
+from experiments.metrics.answers.choices import picked_option
+from experiments.metrics.answers.numbers import final_number, parse_number
+from experiments.metrics.code import programs
+from experiments.metrics.code.sandbox.run import run_tests
 from experiments.metrics.metric import Output
-from experiments.metrics.sandbox.run import run_tests
 
 # SymPy may never return, and both libraries take seconds to import.
-MATHS = Resident("the math check", "experiments.metrics.expressions:warm_up")
-INSTRUCTIONS = Resident("the ifeval check", "experiments.metrics.instructions:prepare")
+MATHS = Resident("the math check", "experiments.metrics.answers.expressions:warm_up")
+INSTRUCTIONS = Resident("the ifeval check", "experiments.metrics.answers.instructions:prepare")
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Grader:
             MATHS.call, control=replace(self._control, stall_timeout_s=limits.MATH_TIME.most)
         )
         try:
-            return Grade(*call("experiments.metrics.expressions:compare", answer, self._expected))
+            return Grade(*call("experiments.metrics.answers.expressions:compare", answer, self._expected))
         except Hung:
             # An empty score would leave a model's wildest answers out of its mean.
             return Grade(False, f"time-out: not compared in {limits.MATH_TIME.most:g} s")
@@ -117,7 +118,7 @@ class Grader:
     def _ifeval(self, answer: str) -> Grade:
         names, arguments = (self.output.columns[column] for column in ("instruction_id_list", "kwargs"))
         strict, loose = INSTRUCTIONS.call(
-            "experiments.metrics.instructions:followed",
+            "experiments.metrics.answers.instructions:followed",
             *(answer, self.output.prompt, names, arguments),
             control=self._control,
         )

@@ -1,0 +1,1 @@
+"""The program in an output, and the sandbox that tests it."""

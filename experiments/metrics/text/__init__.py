@@ -1,0 +1,1 @@
+"""Metrics that need only the text and its log-probabilities: repetition and degeneration."""

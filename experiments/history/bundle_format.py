@@ -26,7 +26,7 @@ from experiments.history.bench_runs import BenchRun
 from experiments.metrics.columns import RECORDED, RESERVED
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
-from experiments.spec.settings import SINCE_FIRST_RELEASE, Settings
+from experiments.spec.settings import Settings
 from experiments.spec.tuning import Range
 from storage import environments
 from storage.growth import ExtensionRecord
@@ -171,7 +171,7 @@ def _read_manifest(archive: zipfile.ZipFile, folder: str) -> Manifest:
     if manifest.experiment.kind == "benchmark":
         _check_benchmark(manifest)
     else:
-        _check_configurations(manifest.configs, manifest.format)
+        _check_configurations(manifest.configs)
         Experiment.parse({"name": manifest.experiment.name, "prompts": ["-"]}, where)
         _check_growth(manifest, _disarmed(manifest.definition, where), where)
     for digest, described in manifest.environments.items():
@@ -223,7 +223,7 @@ def _check_benchmark(manifest: Manifest) -> None:
             _parse(_NUMBER, row[name], f"manifest.json: row {number}: {name!r}")
 
 
-def _check_configurations(configs: list[ConfigRecord], format: int) -> None:
+def _check_configurations(configs: list[ConfigRecord]) -> None:
     limits.CONFIGURATIONS.check(len(configs), "the experiment")
     if not configs:
         raise InputError("manifest.json: the experiment has no configuration")
@@ -243,10 +243,7 @@ def _check_configurations(configs: list[ConfigRecord], format: int) -> None:
             raise InputError(f"{where} has no sampler chain")
         # In the form in which they are stored. Those that are newer than the bundle stay out of its rows.
         whole = Settings.parse(config.settings | {"samplers": []}, where).stored()
-        newer = SINCE_FIRST_RELEASE - config.settings.keys() if format == 1 else ()
-        config.settings.update(
-            {name: value for name, value in whole.items() if name not in newer}, samplers=chain
-        )
+        config.settings.update({name: whole[name] for name in config.settings}, samplers=chain)
 
 
 def read_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> Iterator[TrialRecord]:

@@ -97,7 +97,7 @@ def chosen_configs(
     found = {}
     for number in experiment_ids:
         prefix = f"#{number} " if len(experiment_ids) > 1 else ""
-        for position, config in enumerate(experiments.configurations(db, number)):
+        for position, config in enumerate(store.config_records(db, number)):
             baseline = config.baseline and prefix + config.baseline
             found[number, position] = Config(
                 prefix + config.name, prefix + config.family, config.point, config.settings, baseline

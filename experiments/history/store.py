@@ -1,6 +1,7 @@
 """The user's database, and the experiments in it."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from experiments.errors import InputError
 from experiments.history import derived, ownership
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
+from experiments.spec.settings import with_defaults
 from storage import experiments, jobs, trials
 from storage.database import Database
-from storage.records import ACTIVE, ExperimentRecord, TrialRecord
+from storage.records import ACTIVE, ConfigRecord, ExperimentRecord, TrialRecord
 
 
 def database() -> Database:
@@ -65,6 +67,12 @@ def experiment_of(db: Database, record: ExperimentRecord) -> Experiment:
     return Experiment.stored(
         experiments.definition(db, record.id) | {"name": record.name}, f"experiment {record.id}"
     )
+
+
+def config_records(db: Database, experiment_id: int) -> list[ConfigRecord]:
+    """With every setting, also those that are newer than the experiment. They need no plug-in to be read."""
+    stored, defaults = experiments.configurations(db, experiment_id), with_defaults({})
+    return [replace(config, settings=defaults | config.settings) for config in stored]
 
 
 def configurations_of(db: Database, experiment_id: int) -> list[Configuration]:

@@ -14,7 +14,7 @@ from experiments.history import results, store
 from experiments.history.derived import Derived
 from experiments.history.light_table import light_table
 from experiments.metrics.columns import RESERVED
-from experiments.spec.settings import Settings, with_defaults
+from experiments.spec.settings import Settings
 from storage import experiments, trial_columns
 from storage.database import Database
 from storage.records import ExperimentRecord
@@ -83,7 +83,7 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
     ids = list(records)
     derived = {number: Derived(db, record) for number, record in records.items()}
     definitions = [_definition(db, record) for record in records.values()]
-    chosen, defaults = results.chosen_configs(db, ids), with_defaults({})
+    chosen = results.chosen_configs(db, ids)
     described: dict[str, dict[str, Any]] = {}
     tables = []
     for number, definition in zip(ids, definitions, strict=True):
@@ -92,7 +92,7 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
         tables.append(table)
         described |= own
     table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
-    first, *others = (replace(config, settings=defaults | config.settings) for config in chosen.values())
+    first, *others = chosen.values()
     configs = [first, *(replace(config, baseline=config.baseline or first.name) for config in others)]
     modes = {definition.get("mode", "latency") for definition in definitions}
     return Study(

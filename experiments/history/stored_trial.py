@@ -17,7 +17,7 @@ from experiments.spec.files import non_default
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, revisions
 from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, ScoreTokens
-from storage import environments, experiments, trials
+from storage import environments, trials
 from storage.database import Database
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class StoredTrial:
             raise InputError(
                 f"trial {trial} has no output: {self.outcome.error or f'it is {self.outcome.status}'}"
             )
-        self.config = experiments.configurations(db, self.record.experiment_id)[self.record.key.config]
+        self.config = store.config_records(db, self.record.experiment_id)[self.record.key.config]
         self.environment = environments.of_experiment(db, self.record.experiment_id)[
             self.outcome.environment or ""
         ]

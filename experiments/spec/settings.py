@@ -12,12 +12,6 @@ from experiments.errors import InputError, suggestion
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 
-SINCE_FIRST_RELEASE: frozenset[str] = frozenset(
-    {"thinking", "thinking_budget", "template_args", "heal", "depth", "speculate", "draft_tokens"}
-    | {"draft_model", "draft_revision", "draft_quant"}
-)
-"""Settings that older stored configurations lack."""
-
 
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
     @model_validator(mode="after")

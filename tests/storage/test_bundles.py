@@ -89,6 +89,18 @@ def with_a_pass(data, trial):
     return data
 
 
+def test_a_setting_that_a_bundle_lacks_has_its_default_and_stays_out_of_the_rows(read):
+    data = content()
+    for config in data["manifest"]["configs"]:
+        del config["settings"]["rope"]
+    db, number = store.database(), read(data).experiment
+    row = next(results.rows(db, number))
+    assert "rope" not in row["settings"]
+    assert StoredTrial(db, row["trial"]).config.settings["rope"] == "native"
+    assert {config.settings["rope"] for config in results.study(db, [number]).configs} == {"native"}
+    assert read(content()) == (number, False, 0)
+
+
 def test_a_bundle_with_more_results_adds_only_those(read):
     early = unfinished(content(), 5)
     early["trials"][0]["outcome"]["text"] = "kept"

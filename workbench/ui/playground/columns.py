@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from experiments.analysis.wording import amount, number
+from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.queue import Live
-from storage import experiments, trials
+from storage import trials
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
 from workbench.charts.outputs import mark
@@ -66,7 +67,7 @@ class Columns:
         self._notes: list[str] = []
         self.each = [
             Column(config.name, HUES[position % len(HUES)], config.settings)
-            for position, config in enumerate(experiments.configurations(db, experiment_id))
+            for position, config in enumerate(store.config_records(db, experiment_id))
         ]
 
     def follow(self, record: ExperimentRecord, live: Live) -> None:

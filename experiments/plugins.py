@@ -1,4 +1,4 @@
-"""Registries of samplers, top-k implementations, strategies and metrics, and the loading of users' own."""
+"""Loading users' own code: the files in `plugins/`, and the modules that entry points name."""
 
 import ctypes
 import functools
@@ -6,156 +6,165 @@ import hashlib
 import importlib.metadata
 import importlib.util
 import inspect
+import linecache
+import marshal
 import os
-import re
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from experiments import paths
-from experiments.errors import InputError, one_line, suggestion
+from experiments.errors import InputError, one_line
 
 ENTRY_POINT_GROUP = "decoding_workbench"
 
-T = TypeVar("T")
+
+class Key(NamedTuple):
+    noun: str
+    """What its registry holds, such as "sampler"."""
+    name: str
+
+    def __str__(self) -> str:
+        return f"the {self.noun} {self.name}"
 
 
 class Origin(NamedTuple):
     """All that another process needs to load a plug-in as this one did, even if its file has been edited."""
 
     source: str
-    """A file's path, or an entry point."""
+    """A file's path, or a module's name."""
     code: bytes | None = None
     """What the file held."""
 
+    @property
+    def module(self) -> str:
+        return self.source if self.code is None else f"workbench_plugin_{Path(self.source).stem}"
 
-_loading = threading.RLock()
-_attempts: dict[str, str | None] = {}
+
+class Definition(NamedTuple):
+    key: Key
+    sha256: str
+    """Of the file, or the notebook's cell, in which the class stands."""
+    origin: Origin | None
+    """None for a class that the running program defined or imported itself."""
+
+
+definitions: dict[type, Definition] = {}
+"""Of every user's class that this process has seen."""
+
+_lock = threading.RLock()
+_being_loaded: ContextVar[Origin | None] = ContextVar("being_loaded", default=None)
+_classes: dict[Origin, dict[Key, type]] = defaultdict(dict)
+_imported_by: dict[str, list[Origin]] = defaultdict(list)
+"""Further modules with classes. Python imports each once, however often the plug-in is edited."""
+_failures: dict[Origin, str | None] = {}
 """Every plug-in that was tried, and why it failed if it did."""
-_being_loaded: list[Origin] = []
-_origins: dict[type, Origin] = {}
-
-
-class Registry(Generic[T]):
-    """Classes by name. A base class adds each subclass as it is defined, built-in or not.
-
-    A plug-in may not take a `released` name. Any other built-in gives way to a plug-in, which may be older.
-    """
-
-    def __init__(self, noun: str, package: str, modules: str, released: str = "") -> None:
-        """The built-ins in `modules` import their base class, so they are imported on first use."""
-        self.noun, self._released = noun, frozenset(released.split())
-        self._modules = [f"{package}.{module}" for module in modules.split()]
-        self._built_in: dict[str, type[T]] = {}
-        self._plugged_in: dict[str, type[T]] = {}
-
-    def add(self, name: str, cls: type[T]) -> None:
-        if is_built_in(cls):
-            self._built_in[name] = cls
-            return
-        # A dot or a bracket would be taken apart in a sweep's path.
-        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name):
-            raise InputError(
-                f"a {self.noun} name is a letter, then letters, digits or underscores, not {name!r}"
-            )
-        taken = self.loaded()[name] if name in self._released else self._plugged_in.get(name)
-        if taken is not None and taken.__module__ != cls.__module__:
-            raise InputError(f"the {self.noun} name {name!r} is already taken by {taken.__module__}")
-        self._plugged_in[name] = cls
-        with _loading:
-            if _being_loaded:
-                _origins[cls] = _being_loaded[-1]
-        # Hash now: the file may be edited while this process goes on running the code that it loaded.
-        source_hash(cls)
-
-    def get(self, name: object) -> type[T]:
-        failures = {} if isinstance(name, str) and name in self._released else load()
-        if not isinstance(name, str) or name not in (known := self.loaded()):
-            causes = "".join(f" (plug-in {source} did not load: {why})" for source, why in failures.items())
-            raise InputError(f"unknown {self.noun} {name!r}: {suggestion(name, self.loaded())}{causes}")
-        return known[name]
-
-    def all(self) -> dict[str, type[T]]:
-        load()
-        return self.loaded()
-
-    def loaded(self) -> dict[str, type[T]]:
-        """Without looking for new plug-ins, which a worker should not load unless it needs them."""
-        for module in self._modules:
-            importlib.import_module(module)
-        return self._built_in | self._plugged_in
 
 
 def is_built_in(cls: type) -> bool:
     return cls.__module__.startswith("experiments.")
 
 
-def origin(cls: type) -> Origin | None:
-    """None for a class that the running program defined or imported itself."""
-    return _origins.get(cls)
-
-
 def source_hash(cls: type) -> str | None:
-    """SHA-256 of the file that defines a plug-in. None for built-ins, which the release number identifies."""
-    return _hash_once(cls)
+    """None for built-ins, which the release number identifies."""
+    return None if is_built_in(cls) else definitions[cls].sha256
 
 
-@functools.cache
-def _hash_once(cls: type) -> str | None:
-    if is_built_in(cls):
-        return None
-    try:
-        return hashlib.sha256(Path(inspect.getfile(cls)).read_bytes()).hexdigest()
-    except (OSError, TypeError):
-        return None
+def define(key: Key, cls: type) -> Definition:
+    """Call it as the class is made: its source may be edited while this process goes on running it."""
+    origin = _being_loaded.get()
+    if origin and cls.__module__ != origin.module:
+        _imported_by[origin.source].append(origin := Origin(cls.__module__))
+    if origin:
+        _classes[origin][key] = cls
+    source = origin.code if origin and origin.code else _source_being_run(cls.__module__)
+    definitions[cls] = Definition(key, hashlib.sha256(source).hexdigest(), origin)
+    return definitions[cls]
+
+
+def refuse(cause: str) -> None:
+    """Refuse the class that is being defined. In a plug-in's file, the other classes still load."""
+    if (origin := _being_loaded.get()) is None:
+        raise InputError(cause)
+    _failures[origin] = "; ".join(filter(None, [_failures.get(origin), cause]))
+
+
+def _source_being_run(module: str) -> bytes:
+    frame = inspect.currentframe()
+    assert frame is not None
+    while frame.f_back and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    with suppress(OSError):
+        return Path(frame.f_code.co_filename).read_bytes()
+    # A notebook keeps its cells in linecache. Of `python -c`, only the compiled code is left.
+    return "".join(linecache.getlines(frame.f_code.co_filename)).encode() or marshal.dumps(frame.f_code, 2)
 
 
 def load() -> dict[str, str]:
-    """Import the plug-ins that are not loaded yet. Returns those that failed, with the cause."""
-    with _loading:
-        for file in sorted((paths.home() / "plugins").glob("*.py")):
-            _attempt(str(file), file)
-        for entry in _entry_points():
-            _attempt(entry.value)
-        return {
-            source: why
-            for source, why in _attempts.items()
-            if why and (not source.endswith(".py") or Path(source).is_relative_to(paths.home()))
-        }
+    """Load the plug-ins that are new or edited. Returns those that failed, with the cause."""
+    with _lock:
+        return {origin.source: why for origin in _installed() if (why := load_from(origin))}
+
+
+def installed_classes() -> list[tuple[Key, type]]:
+    """Of the plug-ins as they are now, in the order of their files."""
+    with _lock:
+        origins = []
+        for origin in _installed():
+            load_from(origin)
+            origins += [origin, *_imported_by[origin.source]]
+        return [pair for origin in dict.fromkeys(origins) for pair in classes_of(origin).items()]
+
+
+def classes_of(origin: Origin) -> dict[Key, type]:
+    return _classes.get(origin, {})
+
+
+def _installed() -> list[Origin]:
+    files = []
+    for file in sorted((paths.home() / "plugins").glob("*.py")):
+        try:
+            files.append(Origin(str(file), file.read_bytes()))
+        except OSError as error:
+            files.append(Origin(str(file), b""))
+            _failures[files[-1]] = one_line(error)
+    return files + _entry_points()
 
 
 @functools.cache
-def _entry_points() -> tuple[importlib.metadata.EntryPoint, ...]:
-    return tuple(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP))
+def _entry_points() -> list[Origin]:
+    return [Origin(entry.module) for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)]
 
 
-def _attempt(source: str, file: Path | None = None) -> None:
-    if source in _attempts:
+def load_from(origin: Origin) -> str | None:
+    """Run a plug-in's code, once. Returns why that failed, if it did."""
+    with _lock:
+        if origin not in _failures:
+            _failures[origin] = None
+            outer = _being_loaded.set(origin)
+            try:
+                with printing_aside():
+                    _run(origin)
+            except (Exception, SystemExit) as error:
+                _failures[origin] = one_line(error)
+            finally:
+                _being_loaded.reset(outer)
+        return _failures[origin]
+
+
+def _run(origin: Origin) -> None:
+    if origin.code is None:
+        importlib.import_module(origin.module)
         return
-    _attempts[source] = None
-    try:
-        with printing_aside():
-            load_from(Origin(source, file.read_bytes() if file else None))
-    except (Exception, SystemExit) as error:
-        _attempts[source] = one_line(error)
-
-
-def load_from(plugin: Origin) -> None:
-    _being_loaded.append(plugin)
-    try:
-        if plugin.code is None:
-            importlib.metadata.EntryPoint("", plugin.source, ENTRY_POINT_GROUP).load()
-            return
-        name = f"workbench_plugin_{Path(plugin.source).stem}"
-        spec = importlib.util.spec_from_file_location(name, plugin.source)
-        assert spec is not None
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        exec(compile(plugin.code, plugin.source, "exec", dont_inherit=True), vars(module))
-    finally:
-        _being_loaded.pop()
+    spec = importlib.util.spec_from_file_location(origin.module, origin.source)
+    assert spec is not None
+    module = sys.modules[origin.module] = importlib.util.module_from_spec(spec)
+    exec(compile(origin.code, origin.source, "exec", dont_inherit=True), vars(module))
 
 
 @contextmanager

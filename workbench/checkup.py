@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from experiments import paths, plugins
+from experiments import paths, plugins, registry
 from experiments.children.call import call_in_child
 from experiments.errors import EXPECTED, one_line
 from experiments.execution import environment
@@ -68,7 +68,7 @@ def _files() -> Iterator[Finding]:
     for source, why in failures.items():
         yield Finding("Plug-in", "failed", f"{source}: {why}")
     if not failures:
-        yield Finding("Plug-ins", "ok", f"from {paths.home() / 'plugins'}")
+        yield Finding("Plug-ins", "ok", "; ".join([f"from {paths.home() / 'plugins'}", *registry.clashes()]))
 
 
 def _optional() -> Iterator[Finding]:

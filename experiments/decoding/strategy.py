@@ -8,7 +8,8 @@ from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
-from experiments.plugins import Registry, is_built_in
+from experiments.plugins import is_built_in
+from experiments.registry import Registry
 from experiments.sampling.candidates import Logits
 from storage.records import Evidence
 
@@ -103,7 +104,7 @@ STRATEGIES: Registry[Strategy] = Registry(
 
 
 def strategy_of(settings: DecodingSettings) -> Strategy:
-    known = STRATEGIES.loaded()
+    known = STRATEGIES.all()
     chosen = [cls for cls in known.values() if cls.selected_by and _is_set(settings, cls.selected_by)]
     if len(chosen) > 1:
         first, second = (f"{cls.selected_by} selects {cls.name} decoding" for cls in chosen[:2])

@@ -61,7 +61,7 @@ class Estimate:
 
 def pace_key(settings: Mapping[str, Any]) -> str:
     """Configurations with the same key take about the same time for a step."""
-    selecting = [cls.selected_by for cls in STRATEGIES.loaded().values() if cls.selected_by]
+    selecting = [cls.selected_by for cls in STRATEGIES.all().values() if cls.selected_by]
     return json.dumps([settings.get(name) for name in (*_PACE_SETTINGS, *selecting)])
 
 

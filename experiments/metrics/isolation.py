@@ -4,7 +4,6 @@ import copy
 import ctypes
 import functools
 import math
-import sys
 import threading
 from concurrent.futures import Future, wait
 from typing import SupportsFloat
@@ -14,17 +13,20 @@ from experiments.children.call import Resident
 from experiments.children.control import Control
 from experiments.children.process import POLL_S
 from experiments.errors import Cancelled, TrialError, one_line
-from experiments.metrics.metric import METRICS, Metric, Output
+from experiments.metrics.metric import Metric, Output
+from experiments.plugin_transfer import Packed, pack, unpack
 
 _one_at_a_time = threading.Lock()
+_residents: dict[str, tuple[plugins.Origin, Resident]] = {}
 
 
 def score_apart(metric: type[Metric], output: Output, control: Control) -> float | None:
     """Raises TrialError if the metric fails or outlasts the stall timeout, or Cancelled."""
-    if (origin := plugins.origin(metric)) is None:
+    if (origin := plugins.definitions[metric].origin) is None:
         # The lists in an output are also the trial's record, which a metric must not be able to change.
         return _in_a_thread(metric, copy.deepcopy(output), control)
-    return _resident(origin).call(f"{__name__}:_score_by_name", metric.name, output, control=control)
+    packed = pack(metric)
+    return _resident(origin, packed).call(f"{__name__}:_score_packed", packed, output, control=control)
 
 
 def finite(value: object) -> float | None:
@@ -35,19 +37,23 @@ def finite(value: object) -> float | None:
     return float(value)
 
 
-@functools.cache
-def _resident(origin: plugins.Origin) -> Resident:
-    """One for each plug-in, since its metrics may share what it has loaded."""
-    return Resident("its process", f"{__name__}:_load", origin, list(sys.path))
+def _resident(origin: plugins.Origin, packed: Packed) -> Resident:
+    """One for each plug-in, since its metrics may share what it has loaded. An edit replaces it."""
+    loaded, resident = _residents.get(origin.source, (None, None))
+    if resident is None or loaded != origin:
+        if resident:
+            resident.close()
+        resident = Resident("its process", f"{__name__}:_load", packed)
+        _residents[origin.source] = origin, resident
+    return resident
 
 
-def _load(origin: plugins.Origin, path: list[str]) -> None:
-    sys.path[:] = path
-    plugins.load_from(origin)
+def _load(packed: Packed) -> None:
+    unpack(packed)
 
 
-def _score_by_name(name: str, output: Output) -> float | None:
-    return _score(METRICS.loaded()[name], output)
+def _score_packed(packed: Packed, output: Output) -> float | None:
+    return _score(unpack(packed), output)
 
 
 def _score(metric: type[Metric], output: Output) -> float | None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, get_args
 
 from experiments.errors import InputError
 from experiments.metrics.columns import RESERVED, Better, Bounds
-from experiments.plugins import Registry
+from experiments.registry import Registry
 
 
 class Beam(Protocol):
@@ -90,6 +90,4 @@ METRICS: Registry[Metric] = Registry(
     "metric",
     "experiments.metrics",
     modules="answers.correctness text.quality",
-    released="exact contains number regex valid_json valid_python chrf correct perplexity rep_2 rep_3 "
-    "rep_4 diversity ends_in_loop longest_repeat echo",
 )

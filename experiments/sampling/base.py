@@ -1,7 +1,6 @@
 """What a sampler or a top-k implementation subclasses. Defining the subclass registers it."""
 
 import copy
-import re
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from experiments.errors import InputError, TrialError
-from experiments.plugins import Registry
+from experiments.registry import Registry
 from experiments.sampling.candidates import Candidates, Ids, Logits, Positions
 from experiments.sampling.history import History
 from experiments.sampling.stage import Setup, Stage
@@ -19,20 +18,8 @@ SAMPLERS: Registry["Sampler"] = Registry(
     "sampler",
     "experiments.sampling",
     modules="top_k truncation top_h reshaping repetition dry constraints json_schema selectors",
-    released="adaptive_p dry dynamic_temperature epsilon eta grammar greedy logit_bias min_p mirostat "
-    "mirostat_v2 no_repeat_ngram p_less penalties quadratic_smoothing sample tail_free "
-    "temperature top_a top_k top_n_sigma top_p typical xtc",
 )
-TOP_KS: Registry["TopK"] = Registry(
-    "top-k implementation",
-    "experiments.sampling",
-    modules="top_k",
-    released="auto blocks native partition sort",
-)
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+TOP_KS: Registry["TopK"] = Registry("top-k implementation", "experiments.sampling", modules="top_k")
 
 
 class Step:
@@ -82,15 +69,12 @@ class Sampler(Schema):
             raise InputError(
                 f'{cls.__name__}: write type = "name" with no annotation, as it is not a parameter'
             )
-        if "type" not in vars(cls):
-            if cls.__name__.startswith("_"):
-                return
-            cls.type = _snake_case(cls.__name__)
-        if required := [name for name, field in cls.model_fields.items() if field.is_required()]:
+        required = [name for name, field in cls.model_fields.items() if field.is_required()]
+        if required and not cls.__name__.startswith("_"):
             raise InputError(
                 f"{cls.__name__}.{required[0]} needs a default, for the chain editor to start from"
             )
-        SAMPLERS.add(cls.type, cls)
+        SAMPLERS.add_subclass(cls, "type")
 
     def apply(self, candidates: Candidates, step: Step) -> Candidates:
         """The candidates that remain, with their new logits. Every logit given is finite."""
@@ -127,11 +111,7 @@ class TopK:
     """By default the class's name in snake case, unless that starts with `_`."""
 
     def __init_subclass__(cls) -> None:
-        if "name" not in vars(cls):
-            if cls.__name__.startswith("_"):
-                return
-            cls.name = _snake_case(cls.__name__)
-        TOP_KS.add(cls.name, cls)
+        TOP_KS.add_subclass(cls, "name")
 
     def select(self, logits: Logits, k: int) -> Positions:
         """The positions of the k largest logits, largest first. `logits` is read-only and has k or more."""

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import FieldSerializationInfo, field_serializer, field_validator
 
-from experiments import limits
+from experiments import limits, registry
 from experiments.errors import InputError, suggestion
 from experiments.plugins import source_hash
 from experiments.sampling.base import SAMPLERS, TOP_KS, Sampler
@@ -66,7 +66,9 @@ class SamplingSettings(Schema):
             raise ValueError(f"should be a list of stages, such as [{{type: greedy}}], got {value!r:.60}")
         most = limits.CHAIN.most
         try:
-            stages = tuple(parse_stage(stage) for stage in value[: most + 1])
+            # One look at the plug-ins' files serves the whole chain.
+            with registry.holding(registry.in_use()):
+                stages = tuple(parse_stage(stage) for stage in value[: most + 1])
         except InputError as error:
             raise ValueError(str(error)) from None
         selectors = [stage.type for stage in stages if stage.is_selector]
@@ -81,7 +83,11 @@ class SamplingSettings(Schema):
             )
         if selectors and not stages[-1].is_selector:
             raise ValueError(f"the selector {selectors[0]} must come last, and {stages[-1].type} follows it")
-        return stages if selectors else (*stages, Sample())
+        if selectors:
+            return stages
+        if not (last := parse_stage({"type": Sample.type})).is_selector:
+            raise ValueError("a plug-in named sample replaces the selector, so it needs is_selector = True")
+        return (*stages, last)
 
     @field_serializer("samplers")
     def _dump_chain(self, stages: tuple[Sampler, ...], info: FieldSerializationInfo) -> list[dict[str, Any]]:
@@ -116,10 +122,14 @@ class SamplingSettings(Schema):
         return not next(deciding, self.selector).is_random
 
     @property
-    def plugin_hashes(self) -> dict[str, str]:
-        """The SHA-256 of the source of each plug-in that the chain uses."""
+    def plugin_classes(self) -> dict[str, type]:
+        """The registered classes that a trial uses. A user's are hashed, and sent to the workers."""
         classes: dict[str, type] = {stage.type: type(stage) for stage in self.samplers}
         for stage in self.samplers:
             if isinstance(stage, TopKFilter):
                 classes[f"top_k.{stage.impl}"] = TOP_KS.get(stage.impl)
-        return {name: digest for name, cls in classes.items() if (digest := source_hash(cls))}
+        return classes
+
+    @property
+    def plugin_hashes(self) -> dict[str, str]:
+        return {name: digest for name, cls in self.plugin_classes.items() if (digest := source_hash(cls))}

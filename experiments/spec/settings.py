@@ -34,6 +34,10 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
     def strategy(self) -> Strategy:
         return strategy_of(self)
 
+    @property
+    def plugin_classes(self) -> dict[str, type]:
+        return super().plugin_classes | {"strategy": type(self.strategy)}
+
     def models(self) -> dict[str, ModelSettings]:
         """Every model that a trial loads, by role. Nothing else may load one."""
         return {MAIN: self, **self.strategy.other_models()}

@@ -11,6 +11,7 @@ from experiments.children.control import Control
 from experiments.errors import Cancelled
 from experiments.metrics.metric import METRICS, Metric, Output
 from experiments.metrics.scoring import score_output
+from experiments.plugin_transfer import held_for_a_job
 from tests.faults.traps import ended
 from tests.processes import command
 
@@ -74,9 +75,10 @@ def test_a_plugin_loses_only_its_own_value(plugin, action, cause):
 
 
 def test_one_instance_of_the_code_that_was_loaded_serves_every_output(plugin):
-    METRICS.all()
-    plugin.write_text("edited since")
-    assert [scores_of().values["moody"] for _ in range(3)] == [1, 2, 3]
+    with held_for_a_job():
+        plugin.write_text(PLUGIN.replace("+= 1", "+= 5"))
+        assert [scores_of().values["moody"] for _ in range(3)] == [1, 2, 3]
+    assert scores_of().values["moody"] == 5
 
 
 @pytest.mark.slow

@@ -171,7 +171,6 @@ def test_a_faulty_plugin_loses_only_its_own_value(registry, fault, cause):
     ("change", "cause"),
     [
         ({"name": "text"}, "already a column"),
-        ({"name": "rep_4"}, "already taken"),
         ({"name": "=a b"}, "letters, digits"),
         ({"definition": " "}, "needs a definition"),
         ({"better": "more"}, "must set better"),

@@ -1,14 +1,16 @@
 import hashlib
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from experiments import plugins
+from experiments import plugins, registry
 from experiments.errors import InputError, TrialError
 from experiments.sampling.base import SAMPLERS, Candidates, Sampler, TopK
 from experiments.sampling.settings import SamplingSettings
+from experiments.sampling.top_k import TopKFilter
 from tests.sampling.driving import FOUR, after, filtered, make_chain, noise, padded, survivors, walk
 
 pytestmark = pytest.mark.usefixtures("own_registries")
@@ -182,9 +184,39 @@ def test_a_class_that_forms_could_not_use_is_refused():
     assert not {"mine", "annotated", "bare"} & set(SAMPLERS.all())
 
 
-@pytest.mark.parametrize(("name", "message"), [("top_k", "already taken"), ("a.b", "a sampler name is")])
-def test_a_name_must_be_free_and_plain(name, message):
-    with pytest.raises(InputError, match=message):
+def test_a_name_must_be_plain():
+    with pytest.raises(InputError, match="a sampler name is"):
 
-        class Clash(Sampler):
-            type = name
+        class Dotted(Sampler):
+            type = "a.b"
+
+
+def test_a_plug_in_wins_over_a_built_in_stage_with_a_warning(model, home):
+    assert survivors(model, [{"type": "top_k", "k": 1}], [0, 1]) == [1]
+    (home / "plugins").mkdir(parents=True)
+    (file := home / "plugins" / "mine.py").write_text(
+        "from workbench import Sampler\n"
+        "class TopK(Sampler):\n"
+        "    k: int = 1\n"
+        "    def apply(self, candidates, step): return candidates.keep(candidates.ids < self.k)\n"
+    )
+    assert survivors(model, [{"type": "top_k", "k": 1}], [0, 1]) == [0]
+    assert registry.warnings() == [
+        f"the sampler top_k of {file} is used in place of the built-in one: rename it to have both"
+    ]
+    shutil.copy(file, file.with_name("second.py"))
+    assert "second.py: rename one of them" in registry.warnings()[1]
+    shutil.rmtree(home / "plugins")
+    assert (SAMPLERS.get("top_k"), registry.warnings()) == (TopKFilter, [])
+
+
+def test_no_name_is_inherited():
+    class Stricter(TopKFilter):
+        pass
+
+    class _Base(TopKFilter):
+        pass
+
+    assert (SAMPLERS.get("top_k"), SAMPLERS.get("stricter")) == (TopKFilter, Stricter)
+    with pytest.raises(InputError, match="unknown sampler '_base'"):
+        SamplingSettings.parse({"samplers": [_Base().model_dump()]})

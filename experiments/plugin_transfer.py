@@ -1,0 +1,105 @@
+"""Sending users' classes to the processes that run them: workers, metrics' processes and Dask's hosts."""
+
+import functools
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from experiments import plugins, registry
+from experiments.errors import InputError, one_line
+from experiments.plugins import Definition, Key
+
+
+class Packed(NamedTuple):
+    definition: Definition
+    pickled: bytes | None
+    """A class of a notebook or script, with the functions and values of that program that it uses."""
+    path: tuple[str, ...]
+    """Where the sender finds the modules that it may import."""
+
+
+_unpacked: dict[Packed, type] = {}
+_received: dict[type, Packed] = {}
+
+
+@contextmanager
+def held_for_a_job() -> Iterator[None]:
+    """The job runs on users' classes, and on the program's values that they use, as they are at its start."""
+    pack.cache_clear()
+    with registry.holding(registry.in_use()):
+        yield
+
+
+@functools.cache
+def pack(cls: type) -> Packed:
+    if cls in _received:
+        return _received[cls]
+    definition = plugins.definitions[cls]
+    pickled = None if definition.origin else _pickled(definition.key, cls)
+    packed = Packed(definition, pickled, tuple(map(os.path.abspath, sys.path)))
+    # A Dask worker may be a thread of this process, where unpickling would overwrite the class.
+    _unpacked[packed] = cls
+    return packed
+
+
+def _pickled(key: Key, cls: Any) -> bytes:
+    for base in cls.__mro__:
+        if getattr(base, "__pydantic_complete__", False):
+            # Pydantic keeps the variables of the function that defined it, and needs them no more.
+            base.__pydantic_parent_namespace__ = None
+    with ExitStack() as stack:
+        # By value even from a module that can be imported, whose file may have been edited since.
+        if module := sys.modules.get(cls.__module__):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return bytes(cloudpickle.dumps(cls))
+        except Exception as error:
+            raise InputError(
+                f"{key} runs in another process, and uses an object that cannot be sent there "
+                f"({one_line(error)}): create that object inside the class's own methods"
+            ) from None
+
+
+def unpack(packed: Packed) -> type:
+    if packed not in _unpacked:
+        # After ours, so that none of the user's files can stand in for a library.
+        sys.path += [folder for folder in packed.path if folder not in sys.path]
+        cls = _unpacked[packed] = _unpickled(packed) if packed.pickled else _loaded(packed.definition)
+        _received[cls] = packed
+    return _unpacked[packed]
+
+
+def _unpickled(packed: Packed) -> type:
+    outer = registry.receiving.set(True)
+    try:
+        cls: type = pickle.loads(packed.pickled or b"")
+    except Exception as error:
+        raise InputError(f"{packed.definition.key} did not load in the worker: {one_line(error)}") from None
+    finally:
+        registry.receiving.reset(outer)
+    plugins.definitions[cls] = packed.definition
+    return cls
+
+
+def _loaded(definition: Definition) -> type:
+    key, sha256, origin = definition
+    assert origin is not None
+    failure = plugins.load_from(origin)
+    if (cls := plugins.classes_of(origin).get(key)) is None:
+        raise InputError(f"{key} did not load in the worker: {failure or f'{origin.source} lacks it'}")
+    if plugins.source_hash(cls) != sha256:
+        raise InputError(f"the worker has another version of {origin.source}, which defines {key}")
+    return cls
+
+
+@contextmanager
+def using(sent: Iterable[Packed]) -> Iterator[None]:
+    """These are the only users' classes here, whatever this machine's own folder holds."""
+    with registry.holding({packed.definition.key: unpack(packed) for packed in sent}):
+        yield

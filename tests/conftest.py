@@ -73,9 +73,9 @@ def model_file():
 
 @pytest.fixture(scope="session")
 def opencl():
-    from experiments.rope.devices import INSTALL_HINT, list_devices
+    from experiments.rope.devices import INSTALL_HINT, usable_devices
 
-    return list_devices() or missing(f"no OpenCL device: {INSTALL_HINT}")
+    return usable_devices() or missing(f"no usable OpenCL device: {INSTALL_HINT}")
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from experiments.execution import environment
 from experiments.history import store
 from experiments.pinning.layout import describe
 from experiments.pinning.topology import read_topology
-from experiments.rope.devices import INSTALL_HINT, list_devices
+from experiments.rope.devices import INSTALL_HINT, list_devices, usable_devices
 from workbench.charts.export import CHROME_HINT, find_chrome
 
 
@@ -47,7 +47,9 @@ def _machine() -> Iterator[Finding]:
                 "GPU offload", "missing", "gpu_layers needs a GPU and a GPU build: see docs/install.md"
             )
     for index, device in enumerate(list_devices()):
-        yield Finding(f"OpenCL device {index}", "ok", device.label)
+        # One that is passed over for another stops nothing.
+        state = "ok" if not device.fault else "missing" if usable_devices() else "failed"
+        yield Finding(f"OpenCL device {index}", state, device.refusal or device.label)
     if not list_devices():
         yield Finding("OpenCL", "missing", f"no device: {INSTALL_HINT}")
 

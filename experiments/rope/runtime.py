@@ -11,7 +11,7 @@ import psutil
 import pyopencl as cl
 
 from experiments.errors import InputError
-from experiments.rope.devices import Device, choose_device, load_devices
+from experiments.rope.devices import Device, choose_device, list_devices, load_devices, tested
 from experiments.rope.rotation import PAGE_BYTES, aligned_zeros
 from experiments.rope.source import Source
 
@@ -69,7 +69,12 @@ def open_runtime(wanted: str | None) -> Runtime:
 @functools.cache
 def _started() -> tuple[list[tuple[Device, Any]], set[int]]:
     before = thread_ids()
-    return load_devices(), thread_ids() - before
+    found = load_devices()
+    # Among several, each is tested in another process, so that a driver that crashes can be passed over.
+    devices = list_devices() if len(found) > 1 else [tested(*each) for each in found]
+    return [
+        (device, handle) for device, (_, handle) in zip(devices, found, strict=True)
+    ], thread_ids() - before
 
 
 @functools.cache

@@ -44,14 +44,15 @@ def verify_backends(model_settings: ModelSettings, progress: Progress) -> list[V
     """
     model_path, refusal = call_in_child(f"{__name__}:_inspect_model", model_settings, progress=progress)
     devices = list_devices()
-    cases: list[tuple[RopeSettings, str | None]] = [(RopeSettings(rope="numpy"), None)]
+    cases: list[tuple[RopeSettings, str | None, str | None]] = [(RopeSettings(rope="numpy"), None, None)]
     for index, device in enumerate(devices):
-        cases += [(RopeSettings(rope=name, rope_device=str(index)), device.label) for name in OPENCL_BACKENDS]
+        for name in OPENCL_BACKENDS:
+            cases.append((RopeSettings(rope=name, rope_device=str(index)), device.label, device.refusal))
 
     rows = []
-    for done, (settings, label) in enumerate(cases):
-        if refusal:
-            rows.append(Verification(settings.rope, label, None, note=refusal))
+    for done, (settings, label, fault) in enumerate(cases):
+        if refusal or fault:
+            rows.append(Verification(settings.rope, label, None, note=refusal or fault))
             continue
         progress(f"Checking {settings.rope}" + (f" on {label}" if label else ""), done / len(cases))
         try:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from experiments.benchmarks.catalog import BENCHMARKS, submit_benchmark
-from experiments.rope.devices import INSTALL_HINT, choose_device, list_devices
+from experiments.rope.devices import INSTALL_HINT, choose_device, list_devices, usable_devices
 from experiments.rope.layouts import LAYOUTS, Shape
 from experiments.rope.rotation import DTYPES
 from workbench.ui.kit import jobs
@@ -34,10 +34,15 @@ def _options(fields: Fields) -> str:
     """Those of the kernels stay in the form, hidden, while another benchmark is chosen."""
     fields = Fields({"layouts": ",".join(LAYOUTS), "dtypes": ",".join(DTYPES)} | fields)
     if devices := list_devices():
-        is_there = fields["device"] in map(str, range(len(devices)))
-        index = choose_device(devices, fields["device"] if is_there else None)
+        if fields["device"] in map(str, range(len(devices))):
+            index = int(fields["device"])
+        else:
+            index = choose_device(devices, None) if usable_devices() else 0
         fields = fields.but(device=index, device_kind=devices[index].kind)
-    labels = {index: device.label for index, device in enumerate(devices)}
+    labels = {
+        index: f"{device.label}: cannot run a kernel" if device.fault else device.label
+        for index, device in enumerate(devices)
+    }
     about = BENCHMARKS.get(fields["benchmark"], "")
     return macros("lab/tab").options(fields, about, labels, INSTALL_HINT, LAYOUTS, DTYPES)
 

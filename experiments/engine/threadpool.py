@@ -3,19 +3,23 @@
 import ctypes
 import functools
 import threading
+import time
 from contextlib import suppress
 from ctypes import POINTER, c_bool, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any
 
+import psutil
+
 from experiments.engine import ggml
 from experiments.engine.symbols import Symbols
-from experiments.errors import InputError
+from experiments.errors import InputError, TrialError
 
 _MAX_THREADS = 512
 _TYPE_F32 = 0
 _ALL_THREADS = -1
 _OMP_PAUSE_SOFT = 1
 _ROLL_CALL_BYTES = 1 << 16
+_LONGEST_SPIN_S = 30
 
 
 class _PoolParams(ctypes.Structure):
@@ -86,8 +90,22 @@ class ThreadPool:
     def rest(self) -> None:
         """Stop idle threads from spinning until the next graph."""
         _lib.ggml_threadpool_pause(self._pointer)
-        with suppress(InputError):  # It is there only in an OpenMP build.
-            _lib.omp_pause_resource_all(_OMP_PAUSE_SOFT)
+        try:
+            paused = _lib.omp_pause_resource_all(_OMP_PAUSE_SOFT) == 0
+        except InputError:  # There is no OpenMP, or one as old as the prebuilt wheel's.
+            paused = False
+        if not paused and psutil.LINUX:
+            self._outwait_spinning()
+
+    def _outwait_spinning(self) -> None:
+        """An idle thread spins for a set count, a fraction of a second at most, and then sleeps."""
+        deadline = time.monotonic() + _LONGEST_SPIN_S
+        for thread in set(self._answers.values()) - {threading.get_native_id()}:
+            with suppress(psutil.NoSuchProcess):
+                while psutil.Process(thread).status() == psutil.STATUS_RUNNING:
+                    if time.monotonic() > deadline:
+                        raise TrialError("idle compute threads do not stop spinning: set waiting to brief")
+                    time.sleep(0.001)
 
     def _answer(self, _result: int, _source: int, index: int, _count: int, _data: int) -> None:
         self._answers[index] = threading.get_native_id()

@@ -11,8 +11,10 @@ from pathlib import Path
 from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
+from experiments.engine import threadpool
 from experiments.engine.context import Context
 from experiments.engine.model import Model
+from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
 from experiments.pinning.plan import Placement, make_plan
 from experiments.pinning.settings import PinningSettings
@@ -77,6 +79,8 @@ def trial(context, placement, runtime_threads, max_tokens):
 
 
 job = json.loads(sys.argv[1])
+if job["old_openmp"]:
+    threadpool._lib.omp_pause_resource_all = lambda _: Symbols({"absent": (None,)}).absent()
 pinner, topology = Pinner(), read_topology()
 BYSTANDERS = set(threads()) - {threading.get_native_id()}
 report = {"allowed": topology.allowed, "trials": []}

@@ -20,13 +20,17 @@ pytestmark = [
 ]
 
 
-def probe(model, trials, tokens=20, waiting="brief", rope="native", prefix=(), inherited=None):
+def probe(
+    model, trials, tokens=20, waiting="brief", rope="native", prefix=(), inherited=None, old_openmp=False
+):
     environment = os.environ | (inherited or {}) | PinningSettings(waiting=waiting).pinning_environment()
     environment |= RopeSettings(rope=rope, rope_runtime="threads").rope_environment() | {
         "OPENBLAS_NUM_THREADS": "1"
     }
     trials = [{**trial, "waiting": waiting} for trial in trials]
-    job = json.dumps({"model": str(model), "trials": trials, "tokens": tokens, "rope": rope})
+    job = json.dumps(
+        {"model": str(model), "trials": trials, "tokens": tokens, "rope": rope, "old_openmp": old_openmp}
+    )
     command = [*prefix, sys.executable, "-m", "tests.pinning.probe", job]
     done = subprocess.run(
         command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True
@@ -109,6 +113,12 @@ def test_waiting_acts_whatever_the_shell_exports(tiny_model):
     sleep = probe(tiny_model, trials, waiting="sleep", inherited={"GOMP_SPINCOUNT": "infinite"})
     assert sleep["idle_ms"] < 1 < spin["idle_ms"]
     assert spin["released_idle_ms"] < spin["idle_ms"] / 2
+
+
+def test_threads_rest_under_an_openmp_that_cannot_pause_them(tiny_model):
+    """The prebuilt wheel's libgomp has no `omp_pause_resource_all`."""
+    trials = [{"pinning": "manual", "cpus": ALLOWED[:2]}]
+    assert probe(tiny_model, trials, tokens=2, waiting="spin", old_openmp=True)["released_idle_ms"] < 1
 
 
 def test_what_the_kernel_does_not_report_is_none():

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from typing import Any, Self
 import llama_cpp
 
 from experiments.engine import chat_template, library
-from experiments.engine.files.gguf_parts import tensor_names
+from experiments.engine.files.gguf_parts import NFC_KEY, tensor_names
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 
@@ -62,6 +63,8 @@ class Model:
             token for token in range(self.n_vocab) if llama_cpp.llama_vocab_is_eog(self.vocab, token)
         )
         self.chat_template = self.metadata("tokenizer.chat_template")
+        self._composes = self.metadata(NFC_KEY) == "true"
+        """Qwen's tokenizer does, and llama.cpp's BPE leaves that to its caller."""
         self._pieces: dict[tuple[int, bool], bytes] = {}
 
     def _refuse_unless_text_generator(self) -> None:
@@ -105,7 +108,7 @@ class Model:
 
     def tokenize(self, text: str, add_special: bool = True, parse_special: bool = True) -> list[int]:
         """`add_special` adds BOS if the model wants one, unless the text itself starts with it."""
-        data = text.encode()
+        data = (unicodedata.normalize("NFC", text) if self._composes else text).encode()
         room = len(data) + 8
         while True:
             tokens = (llama_cpp.llama_token * room)()

@@ -14,9 +14,13 @@ from tests.reference.checkpoints import (
     FIRST,
     GPT2,
     HALT,
+    LLAMA3_ROPE,
+    QWEN2,
+    QWEN3,
     TAG,
     TEXT,
     VOCAB_SIZE,
+    YARN,
     write_checkpoint,
 )
 
@@ -107,7 +111,13 @@ def test_stored_buffers_and_a_copy_of_a_tied_matrix_are_no_obstacle(tmp_path):
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({"config": {"model_type": "qwen2"}}, "'qwen2'"),
+        ({"config": {"model_type": "qwen3_moe"}}, "'qwen3_moe'"),
+        ({"base": QWEN2, "config": {"use_sliding_window": True}}, "use_sliding_window"),
+        ({"base": QWEN2, "config": {"head_dim": 32}}, "head_dim"),
+        ({"base": QWEN2, "config": {"rope_scaling": LLAMA3_ROPE}}, "llama3"),
+        ({"base": QWEN3, "config": {"attention_bias": True}}, "attention_bias"),
+        ({"base": QWEN3, "config": {"layer_types": ["sliding_attention"] * 2}}, "sliding_attention"),
+        ({"config": {"rope_scaling": YARN | {"attention_factor": 2.0}}}, "attention_factor"),
         ({"config": {"architectures": ["LlamaForSequenceClassification"]}}, "LlamaForSequenceClassification"),
         ({"config": {"quantization_config": {"quant_method": "gptq"}}}, "already quantised"),
         ({"config": {"auto_map": {"AutoModel": "own.Model"}}}, "auto_map"),
@@ -143,7 +153,7 @@ def test_stored_buffers_and_a_copy_of_a_tied_matrix_are_no_obstacle(tmp_path):
         ({"bpe": {"byte_fallback": True}}, "SentencePiece"),
         ({"bpe": {"ignore_merges": True}}, "ignore_merges True"),
         ({"tokenizer": {"decoder": {"type": "Metaspace"}}}, "not byte-level"),
-        ({"tokenizer": {"normalizer": {"type": "NFC"}}}, "'NFC'"),
+        ({"tokenizer": {"normalizer": {"type": "NFKC"}}}, "'NFKC'"),
         ({"tokenizer": {"pre_tokenizer": {"type": "Whitespace"}}}, "Whitespace"),
         ({"tokenizer": {"pre_tokenizer": BYTE_LEVEL | {"add_prefix_space": True}}}, "add_prefix_space"),
         ({"tokenizer": {"post_processor": ADDS_BOS | {"single": [TEXT, FIRST]}}}, "after the text"),

@@ -31,6 +31,19 @@ LLAMA3_TOKENIZER = {
     "pre_tokenizer": {"type": "Sequence", "pretokenizers": [SPLIT, BYTE_LEVEL | {"use_regex": False}]},
     "post_processor": {"type": "Sequence", "processors": [BYTE_LEVEL, ADDS_BOS]},
 }
+QWEN_SPLIT = SPLIT | {"pattern": {"Regex": LLAMA3_WORDS.replace("{1,3}", "")}}
+QWEN_FILES = {
+    "tokenizer": {
+        "normalizer": {"type": "NFC"},
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [QWEN_SPLIT, BYTE_LEVEL | {"use_regex": False}],
+        },
+        "post_processor": BYTE_LEVEL,
+    },
+    "tokenizer_config": {"bos_token": None, "add_bos_token": False, "add_prefix_space": False},
+}
+YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}
 LLAMA3_ROPE = {
     "rope_type": "llama3",
     "factor": 8.0,
@@ -51,6 +64,9 @@ LLAMA = {
     "rms_norm_eps": 1e-3,
     "tie_word_embeddings": False,
 }
+QWEN2 = LLAMA | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"], "rope_theta": 1e6}
+QWEN2 |= {"use_sliding_window": False, "sliding_window": 8, "max_window_layers": 1}
+QWEN3 = QWEN2 | {"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"], "head_dim": 32}
 GPT2 = {
     "model_type": "gpt2",
     "architectures": ["GPT2LMHeadModel"],
@@ -78,6 +94,21 @@ VARIANTS = {
     "split digits": {"tokenizer": {"pre_tokenizer": DIGITS}},
     "gpt2": {"base": GPT2},
     "gpt2, untied, sharded": {"base": GPT2, "config": {"tie_word_embeddings": False}, "shards": 2},
+    "yarn": {"config": {"rope_scaling": YARN}},
+    "qwen2": {"base": QWEN2, **QWEN_FILES},
+    "qwen2, tied, bfloat16, yarn": {
+        "base": QWEN2,
+        "config": {"tie_word_embeddings": True, "rope_scaling": YARN},
+        "dtype": "BF16",
+        **QWEN_FILES,
+    },
+    "qwen3": {"base": QWEN3, **QWEN_FILES},
+    "qwen3, tied, sharded": {
+        "base": QWEN3,
+        "config": {"tie_word_embeddings": True},
+        "shards": 2,
+        **QWEN_FILES,
+    },
 }
 
 
@@ -93,8 +124,10 @@ def llama_shapes(config):
         for block, parts, bias in (("self_attn", attention, "attention_bias"), ("mlp", mlp, "mlp_bias")):
             for name, shape in parts.items():
                 shapes[f"{layer}.{block}.{name}_proj.weight"] = shape
-                if config.get(bias):
+                if config.get(bias) or (config["model_type"] == "qwen2" and name in ("q", "k", "v")):
                     shapes[f"{layer}.{block}.{name}_proj.bias"] = shape[:1]
+        if config["model_type"] == "qwen3":
+            shapes |= {f"{layer}.self_attn.{name}_norm.weight": (head,) for name in "qk"}
     return shapes
 
 

@@ -44,7 +44,8 @@ GREEDY = [
     (GPT2, "raw", "def fibonacci(n):\n    if n < 2:"),
 ]
 VARIANT_TEXT = (
-    "the 1234  12345 IT'S (a) done!\n\nunmerged café <tag é>x<|end|> and the rest of the story goes on"
+    "the 1234  12345 IT'S (a) done!\n\nunmerged café cafe\u0301 <tag é>x<|end|> "
+    "and the rest of the story goes on"
 )
 
 # Prompts that already hold the chat markers, without the long default system message.

@@ -15,11 +15,12 @@ from experiments.engine.files.architecture import Architecture, Weight
 from experiments.engine.files.checkpoint import Checkpoint, Unsupported
 from experiments.engine.files.gpt2 import Gpt2
 from experiments.engine.files.llama import Llama
+from experiments.engine.files.qwen import Qwen2, Qwen3
 from experiments.engine.files.store import Progress
 from experiments.engine.files.vocabulary import Vocabulary, read_vocabulary
 from experiments.errors import InputError
 
-_ARCHITECTURES: dict[str, type[Architecture]] = {"llama": Llama, "gpt2": Gpt2}
+_ARCHITECTURES: dict[str, type[Architecture]] = {"llama": Llama, "qwen2": Qwen2, "qwen3": Qwen3, "gpt2": Gpt2}
 _WRITTEN_DIRECTLY = ("f32", "f16", "bf16", "q8_0")
 """The other types mix formats by rules that only libllama knows."""
 
@@ -34,7 +35,7 @@ class _Identity(BaseModel):
 def convert(checkpoint: Checkpoint, quant: str, target: Path, progress: Progress) -> None:
     """Write `target`, and perhaps a second file beside it. The weights are fetched after all other checks."""
     try:
-        model = _architecture(checkpoint)
+        model = architecture_of(checkpoint)
         vocabulary = read_vocabulary(checkpoint, model)
         weights = model.weights(checkpoint.tensors())
         message = f"Converting {checkpoint.name} to {quant}"
@@ -65,13 +66,13 @@ def _advice(checkpoint: Checkpoint) -> str:
     if ready := sorted(file for file in checkpoint.files if file.lower().endswith(".gguf")):
         separator = os.sep if os.path.isdir(checkpoint.name) else ":"
         return f"Name one of its GGUF files, such as {checkpoint.name + separator + ready[0]!r}"
-    return "Use a GGUF file of this model: a .gguf path, or repo:file.gguf"
+    return "Use a GGUF file of this model: a .gguf path, or owner/repo:Q4_K_M"
 
 
-def _architecture(checkpoint: Checkpoint) -> Architecture:
+def architecture_of(checkpoint: Checkpoint) -> Architecture:
     identity = checkpoint.read("config.json", _Identity)
     if identity.model_type not in _ARCHITECTURES:
-        known = " and ".join(_ARCHITECTURES)
+        known = ", ".join(_ARCHITECTURES)
         raise Unsupported(f"its architecture is {identity.model_type!r}, and only {known} are converted")
     if identity.quantization_config or identity.quantization:
         raise Unsupported("it is already quantised (quantization_config)")

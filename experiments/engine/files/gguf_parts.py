@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 
 from experiments.errors import InputError
 
+NFC_KEY = "tokenizer.ggml.normalizer.nfc"
+"""True if text must be in Unicode's composed form before it is split into tokens."""
+
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
-_UINT16, _UINT32 = 2, 4
+_UINT16, _UINT32, _BOOL, _STRING = 2, 4, 7, 8
 
 
 class _Header(NamedTuple):
@@ -19,6 +22,7 @@ class _Header(NamedTuple):
     parts: int
     bytes_by_type: Counter[str]
     tensors: set[str]
+    generates_text: bool
 
 
 class _InitParams(ctypes.Structure):
@@ -61,6 +65,11 @@ def tensor_names(path: Path) -> set[str]:
     return {name for part in part_names(path.name) for name in _read_header(path.with_name(part)).tensors}
 
 
+def generates_text(path: Path) -> bool:
+    """False of an adapter, an image projector or an encoder, which have no tokenizer or are not causal."""
+    return _read_header(path).generates_text
+
+
 def _read_header(path: Path) -> _Header:
     # ggml's reader takes milliseconds where the gguf package's takes seconds.
     from experiments.engine import library
@@ -78,7 +87,7 @@ def _read_header(path: Path) -> _Header:
     if not header:
         raise damaged(library.complaint())
 
-    def number(key: bytes, kind: int, get: Any) -> int | None:
+    def value(key: bytes, kind: int, get: Any) -> Any:
         index = ggml.gguf_find_key(header, key)
         # Asking ggml for a value of another type aborts the process.
         return get(header, index) if index >= 0 and ggml.gguf_get_kv_type(header, index) == kind else None
@@ -95,9 +104,12 @@ def _read_header(path: Path) -> _Header:
             needed_bytes = max(needed_bytes, start + size_bytes)
         if path.stat().st_size < needed_bytes:
             raise damaged(f"it is cut short: {path.stat().st_size:,} of {needed_bytes:,} bytes")
-        file_type = number(b"general.file_type", _UINT32, ggml.gguf_get_val_u32)
-        parts = number(b"split.count", _UINT16, ggml.gguf_get_val_u16) or 1
-        return _Header(file_type, parts, bytes_by_type, tensors)
+        file_type = value(b"general.file_type", _UINT32, ggml.gguf_get_val_u32)
+        parts = value(b"split.count", _UINT16, ggml.gguf_get_val_u16) or 1
+        architecture = value(b"general.architecture", _STRING, ggml.gguf_get_val_str) or b""
+        is_causal = value(architecture + b".attention.causal", _BOOL, ggml.gguf_get_val_bool) is not False
+        has_tokenizer = ggml.gguf_find_key(header, b"tokenizer.ggml.model") >= 0
+        return _Header(file_type, parts, bytes_by_type, tensors, is_causal and has_tokenizer)
     finally:
         ggml.gguf_free(header)
 
@@ -114,6 +126,8 @@ def _ggml() -> Any:
         "gguf_get_kv_type": (ctypes.c_int, header, index),
         "gguf_get_val_u16": (ctypes.c_uint16, header, index),
         "gguf_get_val_u32": (ctypes.c_uint32, header, index),
+        "gguf_get_val_bool": (ctypes.c_bool, header, index),
+        "gguf_get_val_str": (ctypes.c_char_p, header, index),
         "gguf_get_data_offset": (size, header),
         "gguf_get_n_tensors": (index, header),
         "gguf_get_tensor_name": (ctypes.c_char_p, header, index),

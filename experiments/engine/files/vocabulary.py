@@ -6,6 +6,7 @@ import gguf
 
 from experiments.engine.files.architecture import Architecture
 from experiments.engine.files.checkpoint import Checkpoint, Unsupported
+from experiments.engine.files.gguf_parts import NFC_KEY
 from experiments.engine.files.tokenizer_files import (
     GenerationConfig,
     SpecialTokens,
@@ -19,11 +20,13 @@ _LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_QWEN_WORDS = _LLAMA3_WORDS.replace(r"\p{N}{1,3}", r"\p{N}")
 # llama.cpp knows ways to split text by name, and the name also fixes `ignore_merges`.
 _PRE_TOKENIZERS = {
     ("ByteLevel", False): "gpt-2",
     ("Digits + ByteLevel", False): "smollm",
     (f"Split on {_LLAMA3_WORDS!r} + ByteLevel without its regex", True): "llama-bpe",
+    (f"Split on {_QWEN_WORDS!r} + ByteLevel without its regex", False): "qwen2",
 }
 _END_KEYS = (gguf.Keys.Tokenizer.EOS_ID, gguf.Keys.Tokenizer.EOT_ID, gguf.Keys.Tokenizer.EOM_ID)
 _TEMPLATE_FILE = "chat_template.jinja"
@@ -35,6 +38,7 @@ class Vocabulary:
     types: list[gguf.TokenType]
     merges: list[str]
     pre_tokenizer: str
+    nfc: bool
     bos: int
     adds_bos: bool
     ends: list[int]
@@ -43,6 +47,8 @@ class Vocabulary:
     def describe(self, writer: gguf.GGUFWriter) -> None:
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre(self.pre_tokenizer)
+        if self.nfc:
+            writer.add_bool(NFC_KEY, True)
         writer.add_token_list(self.tokens)
         writer.add_token_types(self.types)
         writer.add_token_merges(self.merges)
@@ -82,7 +88,8 @@ def read_vocabulary(checkpoint: Checkpoint, model: Architecture) -> Vocabulary:
     merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer.model.merges]
     if not merges or any(merge.count(" ") != 1 for merge in merges):
         raise Unsupported("its BPE merges are not pairs of byte-level tokens")
-    return Vocabulary(tokens, types, merges, pre_tokenizer, bos, first is not None, ends, template)
+    nfc = bool(_steps(tokenizer.normalizer))
+    return Vocabulary(tokens, types, merges, pre_tokenizer, nfc, bos, first is not None, ends, template)
 
 
 def _text(token: Token | str | None) -> str:
@@ -117,7 +124,7 @@ def _pre_tokenizer(tokenizer: TokenizerFile) -> str:
         raise Unsupported("its tokenizer is SentencePiece (byte_fallback), not byte-level BPE")
     if [step.type for step in _steps(tokenizer.decoder)] != ["ByteLevel"]:
         raise Unsupported("its tokenizer is not byte-level BPE")
-    if normalizers := _steps(tokenizer.normalizer):
+    if normalizers := [step for step in _steps(tokenizer.normalizer) if step.type != "NFC"]:
         raise Unsupported(
             f"its tokenizer has the normalizer {normalizers[0].type!r}, which llama.cpp would skip"
         )

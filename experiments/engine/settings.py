@@ -1,12 +1,16 @@
 """Settings that llama.cpp reads when it loads a model or makes a context."""
 
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import field_validator
+from pydantic import Field, WithJsonSchema, field_validator
 
 from experiments.schema import Schema, Scope, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+MODEL_FORMAT = WithJsonSchema({"type": "string", "format": "model", "minLength": 1, "maxLength": 4096})
+ModelName = Annotated[str, Field(min_length=1, max_length=4096), MODEL_FORMAT]
+"""What the `model` setting takes. On the page, such a field has a menu of the models on this machine."""
 
 Quant = Literal[
     "q8_0", "f32", "f16", "bf16", "q6_k", "q5_k_m", "q5_k_s", "q5_1", "q5_0", "q4_k_m", "q4_k_s",
@@ -16,12 +20,10 @@ QUANTS: tuple[str, ...] = get_args(Quant)
 
 
 class ModelSettings(Schema):
-    model: str = setting(
+    model: ModelName = setting(
         DEFAULT_MODEL,
-        "A .gguf path, a hub GGUF as repo:file.gguf, or a safetensors checkpoint's hub id or folder.",
+        "A hub id, owner/repo:Q4_K_M, ollama:NAME, or the path of a GGUF file or a checkpoint's folder.",
         scope=Scope.MODEL,
-        min_length=1,
-        max_length=4096,
     )
     revision: str | None = setting(
         None, "A hub branch, tag or commit. The resolved commit is stored.", scope=Scope.MODEL

@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from experiments.decoding.strategy import MAIN
+from experiments.engine.files import ollama
+from experiments.engine.files.resolve import names_a_gguf
+from experiments.engine.files.source import OLLAMA, HubSource, OllamaSource, locate
 from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError
 from experiments.sampling.llama_flags import LlamaFlags, llama_flags
 from experiments.spec.settings import Settings
 
@@ -94,20 +98,32 @@ def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path
 
 def _add_model(result: LlamaFlags, role: str, settings: ModelSettings, file: Path | None) -> None:
     flag = "--model" if role == MAIN else "--model-draft"
-    repo, colon, name = settings.model.partition(":")
-    is_on_the_hub = colon and len(repo) > 1
     if file:
         result.flags += [flag, str(file)]
-    elif not settings.model.lower().endswith(".gguf"):
+    elif not names_a_gguf(settings.model, settings.revision):
         result.flags += [flag, f"{role.upper()}.gguf"]
         result.lost.append(
             f"{settings.model} is a checkpoint, and its {settings.quant} GGUF is not in the cache here: "
             "run or replay the experiment here, and export it again"
         )
-    elif not is_on_the_hub:
-        result.flags += [flag, settings.model]
-    elif role == MAIN:
-        result.flags += ["--hf-repo", repo, "--hf-file", name]
     else:
-        result.flags += [flag, name]
-        result.lost.append(f"the draft is on the hub: download {name} from {repo}")
+        try:
+            _add_gguf(result, role, flag, locate(settings.model))
+        except InputError as error:
+            # A path may be meant for another machine. A name of Ollama's means nothing to llama.cpp.
+            result.flags += [flag, settings.model]
+            if settings.model.startswith(OLLAMA):
+                result.lost.append(str(error))
+
+
+def _add_gguf(result: LlamaFlags, role: str, flag: str, source: Path | HubSource | OllamaSource) -> None:
+    if not isinstance(source, HubSource):
+        result.flags += [flag, str(ollama.weights(source) if isinstance(source, OllamaSource) else source)]
+    elif not source.file:
+        name = source.repo if source.tag in (None, "latest") else f"{source.repo}:{source.tag}"
+        result.flags += ["--hf-repo" if role == MAIN else "--hf-repo-draft", name]
+    elif role == MAIN:
+        result.flags += ["--hf-repo", source.repo, "--hf-file", source.file]
+    else:
+        result.flags += [flag, source.file]
+        result.lost.append(f"the draft is on the hub: download {source.file} from {source.repo}")

@@ -36,7 +36,10 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(404, {"X-Error-Code": "RevisionNotFound"})
         commit, files = hub.repos[match[1]][match[2]]
         if listing:
-            info = {"id": match[1], "sha": commit, "siblings": [{"rfilename": name} for name in files]}
+            siblings = [{"rfilename": name} for name in files]
+            if "blobs" in urlsplit(self.path).query:
+                siblings = [{"rfilename": name, "size": len(body)} for name, body in files.items()]
+            info = {"id": match[1], "sha": commit, "siblings": siblings}
             return self.reply(200, {}, json.dumps(info).encode())
         if hub.fault == "gated":
             return self.reply(403, {"X-Error-Code": "GatedRepo"})

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from huggingface_hub import constants
 
+from experiments.engine.files.resolve import names_a_gguf
 from tests.models.harness import logits, refusal, resolve, rewrite
 from tests.models.loopback_hub import Hub
 from tests.reference.checkpoints import write_checkpoint
@@ -53,6 +54,75 @@ def test_a_split_hub_gguf_brings_all_its_parts(ggufs, tiny_model):
     assert np.array_equal(logits(found.path), logits(tiny_model))
 
 
+@pytest.fixture
+def quants(hub, tiny_model, tmp_path):
+    """Laid out as quantisers publish them: with the checkpoint's config.json, a projector and folders."""
+    folder = tmp_path / "quants"
+    (folder / "Q6_K").mkdir(parents=True)
+    for name in ("m-BF16", "m-F16", "mmproj-F16", "m.Q4_K_M", "m-Q8_0", "m-Q5_K_XL", "m-UD-Q5_K_XL"):
+        shutil.copy(tiny_model, folder / f"{name}.gguf")
+    rewrite(tiny_model, folder / "Q6_K" / "m-Q6_K.gguf", split_max_tensors=12)
+    (folder / "config.json").write_text('{"model_type": "llama"}')
+    hub.publish("owner/quants", folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("owner/quants:Q8_0", ["m-Q8_0.gguf"]),
+        ("hf.co/owner/quants:q8_0", ["m-Q8_0.gguf"]),
+        ("https://huggingface.co/owner/quants:m-F16.gguf", ["m-F16.gguf"]),
+        ("owner/quants:F16", ["m-F16.gguf"]),
+        ("owner/quants:UD-Q5_K_XL", ["m-UD-Q5_K_XL.gguf"]),
+        ("owner/quants:Q6_K", [f"Q6_K/m-Q6_K-0000{part}-of-00002.gguf" for part in (1, 2)]),
+        ("owner/quants", ["m.Q4_K_M.gguf"]),
+        ("hf.co/owner/quants:latest", ["m.Q4_K_M.gguf"]),
+    ],
+)
+def test_a_tag_or_a_repository_alone_brings_the_file_that_llama_cpp_takes(hub, quants, name, files):
+    found = resolve(name)
+    assert hub.downloads == files and found.path.as_posix().endswith(files[0])
+    hub.requests = 0
+    assert resolve(name) == resolve(name, revision=found.revision) == found
+    assert names_a_gguf(name) and names_a_gguf(name, found.revision)
+    assert hub.requests == 0
+
+
+def test_a_repository_alone_means_its_checkpoint_then_q8_0_then_its_only_model(hub, checkpoint, tiny_model):
+    for name in ("m-F16.gguf", "m-Q8_0.gguf"):
+        shutil.copy(tiny_model, checkpoint / name)
+    hub.publish("owner/both", checkpoint)
+    (checkpoint / "model.safetensors").unlink()
+    hub.publish("owner/two", checkpoint)
+    (checkpoint / "m-Q8_0.gguf").unlink()
+    hub.publish("owner/one", checkpoint)
+    assert resolve("owner/both").quant == "q8_0" and not names_a_gguf("owner/both")
+    assert [resolve(name).path.name for name in ("owner/two", "owner/one")] == ["m-Q8_0.gguf", "m-F16.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "cause"), [("Q4", "fits no file"), ("Q5_K_XL", "fits 2 files"), ("zzz.gguf", "has no file")]
+)
+def test_a_name_that_fits_no_file_or_several_lists_the_models_with_their_sizes(hub, quants, tag, cause):
+    message = refusal(f"owner/quants:{tag}")
+    assert cause in message and "mmproj" not in message and not hub.downloads
+    for first, pattern in (("m-F16.gguf", "m-F16.gguf"), ("Q6_K/m-Q6_K-00001-of-00002.gguf", "Q6_K/*")):
+        size_mb = sum(file.stat().st_size for file in quants.glob(pattern)) / 1e6
+        assert f"{first} ({size_mb:.3g} MB)" in message
+
+
+def test_a_file_in_llama_cpps_own_cache_is_not_downloaded_again(hub, quants, tmp_path, monkeypatch):
+    from huggingface_hub import hf_hub_download
+
+    theirs = hf_hub_download("owner/quants", "m-Q8_0.gguf", cache_dir=tmp_path / "llama")
+    monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "llama"))
+    hub.fault = "down"
+    assert str(resolve("owner/quants:Q8_0").path) == theirs
+    message = refusal("owner/quants:Q4_K_M")
+    assert "the connection to the hub failed" in message and "m-Q8_0.gguf (1." in message
+
+
 def test_a_checkpoint_brings_only_what_conversion_reads_and_outlives_the_hubs_cache(hub, tmp_path):
     folder = write_checkpoint(tmp_path / "sharded", shards=2)
     needed = sorted(file.name for file in folder.iterdir())
@@ -69,8 +139,8 @@ def test_a_checkpoint_brings_only_what_conversion_reads_and_outlives_the_hubs_ca
 
 
 def test_a_refused_checkpoint_costs_no_download_of_weights(hub, tmp_path):
-    hub.publish("owner/odd", write_checkpoint(tmp_path / "odd", tokenizer={"normalizer": {"type": "NFC"}}))
-    assert "'NFC'" in refusal("owner/odd")
+    hub.publish("owner/odd", write_checkpoint(tmp_path / "odd", tokenizer={"normalizer": {"type": "NFKC"}}))
+    assert "'NFKC'" in refusal("owner/odd")
     assert "model.safetensors" not in hub.downloads
 
 
@@ -110,7 +180,12 @@ def test_a_checkpoint_that_another_program_cached_converts_offline(hub, checkpoi
         ("owner/ggufs:tiny.gguf", "v9", None, "no revision 'v9'"),
         ("owner/ggufs:tiny.gguf", "0" * 40, None, "no revision '0000"),
         ("owner/ggufs:tini.gguf", None, None, "did you mean 'tiny.gguf'?"),
-        ("owner/ggufs", None, None, "such as 'owner/ggufs:parts/big-00001-of-00002.gguf'"),
+        (
+            "owner/ggufs",
+            None,
+            None,
+            "fits 2 files. Write owner/ggufs:FILE with one of these: parts/big-00001",
+        ),
         ("owner/ggufs:tiny.gguf", None, "gated", "set HF_TOKEN"),
         ("owner/ggufs:tiny.gguf", None, "down", "the connection to the hub failed"),
     ],

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from experiments.errors import EXPECTED, TrialError, one_line
-from workbench.cli import bench, doctor, history, pin_plan, running, serve
+from workbench.cli import bench, doctor, history, models, pin_plan, running, serve
 
 app = typer.Typer(
     help="Compare samplers, beam widths, CPU pinning and RoPE backends on llama.cpp, with error bars.",
@@ -32,6 +32,7 @@ for command in (
     history.export,
     history.import_,
     history.delete,
+    models.models,
     pin_plan.pin_plan,
     doctor.doctor,
 ):

@@ -25,7 +25,7 @@ def build(
     port: int,
     session_s: float,
 ) -> ASGIApp:
-    blocks = page.build(queue)
+    blocks = page.build(queue, queue.admission.menu)
     Endpoints(queue).add_to(blocks)
     routes = FastAPI(openapi_url=None)
     routes.mount("/v1", openai)

@@ -1,15 +1,17 @@
 """The page: a header and the tabs. A tab's tab.py has its `PANELS`, and its tab.html their `layout`."""
 
 import importlib
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
 import gradio as gr
 
+from experiments.engine.files.inventory import LocalModel
 from experiments.history import users
 from experiments.jobs.queue import Queue
 from workbench.ui import gradio_internals
-from workbench.ui.kit import chart, drift, jobs
+from workbench.ui.kit import chart, drift, jobs, model_menu
 from workbench.ui.kit.panel import Actions, macros
 from workbench.ui.kit.streams import server_functions
 from workbench.ui.settings.catalog import catalog, opencl
@@ -40,7 +42,10 @@ def user(_: object = None) -> str:
     return users.logged_in()
 
 
-def build(queue: Queue) -> gr.Blocks:
+def build(queue: Queue, admitted_models: Callable[[], list[LocalModel]]) -> gr.Blocks:
+    def models(_: object = None) -> dict[str, dict[str, str]]:
+        return model_menu.options(admitted_models())
+
     panels: dict[str, Actions] = {"chart": chart.ACTIONS, "drift": drift.ACTIONS, "jobs": jobs.ACTIONS}
     for name in TABS:
         panels |= importlib.import_module(f"workbench.ui.{name}.tab").PANELS
@@ -53,6 +58,7 @@ def build(queue: Queue) -> gr.Blocks:
             server_functions=[
                 *server_functions(Shell(queue), panels),
                 catalog,
+                models,
                 opencl,
                 preset,
                 resolved,

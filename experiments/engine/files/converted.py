@@ -1,19 +1,32 @@
 """The cache of converted checkpoints."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
 from experiments import paths
 from experiments.engine.files.store import Progress, file_sha256, recall, remember, short_hash
-from experiments.errors import InputError, one_line
+from experiments.errors import InputError, one_line, suggestion
 from storage.files import replacing
 
 FORMAT = 1
 """Raise this when the converter's output changes, so that older files are made again."""
+
+
+class Conversion(NamedTuple):
+    name: str
+    """Of its checkpoint, or its own path if the checkpoint's folder is gone or its name is not known."""
+    path: Path
+
+
+def conversion_path(name: str, commit: str | None, quant: str) -> Path:
+    label = re.sub(r"[^\w.-]", "_", Path(name).name, flags=re.ASCII)[:64]
+    return paths.cache() / "models" / f"{label}-{short_hash(f'{name}@{commit}')}.{quant}.gguf"
 
 
 def cached_conversion(
@@ -23,8 +36,9 @@ def cached_conversion(
 
     A folder keeps one file for each type, replaced when its `version` changes. Each commit has its own.
     """
-    label = re.sub(r"[^\w.-]", "_", Path(name).name, flags=re.ASCII)[:64]
-    target = paths.cache() / "models" / f"{label}-{short_hash(f'{name}@{commit}')}.{quant}.gguf"
+    target = conversion_path(name, commit, quant)
+    if not recall("origins", target.name):
+        remember("origins", target.name, {"name": name})
 
     def record(sha256: str) -> dict[str, object]:
         return {"format": FORMAT, "version": version, "sha256": sha256}
@@ -62,6 +76,37 @@ def find_conversion(sha256: str) -> Path | None:
     """The cached conversion that has this hash. Nothing is read but its record, and nothing is made."""
     files = sorted((paths.cache() / "models").glob("*.gguf"))
     return next((file for file in files if recall("conversions", file.name).get("sha256") == sha256), None)
+
+
+def conversions() -> list[Conversion]:
+    """The files in the cache that the converter wrote."""
+    found = []
+    for path in sorted((paths.cache() / "models").glob("*.gguf")):
+        if recall("conversions", path.name):
+            name = str(recall("origins", path.name).get("name", path))
+            found.append(
+                Conversion(str(path) if os.path.isabs(name) and not os.path.exists(name) else name, path)
+            )
+    return found
+
+
+def remove_conversions(name: str) -> dict[Path, int]:
+    """Delete all conversions of a checkpoint, or the one at a path. Returns the bytes of each."""
+    made, local = conversions(), os.path.realpath(os.path.expanduser(name))
+    chosen = [
+        each.path for each in made if each.name in (name, local) or os.path.realpath(each.path) == local
+    ]
+    if not chosen:
+        known = suggestion(name, {each.name for each in made})
+        raise InputError(
+            f"only conversions that the workbench made are removed, and {name!r} is none: {known}"
+        )
+    removed = {}
+    for path in chosen:
+        with filelock.FileLock(path.with_suffix(".lock")):
+            removed[path] = path.stat().st_size
+            path.unlink()
+    return removed
 
 
 def _acquire(path: Path, message: str, progress: Progress) -> filelock.AcquireReturnProxy:

@@ -1,15 +1,35 @@
 """One revision of a repository on the model hub."""
 
+import difflib
 import functools
+import os
 import re
 from pathlib import Path
 from typing import Any
 
-from experiments.engine.files.store import Progress, recall, remember
+from experiments.engine.files.gguf_parts import part_names
+from experiments.engine.files.store import Progress, recall, remember, size_text
+from experiments.engine.files.tags import fitting, model_files
 from experiments.errors import InputError, one_line, suggestion
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _LISTING_TIMEOUT_S = 10
+
+
+def holds_only_ggufs(files: list[str]) -> bool:
+    """Many GGUF repositories also hold the checkpoint's config.json, so its weights decide."""
+    return bool(model_files(files)) and not {"model.safetensors", "model.safetensors.index.json"} & set(files)
+
+
+def remembered_files(name: str, revision: str | None) -> list[str]:
+    """A repository's files, if it has been used on this machine. This makes no request."""
+    commit = recall("commits", f"{name}@{revision or 'main'}").get("commit", revision)
+    return list(recall("listings", f"{name}@{commit}").get("files", ()))
+
+
+def _caches() -> list[str | None]:
+    """The hub's own, and the one of the same layout that llama.cpp may have been given."""
+    return [None, *filter(None, [os.environ.get("LLAMA_CACHE")])]
 
 
 class Repository:
@@ -39,16 +59,60 @@ class Repository:
             self._files = self._list(self.commit)[1]
         return self._files
 
+    def choose(self, tag: str | None) -> str:
+        """The one GGUF model that a tag means."""
+        found = fitting(self.files, tag)
+        if len(found) == 1:
+            return found[0]
+        name = f"{self.name}:{tag}" if tag else self.name
+        if not model_files(self.files):
+            raise InputError(
+                f"model {name!r}: {self.name} has no GGUF file. For a checkpoint, set quant instead"
+            )
+        fits = f"{len(found)} files" if found else "no file"
+        raise InputError(f"model {name!r} fits {fits}. {self._offer()}")
+
+    def _offer(self) -> str:
+        import huggingface_hub
+
+        trouble = ""
+        try:
+            info = huggingface_hub.HfApi().model_info(
+                self.name, revision=self.commit, files_metadata=True, timeout=_LISTING_TIMEOUT_S
+            )
+            sizes = {sibling.rfilename: sibling.size for sibling in info.siblings or ()}
+        except _hub_errors() as error:
+            trouble = f". The list may be incomplete: {self._cause(error)}"
+            sizes = {file: path.stat().st_size for file in self.files if (path := self._cached(file))}
+        offered = []
+        for file in model_files(self.files):
+            size_bytes = sum(sizes.get(part) or 0 for part in part_names(file))
+            offered.append(f"{file} ({size_text(size_bytes)})" if size_bytes else file)
+        return f"Write {self.name}:FILE with one of these: {', '.join(offered)}{trouble}"
+
+    def _cached(self, file: str) -> Path | None:
+        import huggingface_hub
+
+        for cache in _caches():
+            if isinstance(
+                path := huggingface_hub.try_to_load_from_cache(self.name, file, cache, self.commit), str
+            ):
+                return Path(path)
+        return None
+
     def fetch(self, file: str) -> Path:
         """The path of a file in the hub's cache, after downloading it if need be."""
         import huggingface_hub
 
-        cached = huggingface_hub.try_to_load_from_cache(self.name, file, revision=self.commit)
-        if isinstance(cached, str):
-            return Path(cached)
+        if cached := self._cached(file):
+            return cached
         if file not in self.files:
             alike = [name for name in self.files if Path(name).suffix == Path(file).suffix]
-            raise InputError(f"{self.name} has no file {file!r}: {suggestion(file, alike)}")
+            missing = f"{self.name} has no file {file!r}"
+            if not model_files(alike):
+                raise InputError(f"{missing}: {suggestion(file, alike)}")
+            guesses = [f": did you mean {near!r}?" for near in difflib.get_close_matches(file, alike, 1)]
+            raise InputError(f"{missing}{''.join(guesses) or '.'} {self._offer()}")
         message = f"Downloading {file} from {self.name}"
         self._progress(message, 0.0)
         try:
@@ -68,8 +132,9 @@ class Repository:
                 self.name, revision=revision, timeout=_LISTING_TIMEOUT_S
             )
         except _hub_errors() as error:
-            if snapshot := self._snapshot(revision):
-                return snapshot
+            for cache in _caches():
+                if snapshot := self._snapshot(revision, cache):
+                    return snapshot
             raise InputError(f"model {self.name!r} cannot be fetched: {self._cause(error)}") from None
         commit, files = str(info.sha), [sibling.rfilename for sibling in info.siblings or ()]
         if not _COMMIT.fullmatch(commit):
@@ -77,13 +142,15 @@ class Repository:
         remember("listings", f"{self.name}@{commit}", {"files": files})
         return commit, files
 
-    def _snapshot(self, revision: str) -> tuple[str, list[str]] | None:
+    def _snapshot(self, revision: str, cache: str | None) -> tuple[str, list[str]] | None:
         """What another program has left in the hub's cache, for when the hub cannot be asked."""
         import huggingface_hub
 
         try:
             folder = Path(
-                huggingface_hub.snapshot_download(self.name, revision=revision, local_files_only=True)
+                huggingface_hub.snapshot_download(
+                    self.name, revision=revision, cache_dir=cache, local_files_only=True
+                )
             )
         except _hub_errors():
             return None

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from experiments.engine.files.converted import cached_conversion
+from experiments.engine.files import ollama
+from experiments.engine.files.converted import cached_conversion, conversion_path
 from experiments.engine.files.gguf_parts import check_parts, part_names
-from experiments.engine.files.hub import Repository
-from experiments.engine.files.source import locate
+from experiments.engine.files.hub import Repository, holds_only_ggufs, remembered_files
+from experiments.engine.files.source import HubSource, OllamaSource, locate
 from experiments.engine.files.store import Progress, file_sha256, short_hash, stamp
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError, one_line
@@ -30,14 +31,35 @@ def resolve_model(settings: ModelSettings, progress: Progress) -> ModelFile:
     """Find, download or convert the model. Whatever stands in the way raises InputError."""
     source = locate(settings.model)
     try:
-        if isinstance(source, Path):
-            return _local(source, settings, progress)
-        hub = Repository(source.repo, settings.revision, progress)
-        if source.file:
-            return _gguf([hub.fetch(name) for name in part_names(source.file)], hub.commit, progress)
-        return _checkpoint(hub.name, hub.commit, hub.commit, lambda: hub.files, hub.fetch, settings, progress)
+        if isinstance(source, HubSource):
+            return _on_the_hub(source, settings, progress)
+        return _local(
+            ollama.weights(source) if isinstance(source, OllamaSource) else source, settings, progress
+        )
     except OSError as error:
         raise InputError(f"model {settings.model!r} cannot be read: {one_line(error)}") from None
+
+
+def names_a_gguf(model: str, revision: str | None = None) -> bool:
+    """Whether a model keeps its own type, whatever `quant` is. This opens no model and makes no request."""
+    if model.lower().endswith(".gguf"):
+        return True
+    try:
+        source = locate(model)
+    except InputError:
+        return False
+    if isinstance(source, HubSource):
+        return bool(source.tag) or holds_only_ggufs(remembered_files(source.repo, revision))
+    return isinstance(source, OllamaSource) or source.is_file()
+
+
+def _on_the_hub(source: HubSource, settings: ModelSettings, progress: Progress) -> ModelFile:
+    hub = Repository(source.repo, settings.revision, progress)
+    is_converted = conversion_path(hub.name, hub.commit, settings.quant).is_file()
+    if source.file or source.tag or (not is_converted and holds_only_ggufs(hub.files)):
+        file = source.file or hub.choose(source.tag)
+        return _gguf([hub.fetch(name) for name in part_names(file)], hub.commit, progress)
+    return _checkpoint(hub.name, hub.commit, hub.commit, lambda: hub.files, hub.fetch, settings, progress)
 
 
 def _local(path: Path, settings: ModelSettings, progress: Progress) -> ModelFile:

@@ -25,6 +25,10 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:16]
 
 
+def size_text(size_bytes: int) -> str:
+    return f"{size_bytes / 1e9:,.1f} GB" if size_bytes >= 1e9 else f"{size_bytes / 1e6:.3g} MB"
+
+
 def recall(kind: str, key: str) -> dict[str, Any]:
     """The record under a key. A missing or damaged one is empty, since all of them can be made again."""
     try:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from experiments.engine.files import inventory, ollama
 from experiments.engine.files.gguf_parts import part_names
-from experiments.engine.files.source import HubSource, locate
-from experiments.errors import InputError
+from experiments.engine.files.source import HubSource, OllamaSource, locate
+from experiments.errors import EXPECTED, InputError
 from experiments.rope.source import read_source
 from storage import environments, experiments
 from storage.database import Database
@@ -54,14 +55,12 @@ class Admission:
 
     def local_models(self) -> list[str]:
         """The GGUF files and checkpoints in the allowed folders."""
-        found = []
-        for top in self._named:
-            for folder, _, names in os.walk(top):
-                if "config.json" in names and any(name.endswith(".safetensors") for name in names):
-                    found.append(folder)
-                firsts = {part_names(name)[0] for name in names if name.lower().endswith(".gguf")}
-                found += [os.path.join(folder, name) for name in firsts]
-        return sorted(set(filter(self._allows, found)))
+        found = {str(path) for top in self._named for path in inventory.in_folder(top)}
+        return sorted(filter(self._allows, found))
+
+    def menu(self) -> list[inventory.LocalModel]:
+        """The models on this machine that would be admitted."""
+        return [model for model in inventory.list_models(self._named) if self._allows(model.name)]
 
     def _rule(self) -> str:
         if not self.shared:
@@ -72,12 +71,15 @@ class Admission:
         return f"is not allowed: this server loads models from the hub, and by full path from {folders}"
 
     def _allows(self, model: str) -> bool:
-        try:
-            if isinstance(locate(model), HubSource):
-                return True
-        except InputError:
-            pass  # It is missing, which only those who may look there will be told.
         path = Path(os.path.expanduser(model))
+        try:
+            source = locate(model)
+            if isinstance(source, HubSource) or (isinstance(source, OllamaSource) and not self.shared):
+                return True
+            if isinstance(source, OllamaSource):
+                path = ollama.weights(source)
+        except EXPECTED:
+            pass  # It is missing, which only those who may look there will be told.
         # Before any link is followed: a way out and back in would show which folders exist outside.
         if self.shared and (".." in path.parts or not _within(path, [*self._named, *self._real])):
             return False

@@ -16,15 +16,15 @@ class AdmittingQueue(Queue):
 
     def __init__(self, db: Database, executor: Executor, admission: Admission) -> None:
         super().__init__(db, executor)
-        self._admission = admission
+        self.admission = admission
 
     def add(self, job: Job, stream: bool = False) -> int:
         try:
             for settings in job.loads():
-                self._admission.admit(settings)
+                self.admission.admit(settings)
             # Scoring again runs the code too.
             stored = experiments.definition(self.db, job.id).get("run_code", False)
-            self._admission.admit_code(job.run_code or stored)
+            self.admission.admit_code(job.run_code or stored)
         except InputError as error:
             job.abandon("failed", str(error))
             raise
@@ -35,8 +35,8 @@ class AdmittingQueue(Queue):
         for settings in loaded_by(experiment, expand(experiment)):
             if settings.get("rope_kernel"):
                 raise InputError(NO_KERNEL)
-            self._admission.admit(settings)
-        self._admission.admit_code(experiment.run_code)
+            self.admission.admit(settings)
+        self.admission.admit_code(experiment.run_code)
 
     def add_admitted(self, job: Job, stream: bool = False) -> int:
         return super().add(job, stream)

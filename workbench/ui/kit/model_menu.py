@@ -1,0 +1,32 @@
+"""What a model field's menu offers."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+
+from experiments.engine.files.inventory import LocalModel
+from experiments.engine.files.store import size_text
+
+_TITLES = {
+    "converted": "Converted here",
+    "folder": "The server's folders",
+    "hub": "Hugging Face cache",
+    "llama.cpp": "llama.cpp",
+    "ollama": "Ollama",
+    "lmstudio": "LM Studio",
+}
+
+
+def options(models: Iterable[LocalModel]) -> dict[str, dict[str, str]]:
+    """For each group, the text of each name. A checkpoint stands once, with the types it was converted to."""
+    by_name: defaultdict[str, list[LocalModel]] = defaultdict(list)
+    for model in models:
+        by_name[model.name].append(model)
+    groups: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for name, (first, *others) in by_name.items():
+        own = [first, *(each for each in others if each.source == first.source)]
+        sizes = "; ".join(f"{each.quant}, {size_text(each.size_bytes)}" for each in own)
+        groups[_TITLES[first.source]][name] = (
+            f"{os.path.basename(name) if os.path.isabs(name) else name} ({sizes})"
+        )
+    return groups

@@ -1,6 +1,6 @@
 """From messages to prompt tokens, and how much room a sequence gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from experiments.decoding.settings import DecodingSettings
@@ -20,14 +20,21 @@ def uses_chat(model: "Model", settings: DecodingSettings) -> bool:
     return settings.template == "chat" or (settings.template == "auto" and model.chat_template is not None)
 
 
-def raw_text(messages: Messages) -> str:
+def as_text(messages: Messages) -> Messages:
+    """These messages make no control tokens even in a raw prompt."""
+    return [{**message, "as_text": "yes"} for message in messages]
+
+
+def raw_text(messages: Messages, typed: Callable[[str], str] = str) -> str:
     """Without a chat template, each message is followed by its `then`, or else by a line break."""
-    earlier = (message["content"] + message.get("then", "\n") for message in messages[:-1])
-    return "".join(earlier) + messages[-1]["content"]
+    texts = [typed(each["content"]) if "as_text" in each else each["content"] for each in messages]
+    earlier = (text + message.get("then", "\n") for text, message in zip(texts, messages[:-1], strict=False))
+    return "".join(earlier) + texts[-1]
 
 
-def _for_chat(settings: DecodingSettings, messages: Messages) -> Messages:
-    own = [{key: value for key, value in message.items() if key != "then"} for message in messages]
+def for_chat(settings: DecodingSettings, messages: Messages) -> Messages:
+    """The messages as the chat template gets them."""
+    own = [{key: each[key] for key in each if key not in ("then", "as_text")} for each in messages]
     if settings.system is not None and own[0]["role"] != "system":
         return [{"role": "system", "content": settings.system}, *own]
     return own
@@ -38,7 +45,7 @@ def prompt_text(model: "Model", settings: DecodingSettings, messages: Messages) 
     if not uses_chat(model, settings):
         return raw_text(messages)
     variables, ending = template_inputs(model, settings)
-    return model.render_chat(_for_chat(settings, messages), variables) + ending
+    return model.render_chat(for_chat(settings, messages), variables) + ending
 
 
 def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages) -> list[int]:
@@ -48,13 +55,15 @@ def prompt_tokens(model: "Model", settings: DecodingSettings, messages: Messages
         tokens = list(map(int, messages[-1]["content"].split()))
         model.piece(max(tokens))  # It refuses one that the vocabulary lacks.
     elif uses_chat(model, settings):
-        messages = _for_chat(settings, messages)
+        messages = for_chat(settings, messages)
         if settings.heal:
             raise InputError("heal acts on the end of a raw prompt: set template: raw, or heal: false")
         variables, ending = template_inputs(model, settings)
         tokens = model.tokenize_chat(messages, variables) + model.tokenize(ending, add_special=False)
     elif settings.chat_only:
         raise InputError(f"{settings.chat_only[0]} needs a chat template, and this model has none")
+    elif any("as_text" in message for message in messages):
+        tokens = model.control_text.tokenize(lambda typed: raw_text(messages, typed), add_special=True)
     else:
         tokens = model.tokenize(raw_text(messages))
     if not tokens:
@@ -69,12 +78,15 @@ def fit(
 
     A scripted conversation forgets its oldest exchanges, whole, until a full reply has room. Its system
     message, its few-shot examples and its newest turn always stay. Any other prompt is never cut.
+    The replies in a scripted conversation are the model's, so they stay text in a raw prompt too.
     """
     limit -= settings.depth
     kept = [message for message in messages[:1] if message["role"] == "system"]
     kept += [message for message in messages if "then" in message]
     rest = messages[len(kept) :]
-    tokens = prompt_tokens(model, settings, messages)
+    if may_forget:
+        rest = [as_text([each])[0] if each["role"] == "assistant" else each for each in rest]
+    tokens = prompt_tokens(model, settings, [*kept, *rest])
     dropped = 0
     while may_forget and len(tokens) + settings.max_tokens > limit and len(rest) > 2 * dropped + 2:
         dropped += 1

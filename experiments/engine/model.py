@@ -11,6 +11,7 @@ from typing import Any, Self
 import llama_cpp
 
 from experiments.engine import chat_template, library
+from experiments.engine.control_text import ControlText, Typed
 from experiments.engine.files.gguf_parts import NFC_KEY, tensor_names
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
@@ -145,17 +146,29 @@ class Model:
         )
         return chat_template.render(self.chat_template, messages, bos, eos, variables)
 
+    @functools.cached_property
+    def control_text(self) -> ControlText:
+        return ControlText(self)
+
+    def tokenize_text(self, text: str, add_special: bool = False) -> list[int]:
+        """As `tokenize`, but what spells a control token stays text."""
+        return self.control_text.tokenize(lambda typed: typed(text), add_special)
+
     def tokenize_chat(
         self, messages: Sequence[Mapping[str, str]], variables: Mapping[str, Any] | None = None
     ) -> list[int]:
+        """Only the template makes control tokens: the messages and the variables stay text."""
+
+        def write(typed: Typed) -> str:
+            return self.render_chat(typed(list(messages)), typed(variables))
+
+        return self.with_bos(self.control_text.tokenize(write, add_special=False))
+
+    def with_bos(self, tokens: list[int]) -> list[int]:
         """Converters often drop BOS from a template and leave it to the tokenizer: exactly one results."""
-        tokens = self.tokenize(self.render_chat(messages, variables), add_special=False)
         bos = llama_cpp.llama_vocab_bos(self.vocab)
-        return (
-            [bos, *tokens]
-            if llama_cpp.llama_vocab_get_add_bos(self.vocab) and tokens[:1] != [bos]
-            else tokens
-        )
+        wanted = llama_cpp.llama_vocab_get_add_bos(self.vocab)
+        return [bos, *tokens] if wanted and tokens[:1] != [bos] else tokens
 
     def close(self) -> None:
         if self.pointer:

@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments.decoding import likelihood
 from experiments.decoding.likelihood import Reader
-from experiments.decoding.prompting import prompt_tokens, raw_text
+from experiments.decoding.prompting import as_text, prompt_tokens, raw_text
 from experiments.decoding.records import Generation
 from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.rope_overrides import layers_reached
@@ -30,7 +30,7 @@ class _Side:
         self.longest = preflight.longest_prompt
 
     def tokens(self, case: Case) -> list[int]:
-        tokens = prompt_tokens(self.model, self.settings, case.messages)
+        tokens = prompt_tokens(self.model, self.settings, as_text(case.messages))
         if len(tokens) < 2:
             raise InputError("the text is a single token, and the first token of a text is not scored")
         return tokens

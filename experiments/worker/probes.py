@@ -8,7 +8,7 @@ from experiments.decoding import token_scores
 from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_tokens
-from experiments.decoding.prompting import TOKEN_IDS, fit, prompt_text
+from experiments.decoding.prompting import TOKEN_IDS, as_text, fit, prompt_text
 from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.context import Context
 from experiments.errors import InputError
@@ -102,13 +102,14 @@ def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
         raise InputError("a prompt of token ids means nothing to another model")
     settings = Settings.parse(request.settings)
     model = resources.model(settings, {})
-    tokens = model.tokenize(request.text, add_special=False, parse_special=False)
+    tokens = model.tokenize_text(request.text)
     if not tokens:
         return resources.loaded[MAIN].file.sha256, None
+    messages = request.messages if settings.template == "raw" else as_text(request.messages)
     if model.chat_template is None:
         settings = settings.model_copy(update={"template": "raw", "system": None})
     settings = settings.model_copy(update={"max_tokens": len(tokens)})
-    prompt, _ = fit(model, settings, request.messages, model.n_ctx_train, may_forget=True)
+    prompt, _ = fit(model, settings, messages, model.n_ctx_train, may_forget=True)
     if len(prompt) + len(tokens) > model.n_ctx_train:
         raise InputError(
             f"the prompt and the output exceed the judge's context of {model.n_ctx_train:,} tokens"

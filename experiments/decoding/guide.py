@@ -1,7 +1,6 @@
 """All that steers a sequence besides its chain: what is evaluated first, ruled out, forced and shown."""
 
 import bisect
-import enum
 import functools
 import itertools
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from experiments.decoding.partial_text import SplitText, split_so_far
 from experiments.decoding.records import Thought
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
-from experiments.decoding.thoughts import THINK_TAGS, declared_markers
+from experiments.decoding.thoughts import THINK_TAGS, Part, declared_markers, first_word
 from experiments.sampling.candidates import Logits
 from experiments.sampling.chain import Chain
 from experiments.sampling.history import History
@@ -25,25 +24,24 @@ _FILLER = (
     "The river runs past the mill and under the old stone bridge. In spring it carries melted snow from the "
     "hills, and by late summer children can wade across it. The town grew up along its banks.\n\n"
 )
-_MARKER_TOKENS, _MARKER_CHARACTERS = 64, 120
-"""No marker is longer, so only this much of a prompt's or a text's end is searched for one."""
-
-
-class Phase(enum.Enum):
-    UNDECIDED = enum.auto()
-    THINKING = enum.auto()
-    ANSWERING = enum.auto()
+_MARKER_TOKENS = 64
+"""No marker is longer, so only this much of a prompt's end is searched for one."""
 
 
 class Transcript(NamedTuple):
     """A sequence's output so far. Immutable, so that beams share it without copying."""
 
     text: Text
-    phase: Phase
+    part: Part
+    """The thought, or the stretch of the answer, that the text ends in."""
     length: int = 0
     thought_tokens: int = 0
     forced: tuple[int, ...] = ()
     """What must come next: the rest of a marker."""
+    part_tokens: int = 0
+    """The tokens of that part, which a lone closing tag would show to be a thought."""
+    searched: int = 0
+    """The characters in which no stop string can end any more."""
 
 
 class Guide:
@@ -59,7 +57,9 @@ class Guide:
         self.tokens = [*itertools.islice(filler, settings.depth), *self.prompt]
         """What the model evaluates before the first choice."""
 
-        declared = declared_markers(model)
+        pieces = (model.piece(token, special=True) for token in prompt[-_MARKER_TOKENS:])
+        ending = b"".join(pieces).decode(errors="replace")
+        self._declared = declared = declared_markers(model, ending)
         self._markers = markers = declared or THINK_TAGS
         spelled = (
             model.tokenize(text, add_special=False)
@@ -67,39 +67,28 @@ class Guide:
         )
         self._spelled_out = frozenset(itertools.chain(*spelled))
         """Control tokens have no text, unless a stop string or a marker is made of them."""
-        phase = self._first_phase(prompt)
-        self._opened = phase is Phase.THINKING
-        self._opening: tuple[int, ...] = ()
-        if (
-            phase is Phase.UNDECIDED
-            and settings.constraints
-            and (declared or settings.thinking == "on")
-            and settings.thinking != "off"
-        ):
-            self._opening = tuple(model.tokenize(markers.opening, add_special=False))
-        self.start = self._within_budget(Transcript(Text(settings.stop), phase))
-
-    def _first_phase(self, prompt: Sequence[int]) -> Phase:
-        settings, markers = self._settings, self._markers
         # A grammar may describe the thought too, so it gives way only to one that was asked for.
-        if (
+        self._grammar_rules = (
             "grammar" in settings.constraints
             and settings.thinking != "on"
             and settings.thinking_budget is None
-        ):
-            return Phase.ANSWERING
-        pieces = (self._model.piece(token, special=True) for token in prompt[-_MARKER_TOKENS:])
-        ending = b"".join(pieces).decode(errors="replace").rstrip()
-        if ending.endswith(markers.opening):
-            return Phase.THINKING
-        return Phase.ANSWERING if ending.endswith(markers.skipping or markers.closing) else Phase.UNDECIDED
+        )
+        self._once = bool(settings.constraints)
+        """An answer that is held to a form has no further thought in it, whatever it spells."""
+        left_open = markers.at_end(ending)
+        self._opened = bool(left_open) and not self._grammar_rules
+        self._expects_thought = left_open is None and bool(declared or settings.thinking == "on")
+        self._opening: tuple[int, ...] = ()
+        if self._expects_thought and self._once and not self._grammar_rules and settings.thinking != "off":
+            self._opening = tuple(model.tokenize(markers.opening, add_special=False))
+        self.start = self._within_budget(Transcript(Text(settings.stop), Part(self._opened)))
 
     def chain(self, seed: int, capacity: int) -> Chain:
         history = History(self.prompt, self._opened, self._opening[0] if self._opening else None)
         return Chain(self._settings.samplers, self._model, history, seed, capacity)
 
     def accept(self, chain: Chain, token: int, after: Transcript) -> None:
-        chain.accept(token, after.phase is Phase.THINKING or bool(after.forced))
+        chain.accept(token, (after.part.thinking or bool(after.forced)) and not self._grammar_rules)
 
     def mask(self, generated: int) -> tuple[bytes, bool]:
         """Equal where `masked` does the same: what the token must begin with, and whether it may not end."""
@@ -131,37 +120,53 @@ class Guide:
     def extend(self, before: Transcript, token: int) -> Transcript:
         piece = self._model.piece(token, token in self._spelled_out)
         text = before.text.extend(piece if before.length else piece.removeprefix(self._healed))
-        if before.phase is Phase.ANSWERING:
-            return Transcript(text, before.phase, before.length + 1, before.thought_tokens)
+        part, part_tokens = before.part, before.part_tokens + 1
+        spent = before.thought_tokens + part.thinking
+        for ended, following in self._markers.scan(text.decoded, part, len(before.text.decoded), self._once):
+            if ended is not None:
+                if ended.strip() and not (part.thinking or following.thinking):
+                    spent += part_tokens
+                part_tokens = 0
+            part = following
+        searched = len(text.decoded)
+        if text.stops and not part.thinking and before.length >= self._settings.min_tokens:
+            if (start := self._answer_start(text.decoded, part)) is None:
+                searched = before.searched
+            else:
+                text = text.until_stop(start, before.searched)
         opens = not before.length and self._opening[:1] == (token,)
         forced = self._opening[1:] if opens else before.forced[1:]
-        spent = before.thought_tokens + (before.phase is Phase.THINKING)
-        phase = self._next_phase(before.phase, text.decoded)
-        return self._within_budget(Transcript(text, phase, before.length + 1, spent, forced))
+        return self._within_budget(
+            Transcript(text, part, before.length + 1, spent, forced, part_tokens, searched)
+        )
 
-    def _next_phase(self, phase: Phase, text: str) -> Phase:
-        if phase is Phase.THINKING:
-            return Phase.ANSWERING if self._markers.closed.search(text[-_MARKER_CHARACTERS:]) else phase
-        if text.lstrip().startswith(self._markers.opening):
-            return Phase.THINKING
-        return phase if self._markers.opening.startswith(text.lstrip()) else Phase.ANSWERING
+    def _answer_start(self, text: str, part: Part) -> int | None:
+        """Where stop strings begin to act. None while a thought may be about to open."""
+        word = first_word(text, part)
+        # A model that is not known to think stops at once at a leading line break or `<`.
+        if (part.start or self._expects_thought or len(text) > word + 1) and self._markers.may_begin(
+            text, word
+        ):
+            return None
+        return word if part.start else 0
 
     def _within_budget(self, now: Transcript) -> Transcript:
+        """The budget is for all of an output's thoughts together."""
         budget, closing = self._settings.thinking_budget, self._markers.closing
-        if now.phase is not Phase.THINKING or now.forced or budget is None or now.thought_tokens < budget:
+        if not now.part.thinking or now.forced or budget is None or now.thought_tokens < budget:
             return now
         begun = max(size for size in range(len(closing)) if now.text.decoded.endswith(closing[:size]))
         return now._replace(forced=tuple(self._model.tokenize(closing[begun:], add_special=False)))
 
     def thought(self, text: str) -> Thought | None:
-        return self._markers.split(text, self._opened)
+        return self._markers.split(text, self._opened, self._once)
 
     def so_far(self, text: str) -> SplitText:
-        return split_so_far(self._markers, text, self._opened)
+        return split_so_far(self._markers, text, self._opened, self._once)
 
     def measures(self, last: Transcript) -> dict[str, float | None]:
         """A model that could have thought, and did not, spent nothing on it."""
-        could = last.thought_tokens or self._settings.thinking != "auto" or declared_markers(self._model)
+        could = last.thought_tokens or self._settings.thinking != "auto" or self._declared
         return {"reasoning_tokens": last.thought_tokens} if could else {}
 
 

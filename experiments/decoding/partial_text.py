@@ -1,30 +1,37 @@
 """An output while it grows, with the parts of it that are sure to be thought or answer."""
 
-from experiments.decoding.thoughts import Markers
-
-_LONGEST_MARKER = 120
+from experiments.decoding.thoughts import LONGEST_MARKER, Markers
 
 
 class SplitText(str):
-    """The whole text so far. Its two parts only ever grow, towards those of the finished output."""
+    """The whole text so far. Its parts only grow, until a lone closing tag makes a thought of the answer."""
 
     reasoning = ""
     answer = ""
 
 
-def split_so_far(markers: Markers, text: str, opened: bool) -> SplitText:
-    """`opened`: the prompt ended inside a thought."""
-    split, start, thought = SplitText(text), text.lstrip(), markers.split(text, opened)
-    if markers.opening.startswith(start):
+def split_so_far(markers: Markers, text: str, opened: bool, once: bool = False) -> SplitText:
+    """`opened` and `once` are those of `Markers.split`."""
+    split = SplitText(text)
+    last = max((found.end() for found in markers.pattern.finditer(text)), default=0)
+    if not last and markers.may_begin(text.lstrip(), 0):
         return split
-    if thought is None:
-        # Where answers are marked too, any marker may turn out to be the start of one.
-        if not (markers.skipping and start.startswith(markers.opening[0])):
-            split.answer = text
-    elif thought.answer is not None:
-        split.reasoning, split.answer = thought.reasoning, thought.answer
-    else:
-        reach = _LONGEST_MARKER if markers.pattern else len(markers.closing)
-        held = thought.reasoning.find(markers.closing[0], max(0, len(thought.reasoning) - reach))
-        split.reasoning = thought.reasoning if held < 0 else thought.reasoning[:held].rstrip()
+    sure = text[: _unfinished_marker(markers, text, last)]
+    if thought := markers.split(sure, opened, once):
+        split.reasoning, split.answer = thought.reasoning, thought.answer or ""
+    elif sure.strip():
+        split.answer = sure
     return split
+
+
+def _unfinished_marker(markers: Markers, text: str, start: int) -> int:
+    """Where an ending begins that may yet grow into a marker."""
+    # Where a marker has several spellings, only their beginning is known.
+    shared = (markers.closing[:4], markers.opening[:4]) if not markers.ending else ("<|",)
+    for at in range(max(start, len(text) - LONGEST_MARKER), len(text)):
+        rest = text[at:]
+        if markers.opening.lstrip().startswith(rest) or markers.closing.startswith(rest):
+            return at
+        if markers.closings and rest.startswith(shared):
+            return at
+    return len(text)

@@ -15,14 +15,17 @@ class Text(NamedTuple):
     stopped: bool = False
 
     def extend(self, piece: bytes) -> "Text":
-        """Add one token. If that completes stop strings, the text ends before the earliest of them."""
+        """Add one token."""
         data = self.pending + piece
         fresh, used = codecs.utf_8_decode(data, "replace", False)
-        decoded = self.decoded + fresh
-        starts = [decoded.find(stop, max(0, len(self.decoded) - len(stop) + 1)) for stop in self.stops]
+        return Text(self.stops, self.decoded + fresh, data[used:])
+
+    def until_stop(self, start: int, searched: int) -> "Text":
+        """Cut before the first stop string that begins at `start` or later, and ends after `searched`."""
+        starts = [self.decoded.find(stop, max(start, searched - len(stop) + 1)) for stop in self.stops]
         if found := [start for start in starts if start >= 0]:
-            return Text(self.stops, decoded[: min(found)], b"", True)
-        return Text(self.stops, decoded, data[used:], False)
+            return Text(self.stops, self.decoded[: min(found)], b"", True)
+        return self
 
     def visible(self) -> str:
         """What is safe to stream: all but an ending that may yet grow into a stop string."""

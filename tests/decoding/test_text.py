@@ -7,7 +7,10 @@ from experiments.decoding.text import Text
 
 
 def feed(stops, pieces):
-    return reduce(lambda text, piece: text if text.stopped else text.extend(piece), pieces, Text(stops))
+    def step(text, piece):
+        return text if text.stopped else text.extend(piece).until_stop(0, len(text.decoded))
+
+    return reduce(step, pieces, Text(stops))
 
 
 def test_a_character_split_over_tokens_appears_once_it_is_whole():

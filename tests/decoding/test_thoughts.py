@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from experiments.decoding.loop import generate
+from experiments.decoding.partial_text import split_so_far
 from experiments.decoding.prompting import prompt_tokens
 from experiments.decoding.records import Thought, Watcher
 from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.thoughts import declared_markers
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.errors import InputError
@@ -46,7 +50,22 @@ ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>
         (SWITCHED, "<think>\n2 + 2\n</think>\n\n4", Thought("2 + 2", "4")),
         (SWITCHED, "<think>2 + 2 is", Thought("2 + 2 is", None)),
         (SWITCHED, "Write <think> and </think>.", None),
-        (CHAT_TEMPLATE, " <think>a</think>b</think>", Thought("a", "b</think>")),
+        (CHAT_TEMPLATE, " <think>a</think>b</think>", Thought("a", "b")),
+        (CHAT_TEMPLATE, "<think>a</think>\n<think>b</think>c", Thought("a\n\nb", "c")),
+        (CHAT_TEMPLATE, "<think>a</think>7 <think>b</think> 12", Thought("a\n\nb", "7 12")),
+        (CHAT_TEMPLATE, "<think>a</think>7<think>b</think>12", Thought("a\n\nb", "7\n\n12")),
+        (CHAT_TEMPLATE, "<think>a</think>12<think>or 13", Thought("a\n\nor 13", "12")),
+        (CHAT_TEMPLATE, "<think>a</think><think>or 13", Thought("a\n\nor 13", None)),
+        (CHAT_TEMPLATE, "Sure.<think>7</think>12", Thought("7", "Sure.\n\n12")),
+        (CHAT_TEMPLATE, 'It says "7"</think>12', Thought('It says "7"', "12")),
+        (CHAT_TEMPLATE, "<think>a</think>or 7</think>12", Thought("a\n\nor 7", "12")),
+        (
+            CHAT_TEMPLATE,
+            "<think>a</think>Use `<think>` or `</think>`.",
+            Thought("a", "Use `<think>` or `</think>`."),
+        ),
+        (OPENS, "<think>a</think>b", Thought("a", "b")),
+        (CHANNELS, f"{ANALYSIS}a<|end|><|start|>assistant{ANALYSIS}b{FINAL}4", Thought("a\n\nb", "4")),
         (OPENS, "2 + 2</think>4", Thought("2 + 2", "4")),
         (OPENS, "2 + 2 is 4", Thought("2 + 2 is 4", None)),
         (CHANNELS, f"{ANALYSIS}2 + 2{FINAL}4", Thought("2 + 2", "4")),
@@ -90,6 +109,82 @@ def test_a_thought_is_closed_at_its_budget_and_the_model_answers(run, budget):
     assert found.text.startswith(free.text[:budget] + "</think>")
     assert found.reply == found.text[budget + 8 :].lstrip() != ""
     assert found.measures == {"reasoning_tokens": budget + len(["<", "/", "th", *"ink>"])}
+
+
+def test_the_budget_is_for_all_thoughts_together(run):
+    _, found = run(SWITCHED, "<think>abc</think><think>", thinking_budget=5, max_tokens=60)
+    assert found.text.startswith("<think>abc</think><think></think>") and found.reasoning == "abc"
+    _, found = run(SWITCHED, "abcdef</think>x<think>", thinking_budget=5, max_tokens=60)
+    assert found.text.startswith("abcdef</think>x<think></think>")
+    assert run(SWITCHED, "abcdef</think>x")[1].measures == {"reasoning_tokens": 14}
+
+
+@pytest.mark.parametrize(
+    ("template", "says", "given", "text"),
+    [
+        (CHAT_TEMPLATE, "<think>Q: a</think>12 Q: b", {"stop": "Q:"}, "<think>Q: a</think>12 "),
+        (OPENS, "a\n\nb</think>\n\n12\n\nc", {"stop": "\n\n"}, "a\n\nb</think>\n\n12"),
+        (
+            SWITCHED,
+            "\n<think>a</think>\n<think>\n</think>1\n2",
+            {"stop": "\n"},
+            "\n<think>a</think>\n<think>\n</think>1",
+        ),
+        (SWITCHED, "\n\nNo thought", {"stop": "\n"}, ""),
+        (SWITCHED, "<think>a</think>b>c", {"stop": ">"}, "<think>a</think>b"),
+        (CHANNELS, f"{ANALYSIS}a|b{FINAL}c|d", {"stop": "|"}, f"{ANALYSIS}a|b{FINAL}c"),
+        (CHAT_TEMPLATE, "a\nbc\nd\ne", {"stop": "\n", "min_tokens": 5}, "a\nbc\nd"),
+        (CHAT_TEMPLATE, "a\nbc\nd\ne", {"stop": "\n", "min_tokens": 4}, "a\nbc"),
+        (SWITCHED, "\n\nab\nc", {"stop": "\n", "min_tokens": 2}, "\n\nab"),
+    ],
+)
+def test_stops_act_on_the_answer_alone_and_not_before_min_tokens(run, template, says, given, text):
+    _, found = run(template, says, **given)
+    assert (found.text, found.finish_reason) == (text, "stop")
+
+
+def test_a_model_that_is_not_known_to_think_stops_at_its_first_token(run):
+    assert run(says="\nab", stop="\n")[1].token_ids == [10]
+
+
+@pytest.mark.parametrize(
+    ("sign", "prompt", "says"),
+    [
+        ("<ifm|think> <ifm|think_fast>", "<ifm|think_fast>\n", "7</ifm|think_fast>12"),
+        ("<ifm|think> <ifm|think_faster>", "<ifm|think_faster>\n", "7\n</ifm|think>12"),
+        (
+            "<|end_of_msg|>",
+            "<|open|>think<|sep|>",
+            "7<|close|>think<|sep|><|open|>response<|sep|>12<|close|>response<|sep|><|close|>message<|sep|>",
+        ),
+        ("<|end_of_msg|>", "<|open|>think<|sep|>", "7<|close|>think<|sep|>12"),
+        (
+            "<|content_thinking|>",
+            "",
+            "<|message_model|><|content_thinking|>7<|end_message|><|message_model|><|content_text|>12<|end_message|>",
+        ),
+        (
+            "<|begin|>assistant",
+            "<|begin|>assistant",
+            "<|think|>7<|end|><|begin|>assistant<|content|>12<|end|>",
+        ),
+        ("to=self", "", " to=self<|message|>7<|eom|><|start|>assistant to=user<|message|>12"),
+        (
+            "<|channel|>analysis",
+            "",
+            "<|channel|> analysis<|message|> 7<|end|><|start|> assistant<|channel|> final<|message|> 12",
+        ),
+    ],
+    ids=["K2", "K2, another closing", "Kimi K3", "Kimi K3, bare", "Inkling", "Solar Open", "Muse", "llm-jp"],
+)
+def test_each_format_is_split_whole_and_while_it_grows(sign, prompt, says):
+    markers = declared_markers(SimpleNamespace(chat_template=sign), prompt)
+    opened = bool(markers.at_end(prompt))
+    assert markers.split(says, opened) == Thought("7", "12")
+    assert not opened or markers.opening == prompt.strip()
+    for end in range(len(says)):
+        part = split_so_far(markers, says[:end], opened)
+        assert "7".startswith(part.reasoning) and "12".startswith(part.answer), says[:end]
 
 
 def test_a_stop_string_may_be_a_special_token(run):

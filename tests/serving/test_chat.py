@@ -83,7 +83,7 @@ def test_reasoning_is_kept_apart_also_while_it_grows(chat):
 @pytest.mark.parametrize("markers", _MARKERS.values())
 @pytest.mark.parametrize("opened", [False, True])
 def test_a_growing_text_never_takes_back_what_it_gave(markers, opened):
-    for text in (f" {markers.opening * (not opened)}\nIf a<b [x] \n{markers.closing} So <b>", " Plain <"):
+    for text in (f" {markers.opening * (not opened)}\nIf a<b [x] \n{markers.closing} So <b>", " Plain <i>"):
         whole = markers.split(text, opened)
         reasoning, answer = (whole.reasoning, whole.answer or "") if whole else ("", text)
         parts = [split_so_far(markers, text[:end], opened) for end in range(len(text) + 1)]

@@ -143,7 +143,8 @@ class Chat:
         before, (reasoning, content) = self._sent.get(index, ("", "")), parts
         self._sent[index] = reasoning, content
         for name, part, sent in zip(("reasoning_content", "content"), parts, before, strict=True):
-            if fresh := part[len(sent) :]:
+            # A lone closing tag has shown that what was sent was a thought. The answer follows it whole.
+            if fresh := part.removeprefix(sent) if part.startswith(sent) else f"\n\n{part}":
                 deltas.append({name: fresh})
         for delta in deltas:
             yield head | {

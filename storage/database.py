@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -91,7 +93,7 @@ class Database:
         if not self._checked and self.path.stat().st_size <= CHECKED_BYTES:
             self.check()
         self._checked = True
-        with self._explained(), self._engine.begin() as connection:
+        with _ctrl_z_deferred(), self._explained(), self._engine.begin() as connection:
             self._take_write_lock(connection)
             yield connection
 
@@ -135,6 +137,24 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+@contextmanager
+def _ctrl_z_deferred() -> Iterator[None]:
+    """A process that is suspended in the middle of a write would keep every other from writing."""
+    stop = getattr(signal, "SIGTSTP", None)
+    is_main = threading.current_thread() is threading.main_thread()
+    if stop is None or not is_main or signal.getsignal(stop) != signal.SIG_DFL:
+        yield
+        return
+    pressed = []
+    signal.signal(stop, lambda *_: pressed.append(stop))
+    try:
+        yield
+    finally:
+        signal.signal(stop, signal.SIG_DFL)
+        if pressed:
+            signal.raise_signal(stop)
 
 
 def _is_local(path: Path) -> bool:

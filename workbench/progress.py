@@ -67,5 +67,11 @@ class _Terminal(Listener):
             self._print(f"Warning: {message}")
 
     def stored(self, done: int, total: int, seconds_left: int | None) -> None:
-        left = f", about {duration(seconds_left)} left" if seconds_left else ""
-        self._show("trials", f"{done:,} of {total:,} trials{left}", done / max(total, 1))
+        self._show("trials", f"{done:,} of {total:,} trials{_left(seconds_left)}", done / max(total, 1))
+
+    def counted(self, stage: str, done: int, total: int, seconds_left: int | None) -> None:
+        self._show(stage, f"{stage}: {done:,} of {total:,} outputs{_left(seconds_left)}", done / total)
+
+
+def _left(seconds: int | None) -> str:
+    return f", about {duration(seconds)} left" if seconds else ""

@@ -6,8 +6,10 @@ import queue
 import threading
 import traceback
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any, NamedTuple
+
+import psutil
 
 from experiments.errors import EXPECTED, Cancelled, InputError, TrialError, one_line
 
@@ -98,6 +100,9 @@ class Channel:
         if self._cancelled:
             raise Cancelled
         if monotonic() - self._last_sent > BEAT_S:
+            # Ctrl-Z reaches only the owner, and other jobs then have the machine.
+            while psutil.Process(os.getppid()).status() == psutil.STATUS_STOPPED:
+                sleep(BEAT_S / 5)
             self.send(Progress())
 
     def show(self, text: str) -> None:

@@ -15,6 +15,10 @@ class Listener:
     def progress(self, message: str, fraction: float | None = None) -> None:
         """Work other than trials: waiting, downloading, converting, loading."""
 
+    def counted(self, stage: str, done: int, total: int, seconds_left: int | None) -> None:
+        """Work on stored outputs, such as judging them."""
+        self.progress(stage, done / total)
+
     def warning(self, message: str) -> None:
         pass
 

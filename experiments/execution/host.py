@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from experiments.children.control import Control
 from experiments.errors import TrialError, WorkbenchError
-from experiments.execution import locks
 from experiments.execution.outcomes import AFTER_FAILURE, Recorder, Turns
 from experiments.execution.rounds import run_round
-from experiments.execution.turns import taking_turns
+from experiments.execution.scheduling.hold import give_way, machine
+from experiments.execution.scheduling.slices import in_slices
+from experiments.execution.scheduling.suspension import uninterrupted
 from experiments.execution.work import Commit, Conversation, Work, case_of, script_of
 from experiments.execution.workers import Workers
 from experiments.pinning.plan import make_plan
@@ -57,12 +58,12 @@ class Host:
 
     def reserved(self, control: Control) -> AbstractContextManager[None]:
         self._topology = read_topology()
-        return locks.machine(control, self._workers.make_room)
+        return machine(control, self._workers.make_room)
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
             self._admit(loaded)
-        locks.give_way()
+        give_way()
         return self._workers.get(settings).ask(request, control)
 
     def check(self, request: Check, control: Control) -> Preflight:
@@ -75,7 +76,7 @@ class Host:
 
     def execute(self, units: Iterable[Work], control: Control) -> Generator[Commit, None, None]:
         """Nothing generates while the caller holds a commit, so storing never runs beside a clock."""
-        for work in taking_turns(units, partial(self._warm_up, control)):
+        for work in in_slices(units, partial(self._warm_up, control)):
             settings = Settings.parse(work.settings)
             for loaded in settings.loads():
                 self._admit(loaded)
@@ -95,6 +96,11 @@ class Host:
                     recorder.add(commit, conversation, turns)
                 yield commit
 
+    def _ask_worker(
+        self, settings: Settings, request: object, control: Control, show: Callable[[str], None]
+    ) -> Any:
+        return self._workers.get(settings).ask(request, control, show)
+
     def _warm_up(self, control: Control, work: Work) -> None:
         settings, (talk,) = Settings.parse(work.settings), work.conversations
         setup = Setup(work.settings, make_plan(self._topology, settings).placements[0], work.preflight)
@@ -110,8 +116,9 @@ class Host:
         while rest.trials:
             request = Generate(setup, rest.case(rest.replies), work.drift, control.listener.streams)
             show = partial(control.listener.text, rest.trials[0][1])
+            generate = partial(self._ask_worker, settings, request, show=show)
             try:
-                turn: Generated = self._workers.get(settings).ask(request, control, show)
+                turn: Generated = uninterrupted(generate, control, partial(self._warm_up, control, work))
             except WorkbenchError as error:
                 yield [(rest, [str(error), *[AFTER_FAILURE] * (len(rest.trials) - 1)])]
                 return
@@ -123,7 +130,8 @@ class Host:
     def _whole(self, settings: Settings, setups: list[Setup], work: Work, control: Control) -> list[Turns]:
         try:
             if work.kind == "round":
-                return run_round(partial(self._workers.get, settings), setups, work.conversations, control)
+                worker = partial(self._workers.get, settings)
+                return uninterrupted(partial(run_round, worker, setups, work.conversations), control)
             control = self._workers.pausable(control)
             if work.kind == "texts":
                 if work.baseline:

@@ -1,4 +1,4 @@
-"""The worker processes of a host, which the jobs that take turns on it share."""
+"""The worker processes of a host, which its jobs share."""
 
 import threading
 from collections.abc import Iterator
@@ -12,16 +12,14 @@ import psutil
 from experiments.children.control import Control
 from experiments.children.process import Child
 from experiments.engine import memory
-from experiments.execution.locks import Turn, current_turn
+from experiments.execution.scheduling.hold import Hold, current_hold
+from experiments.execution.scheduling.slices import PAUSE_AFTER_S
 from experiments.schema import Scope
 from experiments.spec.settings import Settings
 
 MOST_WAITING = 3
 WAITING_SHARE = 0.25
 """Workers whose jobs wait stay loaded while they are this few, and hold no more than this share of memory."""
-
-PAUSE_AFTER_S = 1.0
-"""A quicker unit is finished instead, which spares the start of a second worker."""
 
 
 @dataclass(eq=False)
@@ -30,7 +28,7 @@ class _Worker:
     index: int
     model: dict[str, Any]
     on_gpu: bool
-    user: Turn | None
+    user: Hold | None
 
     def resident_bytes(self) -> int:
         with suppress(psutil.Error):
@@ -42,7 +40,7 @@ class Workers:
     """Jobs on one model share a worker. A job on another gets its own, so that neither has to reload."""
 
     def __init__(self) -> None:
-        self._user: Turn | None = None
+        self._user: Hold | None = None
         self._all: list[_Worker] = []
         """The most recently used is last."""
         self._changing = threading.RLock()
@@ -54,8 +52,8 @@ class Workers:
         # A stored trial names the commit that its run had named as a branch.
         model = settings.in_scope(Scope.MODEL) | {"revision": None}
         with self._changing:
-            # A round asks from threads of its own, which have no turn.
-            self._user = current_turn() or self._user
+            # A round asks from threads of its own, which have no hold on the machine.
+            self._user = current_hold() or self._user
             self._close([each for each in self._all if not each.child.alive])
             peers = [each for each in reversed(self._all) if each.index == index]
             suited = [each for each in peers if (each.child.environment, each.model) == (environment, model)]
@@ -91,21 +89,25 @@ class Workers:
 
     def pausable(self, control: Control) -> Control:
         """For an untimed request, which may take minutes. Short jobs need not wait for its end."""
-        turn, started = current_turn(), monotonic()
+        hold, started = current_hold(), monotonic()
 
         def cancelled() -> bool:
-            if turn and monotonic() - started > PAUSE_AFTER_S:
-                turn.step_aside(self._paused)
+            if hold and monotonic() - started > PAUSE_AFTER_S:
+                if hold.is_overtaken():
+                    with self._paused(whatever_its_size=True):
+                        hold.rejoin()
+                hold.step_aside(self._paused)
             return control.cancelled()
 
         return replace(control, cancelled=cancelled)
 
     @contextmanager
-    def _paused(self) -> Iterator[bool]:
+    def _paused(self, whatever_its_size: bool = False) -> Iterator[bool]:
         """The worker at work is stopped where it is, if memory has room for another beside it."""
         worker = self._all[-1]
         size = worker.resident_bytes()
-        if worker.on_gpu or not size or size > WAITING_SHARE * (memory.free_bytes() + size):
+        is_in_the_way = worker.on_gpu or not size or size > WAITING_SHARE * (memory.free_bytes() + size)
+        if is_in_the_way and not whatever_its_size:
             yield False
             return
         with self._changing:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from experiments.children.control import Control, Listener
-from experiments.execution import locks
 from experiments.execution.host import Executor
+from experiments.execution.scheduling.hold import machine
+from experiments.execution.scheduling.suspension import uninterrupted
 from experiments.history import ownership, users
 from experiments.history.bench_runs import BenchRun
 from experiments.jobs.job import Job
@@ -35,9 +36,9 @@ class BenchJob(Job):
 
     def _run(self, executor: Executor, listener: Listener) -> None:
         control = Control(listener, self.cancelled)
-        with locks.machine(control):
+        with machine(control):
             jobs.change(self.db, self.id, status="running")
-            experiments.store_bench_rows(self.db, self.id, self._race(control))
+            experiments.store_bench_rows(self.db, self.id, uninterrupted(self._race, control))
 
     def abandon(self, status: JobStatus, error: str | None = None) -> None:
         # The usual advice is to resume, which a benchmark cannot.

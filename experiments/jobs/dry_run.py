@@ -9,6 +9,7 @@ from experiments.children.control import Control, Listener
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of
 from experiments.jobs.estimate import Estimate, estimate, stored_paces
+from experiments.jobs.judging import seconds_per_output
 from experiments.jobs.outline import outline
 from experiments.jobs.preflight import check_all
 from experiments.spec import files, planning
@@ -37,6 +38,8 @@ class DryRun:
     expected: list[str | None]
     checks: list[str | None]
     estimate: Estimate
+    judge_seconds: float | None
+    """What judging adds, if every output runs to max_tokens. None without a judge."""
     warnings: list[str]
 
 
@@ -71,6 +74,10 @@ def rehearse(
     with executor.reserved(control):
         check_all(executor, experiment, configs, control, prompts=telling_prompts(experiment))
         texts = rendered(executor, experiment, configs, control)
+        judge_seconds = None
+        if experiment.judge is not None:
+            each_s = seconds_per_output(executor, experiment.judge, experiment, configs[0].settings, control)
+            judge_seconds = planned.trials * each_s
     return DryRun(
         experiment.name,
         experiment.mode,
@@ -83,6 +90,7 @@ def rehearse(
         [prompt.expected for prompt in first],
         [prompt.check or (None if prompt.expected is None else "contains") for prompt in first],
         estimate(planned, stored_paces(db, configs)),
+        judge_seconds,
         list(dict.fromkeys(kept.warnings)),
     )
 

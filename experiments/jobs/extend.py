@@ -9,8 +9,8 @@ from experiments.analysis.wording import count
 from experiments.children.control import Control, Listener
 from experiments.decoding.strategy import MAIN
 from experiments.errors import InputError
-from experiments.execution import locks
 from experiments.execution.host import Executor
+from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.history import ownership, searches, store
 from experiments.jobs.job import Job
 from experiments.jobs.preflight import check_all
@@ -124,7 +124,7 @@ class ExtendJob(Job):
             self._check_judge(executor, control)
         self._store_addition()
         # Its place in the machine's line goes by its size, which has changed.
-        with locks.claiming(locks.Claim.of(store.find(self.db, self.id))):
+        with claiming(Claim.of(store.find(self.db, self.id))):
             return super()._run(executor, listener)
 
     def _check_judge(self, executor: Executor, control: Control) -> None:

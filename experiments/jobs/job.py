@@ -9,11 +9,11 @@ from typing import Any
 from experiments import limits, plugins
 from experiments.children.control import Control, Listener
 from experiments.errors import Cancelled, InputError, one_line
-from experiments.execution import locks
 from experiments.execution.host import Executor
+from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.execution.work import Commit, work_of
 from experiments.history import extensions, ownership, store, users
-from experiments.jobs import rescoring
+from experiments.jobs import judging, rescoring
 from experiments.jobs.preflight import check_all
 from experiments.metrics.measures import check_primary
 from experiments.spec import planning
@@ -131,7 +131,7 @@ class Job:
     def run(self, executor: Executor, listener: Listener) -> ExperimentRecord:
         """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
         try:
-            with locks.claiming(locks.Claim.of(store.find(self.db, self.id))):
+            with claiming(Claim.of(store.find(self.db, self.id))):
                 failure = self._run(executor, listener)
         except Cancelled:
             if self._interrupted:
@@ -184,7 +184,7 @@ class Job:
                     with closing(executor.execute(work, control)) as commits:
                         self._store(commits, store.find(db, self.id), listener)
             if experiment.judge is not None:
-                rescoring.judge(db, record, experiment.judge, executor, control, only_missing=True)
+                judging.judge(db, record, experiment.judge, executor, control, only_missing=True)
         failed = trials.stream(db, self.id, trials.BULKY, status="failed")
         return next((trial.outcome.error for trial in failed), None)
 

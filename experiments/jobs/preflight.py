@@ -6,6 +6,7 @@ from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
+from experiments.jobs.judging import check_judge
 from experiments.metrics.answers.readiness import require_checks
 from experiments.schema import Scope
 from experiments.spec import likelihood, planning
@@ -42,6 +43,8 @@ def check_all(
             }
     else:
         require_checks(experiment.prompts, experiment.run_code, control)
+    if experiment.judge is not None:
+        check_judge(executor, experiment.judge, experiment, configs[0].settings, control)
     cases = [
         (number, case)
         for number, prompt in enumerate(experiment.prompts, 1)

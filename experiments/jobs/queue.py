@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from experiments.children.control import Listener
 from experiments.errors import EXPECTED
-from experiments.execution import locks
 from experiments.execution.host import Executor
+from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.history import ownership, store, users
 from experiments.jobs.job import Job
 from storage.database import Database
@@ -96,7 +96,7 @@ class _Feed(Listener):
 
 
 class Queue:
-    """Each job, and each other use of the workers, has a thread. The machine's lock gives them turns."""
+    """Each job, and each other use of the workers, has a thread. They share the machine in time slices."""
 
     def __init__(self, db: Database, executor: Executor) -> None:
         self.db, self._executor = db, executor
@@ -125,7 +125,7 @@ class Queue:
         def run() -> None:
             if future.set_running_or_notify_cancel():
                 try:
-                    with locks.claiming(locks.Claim("a page's request", withdrawn=self._closed.is_set)):
+                    with claiming(Claim("a page's request", withdrawn=self._closed.is_set)):
                         future.set_result(task(self._executor))
                 except Exception as error:
                     future.set_exception(error)

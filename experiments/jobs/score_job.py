@@ -6,7 +6,7 @@ from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.execution.host import Executor
 from experiments.history import ownership, store
-from experiments.jobs import rescoring
+from experiments.jobs import judging, rescoring
 from experiments.jobs.job import Job
 from storage import jobs
 from storage.database import Database
@@ -21,7 +21,7 @@ class ScoreJob(Job):
         """`run_code` is the user's word for this once, which an imported experiment needs."""
         self.run_code = run_code
         record = store.find(db, experiment)
-        self._stall_timeout_s, self._judge = store.experiment_of(db, record).stall_timeout_s, judge
+        self._experiment, self._judge = store.experiment_of(db, record), judge
         with ownership.taking(db, record) as lock:
             jobs.add(db, record.id, "score")
         super().__init__(db, record.id, lock)
@@ -31,15 +31,18 @@ class ScoreJob(Job):
 
     def _run(self, executor: Executor, listener: Listener) -> None:
         control, record = (
-            Control(listener, self.cancelled, self._stall_timeout_s),
+            Control(listener, self.cancelled, self._experiment.stall_timeout_s),
             store.find(self.db, self.id),
         )
         # Even without a judge, since scoring beside a running job would disturb its clock.
         with executor.reserved(control):
             jobs.change(self.db, self.id, status="running")
+            if self._judge is not None:
+                settings = store.configurations_of(self.db, self.id)[0].settings
+                judging.check_judge(executor, self._judge, self._experiment, settings, control)
             rescoring.rescore(self.db, record, control, self.run_code)
             if self._judge is not None:
-                rescoring.judge(self.db, record, self._judge, executor, control)
+                judging.judge(self.db, record, self._judge, executor, control)
 
     def _cancel_the_rest(self) -> None:
         """Trials that are still planned are not this job's."""

@@ -84,8 +84,8 @@ AS_ANOTHER_USER = """
 import os, sys
 import storage.experiments
 from experiments.errors import EXPECTED
-from experiments.execution import listener
-from experiments.execution import locks
+from experiments.children.control import Control
+from experiments.execution.scheduling.hold import machine
 from experiments.history import store
 os.chdir(sys.argv[1])
 if os.getuid() == 0:
@@ -96,7 +96,7 @@ try:
     store.database()
 except EXPECTED as error:
     print(error)
-with locks.machine(listener.Control(cancelled=lambda: True)):
+with machine(Control(cancelled=lambda: True)):
     print("locked")
 """
 

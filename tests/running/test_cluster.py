@@ -13,8 +13,8 @@ from distributed import Client
 
 import workbench
 from experiments.children.control import Control, Listener
-from experiments.execution import locks
 from experiments.execution.cluster import coordinator, link
+from experiments.execution.scheduling import hold
 from experiments.execution.work import work_of
 from experiments.history import store
 from experiments.jobs.job import Job
@@ -79,7 +79,7 @@ def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp
         doomed, survivor = dask.worker(), dask.worker()
         local = run(**study(tiny_model))
         dask.wait_for(2)
-        monkeypatch.setattr(locks, "RETRY_S", 0.001)
+        monkeypatch.setattr(hold, "RETRY_S", 0.001)
         lose_a_worker_and_the_coordinator(dask, doomed, write_experiment(tmp_path, study(tiny_model)))
         resumed = resume_and_hand_over_to_a_newcomer(dask, survivor)
         assert (resumed.status, resumed.record.ok) == ("finished", 72)
@@ -96,7 +96,7 @@ def lose_a_worker_and_the_coordinator(dask, doomed, file):
         assert any("of 72 trials" in line for line in run.stderr)
         until(lambda: stored_ok() >= 4)
         # Each worker now gets a parcel and waits with it, so the job cannot end before the kills.
-        with locks.machine(Control()):
+        with hold.machine(Control()):
             time.sleep(0.3)
             doomed.kill()
             assert any("was lost; its trials will run again" in line for line in run.stderr)

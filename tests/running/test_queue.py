@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from experiments.children.control import Control, Listener
-from experiments.execution import locks
 from experiments.execution.host import Host
+from experiments.execution.scheduling.hold import machine
 from experiments.history import store
 from experiments.jobs.queue import Queue
 from tests.processes import until
@@ -50,7 +50,7 @@ def test_a_job_waits_for_the_machine(submit, finish):
             if "Waiting for another job" in message:
                 told.set()
 
-    with locks.machine(Control()):
+    with machine(Control()):
         thread = threading.Thread(target=finish, args=(job, Waiting()))
         thread.start()
         assert told.wait(30) and status(job.id) == "queued"

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 import workbench
 from experiments.children.control import Control
-from experiments.execution import locks
+from experiments.execution.scheduling.hold import machine
 from experiments.history import store
 from experiments.spec import documents, files
 from storage import experiments
@@ -72,7 +72,7 @@ def test_build_a_sweep_leave_come_back_and_cancel(context, server, server_home, 
     tab.get_by_role("button", name="Start experiment").click()
     expect(summary.get_by_role("alert")).to_contain_text(f"already under way, as experiment {jobs[0]}")
     # Studies take turns, so the next ones stay queued only while something else has the machine.
-    with locks.machine(Control()):
+    with machine(Control()):
         unwanted, short = start("2", "24"), start("1", "12")
         page.close()
 

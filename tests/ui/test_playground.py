@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import workbench
 from experiments.children.control import Control
 from experiments.errors import InputError
-from experiments.execution import locks
+from experiments.execution.scheduling.hold import machine
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from storage import experiments
@@ -293,7 +293,7 @@ def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny
     base = {"model": tiny_model, "max_tokens": 40, "template": "raw"}
     command = start("run", write_experiment(tmp_path, {"prompts": list(pages), "base": base}), "--json")
     # No job can start while the machine is held, so all nine are in the queue together.
-    with locks.machine(Control()):
+    with machine(Control()):
         for page in pages.values():
             press(page, "Generate")
         until(lambda: len(experiments.search(db, statuses=["queued"])) == 9)

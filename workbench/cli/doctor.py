@@ -44,14 +44,14 @@ def doctor(
 def _verified(settings: dict[str, object]) -> Iterator["Finding"]:
     from experiments.children.control import Control
     from experiments.engine.settings import ModelSettings
-    from experiments.execution import locks
+    from experiments.execution.scheduling.hold import machine
     from experiments.execution.self_check import verify_decoding
     from experiments.worker.verify import verify_backends
     from workbench.checkup import Finding
     from workbench.progress import progress_on_stderr
 
     model = ModelSettings.parse(settings)
-    with progress_on_stderr() as listener, locks.machine(Control(listener)):
+    with progress_on_stderr() as listener, machine(Control(listener)):
         decoding = verify_decoding(model, Control(listener))
         rows = verify_backends(model, listener.progress)
     yield Finding("Decoding", "ok" if decoding.passed else "failed", decoding.note)

@@ -13,6 +13,7 @@ SHOWN_CONFIGS = 12
 def print_plan(plan: Mapping[str, Any]) -> None:
     from experiments.analysis.wording import count
     from workbench.estimates import throughput_advice, time_sentence
+    from workbench.progress import duration
 
     configs, prompts = plan["configs"], plan["prompts"]
     # Few-shot examples are shown once.
@@ -40,6 +41,8 @@ def print_plan(plan: Mapping[str, Any]) -> None:
     else:
         remedy = ""
     say(time_sentence(estimate["seconds"], estimate["untimed"], plan["mode"]) + remedy)
+    if plan["judge_seconds"] is not None:
+        say(f"The judge works, and adds about {duration(plan['judge_seconds'])}.")
     if estimate["suggests_throughput"]:
         say(throughput_advice(estimate["throughput_seconds"]))
     say("Nothing was run or stored.")

@@ -15,7 +15,7 @@ from experiments.spec.settings import Settings
 from experiments.worker.messages import Check, Preflight
 
 _host = Host()
-_turn = threading.Lock()
+_in_use = threading.Lock()
 _stopped: set[str] = set()
 
 
@@ -30,7 +30,7 @@ class _Warnings(Listener):
 @contextmanager
 def _reserved(job: str, stall_timeout_s: float, listener: Listener | None = None) -> Iterator[Control]:
     control = Control(listener or Listener(), lambda: job in _stopped, stall_timeout_s)
-    with _turn, _host.reserved(control):
+    with _in_use, _host.reserved(control):
         yield control
 
 
@@ -67,8 +67,8 @@ def execute(job: str, stall_timeout_s: float, parcel: list[Work]) -> Commit:
 def stop(job: str) -> None:
     """Cancel what this job has running here, and free the model unless another job is using it."""
     _stopped.add(job)
-    if _turn.acquire(blocking=False):
+    if _in_use.acquire(blocking=False):
         try:
             _host.close()
         finally:
-            _turn.release()
+            _in_use.release()

@@ -1,6 +1,7 @@
 """Who waits for the machine: a folder beside its lock, with a ticket for each job of any process or user.
 
-The lock alone keeps jobs apart. Tickets only settle their order, so a lost or garbled one harms nothing.
+The lock keeps jobs apart. Tickets only settle their order and show a suspended holder, so a lost or garbled
+one cannot let two jobs generate at once.
 """
 
 import os
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from time import time
 
+import psutil
 from pydantic import BaseModel, Field
 
 SILENT_S = 3.0
@@ -29,23 +31,35 @@ class Ticket(BaseModel, allow_inf_nan=False):
     what: str = Field(max_length=200, pattern=r"^[^\p{Cc}]*$")
     short: bool
     holds: bool = False
+    lock: int = 0
+    """The number of the lock that it holds."""
+    taken: float = 0
     resumes: bool = False
-    """It stepped aside in the middle of its turn, so no other study goes before it."""
+    """It stepped aside in the middle of its time slice, so no other study goes before it."""
     due: float = 0
     renewed: float = 0
     unit_ends: float | None = None
     """When a holder expects to let a short job in."""
-    turn_ends: float | None = None
+    slice_ends: float | None = None
     """When it expects to let another study in."""
-    turn_s: float = Field(0, ge=0, le=1e9)
+    slice_s: float = Field(0, ge=0, le=1e9)
     """How long a waiter expects to keep the machine."""
+
+    def is_suspended(self) -> bool:
+        with suppress(psutil.Error, ValueError, OverflowError):
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        return False
+
+
+def folder_of(lock: Path) -> Path:
+    return lock.with_name(f"{lock.name}.line")
 
 
 class Line:
     """One for each lock in a process. Its threads wake each other. Other processes poll."""
 
     def __init__(self, lock: Path) -> None:
-        self._folder = lock.with_name(f"{lock.name}.line")
+        self._folder = folder_of(lock)
         self._changed = threading.Condition()
         self._own: dict[str, Ticket] = {}
         self.moves = 0
@@ -82,9 +96,10 @@ class Line:
         return found
 
     def sweep(self, holder: Ticket) -> None:
-        """Remove what killed processes left. A suspended one writes its ticket again when it wakes."""
+        """Remove what killed processes left. A suspended waiter writes its ticket again when it wakes."""
         for ticket in self.tickets():
-            if ticket.key != holder.key and (ticket.holds or _is_silent(ticket)):
+            is_stale = not ticket.is_suspended() if ticket.holds else _is_silent(ticket)
+            if ticket.key != holder.key and is_stale:
                 self.remove(ticket)
 
     def moved(self) -> None:
@@ -129,9 +144,9 @@ def waiting_message(own: Ticket, holder: Ticket | None, ahead: list[Ticket]) -> 
         message += f": {jobs[0].what}"
     if len(jobs) > 1:
         message += f", and {len(jobs) - 1} more in line"
-    seconds = sum(ticket.turn_s for ticket in ahead)
+    seconds = sum(ticket.slice_s for ticket in ahead)
     if holder:
-        ends = holder.unit_ends if (own.short or own.resumes) and not holder.short else holder.turn_ends
+        ends = holder.unit_ends if (own.short or own.resumes) and not holder.short else holder.slice_ends
         if ends is None:
             return f"{message} (it has no estimate yet; running for {_about(time() - holder.renewed)})"
         if time() - ends > max(2, ends - holder.renewed):

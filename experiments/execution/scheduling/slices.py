@@ -1,29 +1,27 @@
-"""A job's units, with the machine offered to others between them."""
+"""A job's units in time slices, between which other jobs may have the machine."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import groupby
-from time import monotonic
 
-from experiments.execution import locks
+from experiments.execution.scheduling.hold import current_hold
 from experiments.execution.work import Work
-from experiments.execution.workers import PAUSE_AFTER_S
 
-RETURN_SHARE = 0.1
-"""Reloading and warming up may take this much of a study's turn. A dearer return makes its turns longer."""
+PAUSE_AFTER_S = 1.0
+"""An untimed unit is paused for a short job after this long. A quicker one is finished instead."""
 
 _seconds_per_token: dict[str, float] = {}
 """From this process's last unit of each kind, over the tokens that it was allowed."""
 
 
-def taking_turns(units: Iterable[Work], warm_up: Callable[[Work], None]) -> Iterator[Work]:
+def in_slices(units: Iterable[Work], warm_up: Callable[[Work], None]) -> Iterator[Work]:
     """The same units in the same order. `warm_up` comes before a timed one, if others have run meanwhile."""
-    turn = locks.current_turn()
-    if turn is None:
+    hold = current_hold()
+    if hold is None:
         yield from units
         return
-    warmed_at, begun = turn.returns, False
+    warmed_at, begun = hold.returns, False
     for neighbours in _neighbours(units):
         for place, work in enumerate(neighbours):
             unit_s = _seconds(work)
@@ -31,18 +29,18 @@ def taking_turns(units: Iterable[Work], warm_up: Callable[[Work], None]) -> Iter
             if work.kind not in ("single", "round"):
                 unit_s = min(unit_s or PAUSE_AFTER_S, PAUSE_AFTER_S)
             if begun:
-                turn.give_way(unit_s, pair_s, paired=place > 0)
+                hold.give_way(unit_s, pair_s, paired=place > 0)
             else:
-                turn.begin(unit_s, pair_s)
+                hold.begin(unit_s, pair_s)
             begun = True
             # A round warms its workers itself, and a batch is not timed.
-            if warmed_at != turn.returns and work.kind == "single":
-                started, warmed_at = monotonic(), turn.returns
+            if warmed_at != hold.returns and work.kind == "single":
+                started, warmed_at = hold.clock_s(), hold.returns
                 warm_up(work)
-                turn.length_s = max(locks.TURN_S, (monotonic() - started) / RETURN_SHARE)
-            started = monotonic()
+                hold.reloaded_in(hold.clock_s() - started)
+            started = hold.clock_s()
             yield work
-            _seconds_per_token[_kind_of(work)] = (monotonic() - started) / _tokens(work)
+            _seconds_per_token[_kind_of(work)] = (hold.clock_s() - started) / _tokens(work)
 
 
 def _neighbours(units: Iterable[Work]) -> Iterator[list[Work]]:

@@ -1,2 +1,0 @@
-from experiments.children.control import Control as Control
-from experiments.children.control import Listener as Listener

@@ -16,6 +16,7 @@ from experiments.analysis.slices import Slices, compare_by
 from experiments.analysis.study import Study
 from experiments.errors import InputError, suggestion
 from experiments.history import bench_runs, results, savings, store
+from experiments.history.configs import chosen_configs
 from storage.database import Database
 from storage.files import replacing
 from workbench.charts import tables
@@ -246,7 +247,7 @@ def _as_file(selection: Selection) -> str:
     rewritten = selection.only or record.replay_of
     experiment = (store.experiment_of if rewritten else searches.as_written)(db, record)
     if rewritten:
-        chosen = results.chosen_configs(db, [number], selection.only).values()
+        chosen = chosen_configs(db, [number], selection.only).values()
         configs = {config.name: files.non_default(config.settings) for config in chosen}
         experiment = experiment.model_copy(update={"base": {}, "sweep": {}, "configs": configs})
     return files.to_yaml(experiment)

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from experiments.engine.files.converted import find_conversion
 from experiments.engine.settings import QUANTS
 from experiments.execution.work import case_of
-from experiments.history import results, store
+from experiments.history import store
+from experiments.history.configs import chosen_configs
 from experiments.spec.llama_cli import llama_cli
 from experiments.spec.llama_server import llama_server
 from experiments.spec.prompts.prompt import Prompt
@@ -54,7 +55,7 @@ def _request(config: _AsRun) -> dict[str, Any]:
 def _as_run(db: Database, ids: Sequence[int], only: Sequence[str]) -> Iterator[_AsRun]:
     prompts = {number: store.experiment_of(db, store.find(db, number)).prompts[0] for number in ids}
     models = {number: environments.models(db, number) for number in ids}
-    for (number, position), config in results.chosen_configs(db, ids, only).items():
+    for (number, position), config in chosen_configs(db, ids, only).items():
         trial = next(trials.stream(db, number, trials.BULKY, config=position, status="ok"), None)
         evidence = (trial and trial.outcome.evidence) or {}
         resolved = evidence.get("resolved", {})

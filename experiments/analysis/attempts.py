@@ -1,19 +1,19 @@
 """A prompt's several tries at its answer, be they seeds or the n best beams: pass@K and majority@K."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from experiments.analysis.chances import majority_at, pass_at
 from experiments.analysis.intervals import Values
+from experiments.analysis.tagged_trials import TaggedTrials
+from experiments.analysis.tags import case_keys
 from experiments.metrics.answers.equal_answers import VOTABLE, ballot
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import AtK
-
-if TYPE_CHECKING:
-    from experiments.analysis.samples import Samples
 
 
 @dataclass(frozen=True)
@@ -40,25 +40,30 @@ class Tries:
 
 
 class Attempts:
-    def __init__(self, samples: "Samples") -> None:
+    def __init__(self, samples: TaggedTrials) -> None:
         self._samples = samples
-        self._checked = np.flatnonzero(~np.isnan(samples.values("correct")) & (samples.cases >= 0))
+        self._checked = np.flatnonzero(~np.isnan(samples.column("correct")) & (samples.cases >= 0))
         self._votable = samples.ok["check"].isin(VOTABLE).to_numpy()
 
     @cached_property
     def counts(self) -> list[int]:
-        """The most seeds that a prompt has, and each search's number of beams."""
-        samples, rows = self._samples, self._checked
-        seeded = rows[samples.beam_counts[rows] < 2]
-        seeds = int(np.bincount(samples.cases[seeded], minlength=1).max())
-        beams = (int(samples.beam_counts[own].max()) for own in samples.rows.values())
-        return sorted({seeds, *beams} - {0, 1})
+        """For each configuration, the most seeds that a prompt has, or its search's number of beams."""
+        samples, found = self._samples, set()
+        for own in samples.rows.values():
+            checked = np.intersect1d(own, self._checked, assume_unique=True)
+            seeds = np.unique(samples.cases[checked], return_counts=True)[1].max(initial=0)
+            beams = samples.beam_counts[own].max()
+            found.add(int(beams if beams > 1 else seeds))
+        return sorted(found - {0, 1})
 
     def measures(self) -> list[Measure]:
         kinds = (False, True) if self._votable[self._checked].any() else (False,)
         return [AtK(voted, k).measure for k in self.counts for voted in kinds]
 
     def values(self, at: AtK) -> Values:
+        if at.k == 1:
+            # One try is `correct` itself. A mean for each prompt would hide how many seeds lie behind it.
+            return self._samples.column("correct")
         return self._spread([tries.chance(at) for tries in self._all])
 
     def tokens(self, k: int) -> Values:
@@ -88,25 +93,40 @@ class Attempts:
             if (beams := samples.beam_counts[rows].max(initial=0)) > 1:
                 found += self._searched(rows, int(beams), config.settings.get("beam_width", 1))
             elif len(rows):
-                found += self._sampled(rows, samples.source.deterministic(config))
+                found += self._sampled(config.name, rows, samples.source.deterministic(config))
         return found
 
-    def _sampled(self, rows: Any, deterministic: bool) -> list[Tries]:
+    def _sampled(self, config: str, rows: Any, deterministic: bool) -> list[Tries]:
         samples, checks = self._samples, self._samples.ok["check"].to_numpy()
-        correct, tokens = samples.values("correct") == 1, samples.values("n_tokens")
+        correct, tokens = samples.column("correct") == 1, samples.column("n_tokens")
         voting = rows[self._votable[rows]]
         extracted = samples.read(voting, "extracted")
         ballots = {row: _ballot(checks[row], each) for row, each in zip(voting, extracted, strict=True)}
         # A right answer that nothing was extracted from was scored before that was stored.
         stale = any(correct[row] and each is None for row, each in ballots.items())
-        found = []
+        failures, found = self._failed_seeds(config), []
         for seeds in samples.by_case(rows):
             # Further seeds would only copy a deterministic output, so it has a value at every K.
             own = seeds[:1] if deterministic else seeds
-            cast = [ballots[row] for row in own] if own[0] in ballots and not stale else None
+            failed = 0 if deterministic or not failures else failures[self._case(own[0])]
+            cast = (
+                [ballots[row] for row in own] + [None] * failed if own[0] in ballots and not stale else None
+            )
             most = max(self.counts, default=1) if deterministic else None
-            found.append(Tries(int(own[0]), correct[own].tolist(), cast, float(tokens[own].mean()), most))
+            right = correct[own].tolist() + [False] * failed
+            found.append(Tries(int(own[0]), right, cast, float(tokens[own].mean()), most))
         return found
+
+    def _failed_seeds(self, config: str) -> Counter[int]:
+        """How many each prompt has. Each is a wrong try that casts no vote."""
+        samples = self._samples
+        if config not in samples.failures:
+            return Counter()
+        failed = samples.lost(config, samples.tags[samples.rows[config]])
+        return Counter(case_keys(failed, by_seed=False).tolist())
+
+    def _case(self, row: int) -> int:
+        return int(case_keys(self._samples.tags[row], by_seed=False))
 
     def _searched(self, rows: Any, most: int, width: int) -> list[Tries]:
         checks, found = self._samples.ok["check"].to_numpy(), []

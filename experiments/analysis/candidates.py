@@ -13,7 +13,7 @@ class Candidate:
     """The name of the configuration that it varies."""
     point: dict[str, Any]
     score: float | None = None
-    """None unless all its trials finished and gave the metrics."""
+    """None unless all its trials finished and gave the metrics, none of which failed on any."""
     low: float | None = None
     high: float | None = None
     bounded: float | None = None

@@ -11,6 +11,7 @@ import pandas as pd
 
 from experiments.analysis import sentences
 from experiments.analysis.agreement import Agreement, agreement
+from experiments.analysis.caveats import with_caveats
 from experiments.analysis.notes import NOTES
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.rows import Row, make_rows
@@ -142,7 +143,8 @@ def compare_parts(
     measures |= {name: samples.measures.get(name) or samples.measure(name) for name in explore}
     tables = make_rows(list(map(samples_of, parts)), list(measures.values()), primary, margin)
     return [
-        Comparison(part, rows, measures, primary, left_out) for part, rows in zip(parts, tables, strict=True)
+        Comparison(part, with_caveats(samples_of(part), rows, measures), measures, primary, left_out)
+        for part, rows in zip(parts, tables, strict=True)
     ]
 
 
@@ -166,8 +168,10 @@ def _summaries(study: Study, rows: list[Row], measures: Mapping[str, Measure]) -
             text = sentences.describe_baseline(name, own_rows[name], measures)
         elif not statuses[baseline, "ok"]:
             text = f"{name} cannot be compared with {baseline}, which has no finished trial."
+        elif own_rows[name] and all(row.metric in study.withheld for row in own_rows[name]):
+            text = f"{name} gets no verdict against {baseline}. {study.withheld[own_rows[name][0].metric]}"
         else:
-            same = Agreement(0, 0, 0) if study.mode == "likelihood" else agreement(samples, name, baseline)
+            same = Agreement(0, 0, 0) if name in samples.scoring_texts else agreement(samples, name, baseline)
             text = sentences.describe(name, baseline, own_rows[name], measures, same)
         troubles = {"failed": failed, "did not finish": total - ok - failed}
         troubles["ran beside other load"] = disturbances[name]

@@ -9,7 +9,7 @@ from experiments.analysis.samples import Samples, samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import Measure
+from experiments.metrics.columns import WIN_RATE, Measure
 
 _CASE = ["prompt", "turn"]
 
@@ -79,6 +79,8 @@ def differences(study: Study, config: str, metric: str, most: int, skip: int = 0
 
 def _values(sample: Sample, measure: Measure) -> pd.DataFrame:
     frame = pd.DataFrame(sample)
+    if measure.name != WIN_RATE.name:
+        frame = frame[frame["row"] >= 0]  # A failed trial has no output to show.
     return frame.assign(value=np.log(frame["value"])) if measure.ratio else frame
 
 

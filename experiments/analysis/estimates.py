@@ -8,7 +8,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.analysis.intervals import Spread, Values, share_interval, sign_test_floor
+from experiments.analysis.intervals import (
+    Spread,
+    Values,
+    effective_size,
+    pseudo_values,
+    share_interval,
+    sign_test_floor,
+)
 from experiments.analysis.tags import STRETCH, Sample, codes
 from experiments.metrics.columns import WIN_RATE, Measure
 
@@ -51,14 +58,20 @@ class Change(Estimate):
 
 
 def estimate(sample: Sample, measure: Measure) -> Estimate:
-    """The mean of the independent units' means. The sample is not empty, and has one machine's latency."""
+    """The mean of the independent units' means, or with weights, the weighted mean of all values.
+
+    The sample is not empty, and has one machine's latency.
+    """
     over, scale = _level(measure, sample), _scale(measure, sample)
-    _, units = _means(sample[_TAG[over]], _scaled(sample, measure, scale))
+    _, units = _units(sample, over, measure, scale)
     spread = Spread.of(units)
     value = _unscaled(spread.mean, measure, scale)
     if spread.n < 2:
         return Estimate(value, None, None, 1, over)
-    low, high = share_interval(units, _outcomes(sample)) if measure.binary else spread.interval()
+    if measure.binary:
+        low, high = share_interval(units, _outcomes(sample), _effective_units(sample, over))
+    else:
+        low, high = spread.interval()
     low, high = _unscaled(low, measure, scale), _unscaled(high, measure, scale)
     least, most = measure.bounds
     low = low if least is None else min(max(low, float(least)), value)
@@ -77,11 +90,14 @@ def change(sample: Sample, baseline: Sample, measure: Measure) -> Change | None:
             return None
     over, scale = _level(measure, sample, baseline), _scale(measure, sample, baseline)
     differences = _differences(sample, baseline, measure, over, scale)
+    plain = differences
+    if measure.binary and sample["weight"].any():
+        plain = _differences(_unweighted(sample), _unweighted(baseline), measure, over, scale)
     # Pass-or-fail pairs that happen to agree would claim no noise at all, however many seeds each has.
     # Allow for one more that disagrees entirely.
-    alike = measure.binary and len(np.unique(differences.round(9))) < 3
+    alike = measure.binary and len(np.unique(plain.round(9))) < 3
     spread = Spread.of(differences, float(alike))
-    least_p = sign_test_floor(int(np.count_nonzero(differences))) if measure.binary else 0.0
+    least_p = sign_test_floor(int(np.count_nonzero(plain))) if measure.binary else 0.0
     value = _unscaled(spread.mean, measure, scale)
     if spread.n < 2:
         return Change(value, None, None, 1, over, spread, least_p, scale)
@@ -115,14 +131,14 @@ def _outcomes(sample: Sample) -> int:
 
 def _differences(sample: Sample, baseline: Sample, measure: Measure, over: Over, scale: float) -> Values:
     """One for each independent unit, always taken within a machine."""
-    if over == "prompts":
+    if over == "prompts" and not sample["weight"].any():
         cells, ours = _means(_cells(sample), _scaled(sample, measure, scale))
         _, theirs = _means(_cells(baseline), _scaled(baseline, measure, scale))
         return _means(cells >> 36, _gaps(ours, theirs))[1]
     keys, differences = [], []
     for machine in np.unique(sample["machine"]):
         (units, ours), (their_units, theirs) = (
-            _means(part[_TAG[over]], _scaled(part, measure, scale))
+            _units(part, over, measure, scale)
             for part in (sample[sample["machine"] == machine], baseline[baseline["machine"] == machine])
         )
         _, left, right = np.intersect1d(units, their_units, return_indices=True)
@@ -142,6 +158,28 @@ def _gaps(ours: Values, theirs: Values) -> Values:
 
 def _cells(sample: Sample) -> Keys:
     return sample["prompt"] << 36 | sample["turn"] << 16 | sample["machine"]
+
+
+def _units(sample: Sample, over: Over, measure: Measure, scale: float) -> tuple[Keys, Values]:
+    """One value for each independent unit. Their plain mean is the estimate, in a weighted sample too."""
+    keys, values, weights = sample[_TAG[over]], _scaled(sample, measure, scale), sample["weight"]
+    if not weights.any():
+        return _means(keys, values)
+    distinct, index = np.unique(keys, return_inverse=True)
+    totals = np.bincount(index, weights)
+    return distinct, pseudo_values(np.bincount(index, weights * values) / totals, totals)
+
+
+def _effective_units(sample: Sample, over: Over) -> float | None:
+    if not sample["weight"].any():
+        return None
+    return effective_size(np.bincount(codes(sample[_TAG[over]]), sample["weight"]))
+
+
+def _unweighted(sample: Sample) -> Sample:
+    plain = sample.copy()
+    plain["weight"] = 0
+    return plain
 
 
 def _means(keys: Keys, values: Values) -> tuple[Keys, Values]:

@@ -1,20 +1,20 @@
-"""The answer of a whole study in at most three plain sentences, from its primary metrics."""
+"""The answer of a whole study in a few plain sentences, from its primary metrics."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from experiments.analysis.rows import Row
+from experiments.analysis import caveats
+from experiments.analysis.costs import COSTS
+from experiments.analysis.rows import Row, most_demanding
 from experiments.analysis.samples import Samples
-from experiments.analysis.study import Config
 from experiments.analysis.verdicts import FINDINGS, Verdict
 from experiments.analysis.wording import (
     amount,
-    axis_words,
     count,
     in_sentence,
+    in_words,
     is_speed,
     listed,
-    setting_text,
     shifts,
 )
 from experiments.metrics.columns import Measure
@@ -25,10 +25,25 @@ Column = tuple[Measure, list[Row]]
 
 
 def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
-    """`rows` has at most one for each configuration and measure."""
-    words = {config.name: _in_words(config) for config in samples.configs}
-    if not any(row.change is not None for row in rows):
-        return [_uncompared(samples, rows, measures)]
+    """The verdicts in at most three sentences, and then whatever qualifies them.
+
+    `rows` has at most one for each configuration and measure.
+    """
+    withheld = list(dict.fromkeys(samples.withheld[m.name] for m in measures if m.name in samples.withheld))
+    if any(row.change is not None for row in rows):
+        verdicts = _verdicts(samples, rows, measures)
+    else:
+        verdicts = [] if withheld else [_uncompared(samples, rows, measures)]
+    return (
+        verdicts + withheld + caveats.unequal_cuts(samples, rows) + caveats.failures(samples, rows, measures)
+    )
+
+
+def _verdicts(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
+    words = {config.name: in_words(config) for config in samples.configs}
+    if any(row.spent and row.verdict in FINDINGS for row in rows):
+        # The finding says what was spent.
+        measures = [measure for measure in measures if measure.name not in COSTS]
     rows = [replace(row, config=words[row.config], baseline=words.get(row.baseline or "")) for row in rows]
     columns = [
         (m, [row for row in rows if row.metric == m.name and row.change is not None]) for m in measures
@@ -38,7 +53,7 @@ def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure])
     rest = [column for column in columns if column not in found]
     told = found if len(found) + bool(rest) <= MOST_SENTENCES else found[: MOST_SENTENCES - 1]
     sentences = [_finding(*column) for column in told]
-    clauses = [_unsettled(verdict, own) for verdict, own in _by_verdict(rest).items()]
+    clauses = [_unsettled(verdict, own, rows) for verdict, own in _by_verdict(rest).items()]
     if others := found[len(told) :]:
         clauses.insert(0, f"there are also differences in {_names(others)}")
     if len(told) + len(clauses) > MOST_SENTENCES:
@@ -46,15 +61,6 @@ def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure])
     # A configuration's name keeps its case, even at the start of a sentence.
     named = tuple(f"{row.config} ran " for row in rows)
     return sentences + [f"{c if c.startswith(named) else c[0].upper() + c[1:]}." for c in clauses]
-
-
-def _in_words(config: Config) -> str:
-    """As in "min-p at temperature 1.5"."""
-    if not config.point or any(isinstance(value, list | dict) for value in config.point.values()):
-        return config.name
-    family = config.name.partition(f"{next(iter(config.point))}=")[0]
-    point = listed([f"{axis_words(axis)} {setting_text(value)}" for axis, value in config.point.items()])
-    return f"{family[:-2]} at {point}" if family.endswith(" [") else family + point
 
 
 def _uncompared(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> str:
@@ -105,21 +111,22 @@ def _by_verdict(columns: Sequence[Column]) -> dict[Verdict, list[Column]]:
     groups: dict[Verdict, list[Column]] = {}
     for column in columns:
         verdicts = {row.verdict for row in column[1]}
-        order = (Verdict.TOO_FEW, Verdict.NO_DIFFERENCE, Verdict.WITHIN_MARGIN)
+        order = (Verdict.FAILURES, Verdict.TOO_FEW, Verdict.NO_DIFFERENCE, Verdict.WITHIN_MARGIN)
         groups.setdefault(next(verdict for verdict in order if verdict in verdicts), []).append(column)
     return groups
 
 
-def _unsettled(verdict: Verdict, columns: list[Column]) -> str:
+def _unsettled(verdict: Verdict, columns: list[Column], rows: Sequence[Row]) -> str:
+    if verdict is Verdict.FAILURES:
+        return f"failed trials could explain the difference in {_names(columns)}"
     if verdict is Verdict.WITHIN_MARGIN:
         return f"any change in {_names(columns)} is within the margin"
     if verdict is Verdict.NO_DIFFERENCE:
         return f"no difference is detectable in {_names(columns, 'or')}"
-    unsure = [row for _, own in columns for row in own if row.needed]
-    easiest = min(unsure, key=lambda row: row.needed or 0)
-    enough = f"about {count(easiest.needed or 0, easiest.paired_over or '')} would " + (
-        "do" if len(unsure) == 1 else "settle the clearest"
-    )
+    hardest = most_demanding(rows)
+    assert hardest and hardest.needed and hardest.paired_over
+    settled = "do" if sum(bool(row.needed) for row in rows) == 1 else "settle every comparison"
+    enough = f"about {count(hardest.needed, hardest.paired_over)} would {settled}"
     for measure, (row, *others) in columns:
         if is_speed(measure) and not others and row.change != measure.ratio:
             seen = (
@@ -136,10 +143,12 @@ def _names(columns: Sequence[Column], last: str = "and") -> str:
 
 
 def _word(verdict: Verdict, measure: Measure) -> str:
+    if measure.name in COSTS:
+        return "cheaper" if verdict is Verdict.BETTER else "costlier"
     speeds = {Verdict.BETTER: "faster", Verdict.WORSE: "slower"}
     return speeds.get(verdict, verdict) if is_speed(measure) else verdict
 
 
 def _change(row: Row, measure: Measure) -> str:
     (value, *_), unit = shifts(row, measure)
-    return value + unit
+    return ", ".join(filter(None, [value + unit, row.spent]))

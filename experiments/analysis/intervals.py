@@ -68,15 +68,33 @@ def sign_test_floor(n: int) -> float:
     return min(2.0 ** (1 - n), 1.0)
 
 
-def share_interval(shares: Values, outcomes: int) -> tuple[float, float]:
-    """Wilson's 95% interval for clusters' mean pass rate, at the number of outcomes they are worth."""
-    n, share, variance = len(shares), float(shares.mean()), float(shares.var())
-    worth = max(min(n * share * (1 - share) / variance, outcomes), n) if variance > 1e-12 else n
+def pseudo_values(values: Values, weights: Values) -> Values:
+    """Values whose plain mean is the weighted mean of these, and whose spread is its jackknife error."""
+    if len(values) < 2 or weights.min() == weights.max():
+        return values
+    mean = values @ weights / weights.sum()
+    shifts = (len(values) - 1) * weights * (values - mean) / (weights.sum() - weights)
+    return mean + shifts - shifts.mean()
+
+
+def share_interval(shares: Values, outcomes: int, fewest: float | None = None) -> tuple[float, float]:
+    """Wilson's 95% interval for clusters' mean pass rate, at their effective sample size.
+
+    That is at most `outcomes`, and at least `fewest`, which is by default the number of clusters.
+    """
+    n, share, variance = len(shares), min(max(float(shares.mean()), 0.0), 1.0), float(shares.var())
+    fewest = fewest or n
+    worth = max(min(n * share * (1 - share) / variance, outcomes), fewest) if variance > 1e-12 else fewest
     z = Z if worth < n + 1e-6 else float(special.stdtrit(n - 1, 1 - ALPHA / 2))
     pull = z * z / worth
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
     return min(centre - half, share), max(centre + half, share)
+
+
+def effective_size(weights: Values) -> float:
+    """Kish's: how many equally weighted values would give as precise a mean."""
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

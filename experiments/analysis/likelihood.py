@@ -1,18 +1,16 @@
-"""Scored texts: values by position, and intervals for a single long text."""
+"""Scored texts: means by token, values by position, and intervals for a single long text."""
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from experiments.analysis.intervals import Values
+from experiments.analysis.tagged_trials import TaggedTrials
 from experiments.analysis.tags import STRETCH, Sample
 from experiments.metrics.columns import Measure
 from storage.records import Likelihood, Stretch
-
-if TYPE_CHECKING:
-    from experiments.analysis.samples import Samples
 
 SUMS = {
     "perplexity": ("surprise", "tokens"),
@@ -45,19 +43,23 @@ def reworded(measures: Mapping[str, Measure]) -> dict[str, Measure]:
     }
 
 
-def evidence_of(samples: "Samples", sample: Sample) -> list[Likelihood]:
+def evidence_of(samples: TaggedTrials, sample: Sample) -> list[Likelihood]:
     return [own["likelihood"] for own in samples.read(sample["row"], "evidence")]
 
 
-def _is_one_text(samples: "Samples") -> bool:
-    return samples.tags["prompt"].min() == samples.tags["prompt"].max()
+def is_reference(samples: TaggedTrials, config: str, name: str) -> bool:
+    """Whether the measure holds this configuration against itself, so that its value is perfect."""
+    if name not in _AGAINST_ITSELF:
+        return False
+    return evidence_of(samples, samples.tags[samples.quality_rows[config][:1]])[0]["against"] is None
 
 
-def as_compared(samples: "Samples", sample: Sample, name: str, is_baseline_of: str | None) -> Sample:
-    """The usual sample of a measure, as likelihood mode needs it."""
+def as_compared(samples: TaggedTrials, sample: Sample, name: str, is_baseline_of: str | None) -> Sample:
+    """The usual sample of a measure, in which each text weighs as much as it has tokens."""
     if name not in SUMS or not len(sample):
         return sample
-    if _is_one_text(samples):
+    sample["weight"] = np.nan_to_num(samples.column("n_tokens")[sample["row"]], nan=1)
+    if sample["prompt"].min() == sample["prompt"].max():
         stretches = evidence_of(samples, sample[:1])[0]["stretches"]
         sums, counts = (np.array([sum(each[key]) for each in stretches]) for key in SUMS[name])  # type: ignore[literal-required]
         sample = _by_stretch(sample, name, sums, counts)
@@ -72,19 +74,17 @@ def as_compared(samples: "Samples", sample: Sample, name: str, is_baseline_of: s
 
 
 def _by_stretch(trial: Sample, name: str, sums: Values, counts: Values) -> Sample:
-    """Counts differ. These values have the whole text's mean, and the error of a ratio of sums."""
     places = np.flatnonzero(counts)
-    sums, counts = sums[places], counts[places]
-    sample, mean = np.repeat(trial[:1], len(places)), sums.sum() / counts.sum()
-    values = mean + (sums - mean * counts) / counts.mean()
+    sample, values = np.repeat(trial[:1], len(places)), sums[places] / counts[places]
+    sample["weight"] = counts[places]
     sample["value"] = np.exp(values) if name == "perplexity" else values
     sample["run"], sample["round"] = places, STRETCH
     return sample
 
 
-def by_position(samples: "Samples", name: str) -> dict[str, list[Bin]]:
+def by_position(samples: TaggedTrials, name: str) -> dict[str, list[Bin]]:
     """For each configuration, the texts that reach each bin of positions, or the only one's stretches."""
-    trials = {config: samples.sample_of(config, samples.values(name)) for config in samples.names}
+    trials = {config: samples.sample_of(config, samples.column(name)) for config in samples.names}
     found = {config: evidence_of(samples, own) for config, own in trials.items()}
     every = [each for own in found.values() for each in own]
     reach = max((each["bin_width"] * len(each["stretches"][0]["tokens"]) for each in every), default=1)
@@ -103,7 +103,7 @@ def by_position(samples: "Samples", name: str) -> dict[str, list[Bin]]:
     curves: dict[str, list[Bin]] = {}
     for config, texts in found.items():
         parts = [np.array([binned(text, stretch) for stretch in text["stretches"]]) for text in texts]
-        is_split = len(parts) == 1 and texts[0]["windows"] > 1 and _is_one_text(samples)
+        is_split = len(parts) == 1 and texts[0]["windows"] > 1
         units = parts[0] if is_split else np.array([part.sum(0) for part in parts]).reshape(-1, 3, count)
         curves[config] = []
         for sums, counts, positions in units.transpose(2, 1, 0):
@@ -113,6 +113,7 @@ def by_position(samples: "Samples", name: str) -> dict[str, list[Bin]]:
                 sample = _by_stretch(trials[config], name, sums, counts)
             else:
                 sample, means = trials[config][reached], sums[reached] / counts[reached]
+                sample["weight"] = counts[reached]
                 sample["value"] = np.exp(means) if name == "perplexity" else means
             curves[config].append(Bin(positions.sum() / counts.sum(), sample))
     return curves

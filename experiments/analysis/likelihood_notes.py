@@ -12,16 +12,17 @@ from experiments.analysis.wording import listed
 
 
 def scored_texts(study: Study, rows: Sequence[Row]) -> list[str]:
-    if study.mode != "likelihood":
-        return []
     samples = samples_of(study)
-    firsts = {name: own[:1] for name, own in samples.quality_rows.items() if len(own)}
+    firsts = {name: own[:1] for name, own in samples.quality_rows.items() if name in samples.scoring_texts}
     against = {name: evidence_of(samples, samples.tags[row])[0]["against"] for name, row in firsts.items()}
     baselines = list(dict.fromkeys(own or name for name, own in against.items()))
     told = []
     if baselines:
         each = ", as each configuration's own baseline when it ran" * (len(baselines) > 1)
-        told.append(f"KL divergence and the likeliest token are held against {listed(baselines, 4)}{each}.")
+        told.append(
+            "Each text weighs as much as it has tokens. "
+            f"KL divergence and the likeliest token are held against {listed(baselines, 4)}{each}."
+        )
     if apart := [name for name, row in firsts.items() if np.isnan(samples.values("kl")[row]).all()]:
         told.append(
             f"The text has other tokens for {listed(apart, 4)} than for the baseline, so there is no "

@@ -32,7 +32,11 @@ def sameness(study: Study, rows: Sequence[Row]) -> list[str]:
     samples, by_name = samples_of(study), {config.name: config for config in study.configs}
     told, speculative = [], False
     for config in study.configs:
-        if config.baseline not in by_name or config.baseline == config.name or study.mode == "likelihood":
+        if (
+            config.baseline not in by_name
+            or config.baseline == config.name
+            or config.name in samples.scoring_texts
+        ):
             continue
         found = agreement(samples, config.name, config.baseline)
         varied = differing_settings([config, by_name[config.baseline]])
@@ -58,7 +62,7 @@ def sameness(study: Study, rows: Sequence[Row]) -> list[str]:
 def latency(study: Study, rows: Sequence[Row]) -> list[str]:
     samples, notes = samples_of(study), []
     timed = any(measure.kind == "latency" for measure in samples.measures.values())
-    if len(samples.ok) and not timed and study.mode != "likelihood":
+    if len(samples.ok) and not timed and not samples.scoring_texts:
         notes.append("These trials have no latency: throughput mode decodes many together and times none.")
     if len(machines := {row.machine for row in rows if row.machine}) > 1:
         notes.append(
@@ -95,12 +99,15 @@ def votes(study: Study, rows: Sequence[Row]) -> list[str]:
             results[ours, theirs][
                 "tied" if vote.winner == "tie" else "won" if vote.winner == side else "lost"
             ] += 1
-    records = [
-        f"{row.config} won {tally['won']:,}, lost {tally['lost']:,} and tied {tally['tied']:,} against "
-        f"{row.baseline}"
-        for row in own
-        if (tally := results.get((row.config, row.baseline or "")))
-    ]
+    records = []
+    for row in own:
+        overall = sum((tally for (name, _), tally in results.items() if name == row.config), Counter[str]())
+        paired = results.get((row.config, row.baseline or ""))
+        if paired:
+            others = f" (in all it {_record(overall)})" if overall != paired else ""
+            records.append(f"{row.config} {_record(paired)} against {row.baseline}{others}")
+        else:
+            records.append(f"{row.config} {_record(overall)} in all")
     ties = sum(vote.winner == "tie" for vote in cast)
     text = (
         f"Win rates come from {count(len(cast), 'votes')}, with {count(ties, 'ties')} counted as half a win. "
@@ -109,6 +116,10 @@ def votes(study: Study, rows: Sequence[Row]) -> list[str]:
     )
     more = "; and so on" * (len(records) > MOST_NAMED)
     return [text + f" {'; '.join(records[:MOST_NAMED])}{more}." * bool(records)]
+
+
+def _record(tally: Counter[str]) -> str:
+    return f"won {tally['won']:,}, lost {tally['lost']:,} and tied {tally['tied']:,}"
 
 
 def judge(study: Study, rows: Sequence[Row]) -> list[str]:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from experiments.analysis.intervals import Values
-from experiments.analysis.samples import Rows, Samples
+from experiments.analysis.samples import Samples
 from experiments.analysis.seeds import TEXTS_AT_ONCE, gram_codes, word_codes
+from experiments.analysis.tagged_trials import Rows
 from experiments.metrics.text.words import SPAN_WORDS
 
 MOST_BINS = 20

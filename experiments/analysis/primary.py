@@ -1,8 +1,11 @@
 """Which metrics a study is about. The choice reads its design, and never a result."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
-from experiments.analysis.samples import samples_of
+import numpy as np
+
+from experiments.analysis.costs import COSTS, methods_differ
+from experiments.analysis.samples import Samples, samples_of
 from experiments.analysis.study import Config, Study, differing_settings
 from experiments.errors import InputError
 from experiments.metrics.columns import ON_REQUEST
@@ -31,41 +34,58 @@ def primary_metrics(study: Study) -> tuple[list[str], list[str]]:
             names.append(samples.measure(name).name)
         except InputError as error:
             notes.append(f"The primary metric {name} is left out: {error}.")
-    if names or not samples.measures:
-        return names, notes if samples.measures else []
-    usual = [name for name in samples.measures if name not in ON_REQUEST]
-    return _by_design(study)[:MOST_CHOSEN] or usual[:1], notes
-
-
-def _by_design(study: Study) -> list[str]:
-    measures = samples_of(study).measures
+    if not samples.measures:
+        return names, []
     # The whole experiment's, so that leaving a configuration out of view does not change the subject.
     configs = study.selected_from or study.configs
+    if not names:
+        usual = [name for name in samples.measures if name not in ON_REQUEST]
+        names = _by_design(configs, samples.measures, study.mode) or usual[:1]
+    for design in dict.fromkeys(config.design for config in study.configs):
+        if design and not design.primary:
+            names += _own_metrics(samples, [c for c in configs if c.design == design], design.mode, names)
+    if methods_differ(configs):
+        names += [name for name in COSTS if name in samples.measures]
+    return list(dict.fromkeys(names)), notes
+
+
+def _own_metrics(samples: Samples, configs: Sequence[Config], mode: str, chosen: Sequence[str]) -> list[str]:
+    """What one of several joined experiments would show alone, if the join would otherwise lose that."""
+    rows = [samples.rows[config.name] for config in configs if config.name in samples.rows]
+    stored = [name for name in samples.measures if name in samples.ok]
+    has = {name for name in stored if any(not np.isnan(samples.column(name)[own]).all() for own in rows)}
+    has |= samples.measures.keys() - stored
+    if len(configs) == 1 and has.intersection(chosen):
+        return []
+    return _by_design(configs, has, mode)
+
+
+def _by_design(configs: Sequence[Config], measures: Container[str], mode: str) -> list[str]:
     varied = set(differing_settings(configs))
 
     def first(*names: str) -> list[str]:
         return [name for name in names if name in measures][:1]
 
-    if study.mode == "likelihood":
+    if mode == "likelihood":
         return first("perplexity") + first("kl") + first("top1_agreement")
     costs = first("ms_per_token", "total_ms")
     if "round_tokens_per_s" in measures:
         costs = ["round_tokens_per_s", *first("arrival_ttft_ms")]
     elif any(setting.startswith("thinking") for setting in varied):
         costs = first("n_tokens") + first("total_ms")
-    elif "beam_width" in varied:
+    elif methods_differ(configs):
         costs = first("total_ms")
     elif "depth" in varied:
         costs += first("ttft_ms")
     costs += first("accept_rate")
     checked = first("correct", "chrf") + first("win_rate")
     if costs and varied and all(map(is_machinery, varied)):
-        return costs + checked
+        return (costs + checked)[:MOST_CHOSEN]
     if not first("correct", "chrf"):
         checked += first("echo", "rep_4")
         heated = _sweeps_temperature(configs) and first("self_bleu")
         checked += (heated or []) + first("judge_perplexity", "perplexity")
-    return checked[: MOST_CHOSEN - min(len(costs), 2)] + costs
+    return (checked[: MOST_CHOSEN - min(len(costs), 2)] + costs)[:MOST_CHOSEN]
 
 
 def _sweeps_temperature(configs: Sequence[Config]) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.analysis.intervals import ALPHA, share_interval
+from experiments.analysis.intervals import ALPHA, effective_size, pseudo_values, share_interval
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study, Vote
@@ -23,7 +23,7 @@ class Agreement(NamedTuple):
     pairs: int
     """Those that at least two of them rated."""
     share: float
-    """How often two raters of one pair chose alike, averaged over prompts."""
+    """How often two raters of one pair chose alike. Each pair counts once."""
     share_interval: tuple[float, float]
     alpha: float | None
     """Krippendorff's, for nominal data. None if all votes are the same."""
@@ -42,11 +42,15 @@ def agreement(votes: Sequence[Vote]) -> Agreement | None:
         return None
     # For each prompt: the votes for each choice, and then how many of them another rater matched.
     totals: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros(4))
+    agreed: dict[str, list[float]] = defaultdict(list)
     for (prompt, _), choices in shared.items():
         counts = np.bincount(list(choices.values()), minlength=3)
-        totals[prompt] += [*counts, counts @ (counts - 1) / (len(choices) - 1)]
+        matched = counts @ (counts - 1) / (len(choices) - 1)
+        totals[prompt] += [*counts, matched]
+        agreed[prompt].append(matched / len(choices))
     table = np.array(list(totals.values()))
-    shares = table[:, 3] / table[:, :3].sum(axis=1)
+    pairs = np.array([len(own) for own in agreed.values()], float)
+    shares = pseudo_values(np.array([np.mean(own) for own in agreed.values()]), pairs)
     alpha, interval = float(_alpha(table.sum(axis=0))), None
     if len(table) >= FEWEST_PROMPTS and not np.isnan(alpha):
         drawn = np.random.default_rng(0).multinomial(len(table), [1 / len(table)] * len(table), RESAMPLES)
@@ -57,7 +61,7 @@ def agreement(votes: Sequence[Vote]) -> Agreement | None:
         len({rater for choices in shared.values() for rater in choices}),
         len(shared),
         float(shares.mean()),
-        share_interval(shares, len(shared)),
+        share_interval(shares, len(shared), effective_size(pairs)),
         None if np.isnan(alpha) else alpha,
         interval,
     )

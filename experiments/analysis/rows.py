@@ -1,6 +1,7 @@
 """The comparison table: one row for each configuration and measure."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from experiments.analysis.estimates import Over, change, estimate
+from experiments.analysis.intervals import Values
 from experiments.analysis.samples import Samples
 from experiments.analysis.study import Config
 from experiments.analysis.tags import Sample
@@ -41,13 +43,27 @@ class Row:
     """With too few samples: about how many of `paired_over` would do."""
     primary: bool = False
     """Otherwise it is exploratory."""
+    left_out: int = 0
+    """Failed trials that the estimate lacks. With any, it may be flattering, and is not ranked."""
+    cut_unequally: str = ""
+    """Where the two sides were cut off unequally often, and that may decide the verdict: the counts."""
+    spent: str = ""
+    """Where the two sides are different methods: what each spent."""
 
     @property
     def reading(self) -> str:
-        """The verdict, with how many samples would do where there are too few."""
-        if self.needed is None:
-            return self.verdict.value
-        return f"{self.verdict} (about {self.needed:,} {self.paired_over} would do)"
+        """The verdict, with what must be known to read it."""
+        needed = f"about {self.needed:,} {self.paired_over} would do" if self.needed else ""
+        remarks = "; ".join(filter(None, [needed, self.spent, self.cut_unequally]))
+        return f"{self.verdict} ({remarks})" if remarks else self.verdict.value
+
+
+def most_demanding(rows: Sequence[Row]) -> Row | None:
+    """Of the primary comparisons with too few samples, the one whose `needed` would settle them all."""
+    short = [row for row in rows if row.primary and row.needed]
+    # Counts in different units do not compare. Those that an extension can add come first.
+    units = sorted((row.paired_over for row in short), key=("votes", "stretches").__contains__)
+    return max(short, key=lambda row: (row.paired_over == units[0], row.needed), default=None)
 
 
 @dataclass
@@ -101,15 +117,17 @@ def make_rows(
 def _entries(
     samples: Samples, measures: Sequence[Measure], primary: Collection[str], margin: float | None
 ) -> list[_Entry]:
-    entries, names = [], set(samples.names)
+    entries, by_name = [], {config.name: config for config in samples.configs}
     for config in samples.configs:
-        compared = config.baseline in names and config.baseline != config.name
+        compared = config.baseline in by_name and config.baseline != config.name
+        designs = (each.design for each in (config, by_name.get(config.baseline or "", config)))
+        own_margin = margin or next((each.margin for each in designs if each and each.margin), None)
         for measure in measures:
             sample = samples.sample(config.name, measure)
             # A difference in milliseconds on one machine says nothing about another, but a ratio does.
             for part in [sample] if measure.ratio else _by_machine(sample):
                 rows = _estimates(samples, config, measure, part, compared)
-                test = _test(samples, config, measure, part, margin) if compared and rows else None
+                test = _test(samples, config, measure, part, own_margin) if compared and rows else None
                 entries.append(
                     _Entry(rows, test, measure.name in primary, samples.is_over_seeds(measure.name))
                 )
@@ -139,6 +157,7 @@ def _estimates(
                 found.over,
                 samples.machines[part["machine"][0]] or None if measure.kind == "latency" else None,
                 config.baseline if compared else None,
+                left_out=len(samples.left_out(config.name, measure)),
             )
         )
     return rows
@@ -151,9 +170,38 @@ def _test(
     baseline = samples.sample(config.baseline, measure, against=config.name)
     if measure.name == "win_rate":
         sample = samples.sample(config.name, measure, against=config.baseline)
-    if (found := change(sample, baseline, measure)) is None:
+    if measure.name in samples.withheld or (found := change(sample, baseline, measure)) is None:
         return None
+    sides = [(config.name, sample), (config.baseline, baseline)]
+    if (found.spread.mean > 0) != (measure.better == "higher"):
+        sides.reverse()
+    (leader, ahead), (_, behind) = sides
+    fragile = _is_fragile(ahead, behind, samples.left_out(leader, measure), measure)
     if margin is None:
-        return PairedTest(measure, found, None)
+        return PairedTest(measure, found, None, fragile)
     values = baseline["value"][np.isin(baseline["machine"], sample["machine"])]
-    return PairedTest(measure, found, scaled_margin(margin, measure, values, found.scale))
+    return PairedTest(measure, found, scaled_margin(margin, measure, values, found.scale), fragile)
+
+
+def _is_fragile(ahead: Sample, behind: Sample, failed: Sample, measure: Measure) -> bool:
+    """Whether a lead is lost when the leader's failed trials are given a very bad value."""
+    if not len(failed) or measure.better == "neither" or measure.name == "win_rate":
+        return False
+    failed["value"] = _very_bad(np.concatenate([ahead["value"], behind["value"]]), measure)
+    failed["weight"], failed["machine"] = ahead["weight"].mean(), ahead["machine"][0]
+    worst = change(np.concatenate([ahead, failed]), behind, measure)
+    if worst is None or worst.n < 2:
+        return True
+    low, high = worst.spread.interval()
+    return low <= 0 if measure.better == "higher" else high >= 0
+
+
+def _very_bad(seen: Values, measure: Measure) -> float:
+    """The worst that the measure allows, or else as far beyond the worst seen as that is from the best."""
+    higher = measure.better == "higher"
+    worst, best = (float(seen.min()), float(seen.max())) if higher else (float(seen.max()), float(seen.min()))
+    bound = measure.bounds[0 if higher else 1]
+    if bound is not None and not measure.ratio:
+        return bound
+    value = worst * (worst / best) if measure.ratio else 2 * worst - best
+    return value if math.isfinite(value) and (value or not measure.ratio) else worst

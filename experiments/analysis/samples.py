@@ -1,61 +1,39 @@
-"""A study's trials as arrays of values, each tagged with the prompt, seed, round and machine it came from."""
+"""The values of each measure in a study, as one sample for each configuration."""
 
 import dataclasses
 import weakref
-from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from experiments.analysis import likelihood, seeds
+from experiments.analysis.attempts import Attempts
 from experiments.analysis.intervals import Values
-from experiments.analysis.study import BEAMS, Study
-from experiments.analysis.tags import SAMPLE, Sample, adds_to_quality, codes, firsts, tag_trials
+from experiments.analysis.study import Study
+from experiments.analysis.tagged_trials import Rows, TaggedTrials
+from experiments.analysis.tags import SAMPLE, Sample, case_keys
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, RESERVED, WIN_RATE, Measure
 from experiments.metrics.measures import at_k, known_measures, stored_measure
 
-if TYPE_CHECKING:
-    from experiments.analysis.attempts import Attempts
-
 JUDGED = "judge_perplexity"
-PAGE = 1000
-"""Trials whose texts or lists are in memory at once."""
-
-Rows = NDArray[np.intp]
-"""Positions in `Samples.ok`."""
 
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
-_NEEDED = (
-    *("experiment", "config", "status", "error", "prompt", "prompt_index", "turn", "seed", "repeat", "round"),
-    *("machine", "check", "total_ms", "disturbed", "score_errors", "judge", "judge_sha256"),
-)
 
 
-class Samples:
+class Samples(TaggedTrials):
     """Get it from `samples_of`, which keeps one for each study."""
 
     def __init__(self, study: Study) -> None:
-        self.configs, self.source = study.configs, study.source
-        self._scores_texts = study.mode == "likelihood"
-        self.names = [config.name for config in study.configs]
-        trials = study.trials.assign(**{name: None for name in _NEEDED if name not in study.trials})
-        self.trials = _where(trials, trials["config"].isin(self.names))
-        self.ok = _where(self.trials, self.trials["status"] == "ok").reset_index(drop=True)
+        super().__init__(study)
+        self.withheld = study.withheld
+        self.scoring_texts = {
+            config.name for config in study.configs if (config.design or study).mode == "likelihood"
+        }
+        """The configurations that ran in likelihood mode."""
         named = set(self.names)
         self.votes = [v for v in study.votes if v.left != v.right and {v.left, v.right} <= named]
-        machine, machines = pd.factorize(self.ok["machine"].fillna(""))
-        self.machines: list[str] = list(machines)
-        self.tags = tag_trials(self.ok, self.trials, study.source)
-        self.tags["machine"] = machine
-        self._config, present = pd.factorize(self.ok["config"])
-        self.rows: dict[str, Rows] = dict(zip(present, _grouped(self._config), strict=True))
-        self._counts = adds_to_quality(self.ok, self.tags, self._config)
-        self.quality_rows = {name: rows[self._counts[rows]] for name, rows in self.rows.items()}
-        self._values: dict[str, Values] = {}
         judged = self.ok[["judge", "judge_sha256"]].dropna(subset="judge")
         self.judges: list[str] = judged.drop_duplicates("judge_sha256")["judge"].tolist()
         """The name of each model that gave some output its `judge_perplexity`."""
@@ -80,7 +58,8 @@ class Samples:
         raise InputError(f"no finished trial here has a value of {name}")
 
     def is_over_seeds(self, name: str) -> bool:
-        return name not in self.ok and (name in seeds.NAMES or at_k(name) is not None)
+        tries = at_k(name)
+        return name not in self.ok and (name in seeds.NAMES or (tries is not None and tries.k > 1))
 
     def judge_note(self) -> str:
         if len(self.judges) > 1:
@@ -94,73 +73,61 @@ class Samples:
 
     def values(self, name: str) -> Values:
         """One for each finished trial, NaN where there is none. One over seeds is at its first seed."""
-        if name not in self._values:
-            if name in self.ok:
-                column = self.ok[name]
-                if column.dtype != float:
-                    column = pd.to_numeric(column, errors="coerce")
-                values = column.to_numpy(float, na_value=np.nan)
-                infinite = np.isinf(values)
-                self._values[name] = np.where(infinite, np.nan, values) if infinite.any() else values
-            elif found := at_k(name):
+        if name not in self.ok and name not in self._values:
+            if found := at_k(name):
                 self._values[name] = self.attempts.values(found)
             elif name in seeds.NAMES:
                 self._values |= dict(zip(seeds.NAMES, self._across_seeds().T, strict=True))
-            else:
-                return np.full(len(self.ok), np.nan)
-        return self._values[name]
+        return self._values[name] if name in self._values else self.column(name)
 
     def sample(self, config: str, measure: Measure, against: str | None = None) -> Sample:
         """A configuration's values. `against` keeps only the votes between it and that configuration."""
         if measure.name == WIN_RATE.name:
             return self._vote_sample(config, against)
         sample = self.sample_of(config, self.values(measure.name), measure.kind == "latency")
-        return likelihood.as_compared(self, sample, measure.name, against) if self._scores_texts else sample
+        if config in self.scoring_texts:
+            return likelihood.as_compared(self, sample, measure.name, against)
+        if not (len(sample) and config in self.failures and is_pass_rate(measure)):
+            return sample
+        failed = self._failed(config, measure)
+        if self.is_over_seeds(measure.name):
+            # Where another seed finished, the failure is one of the tries behind that seed's value.
+            _, first = np.unique(prompts := case_keys(failed, by_seed=False), return_index=True)
+            failed = failed[first[~np.isin(prompts[first], case_keys(sample, by_seed=False))]]
+        return np.concatenate([sample, failed])
 
-    def sample_of(self, config: str, values: Values, latency: bool = False) -> Sample:
-        """The same from any values, one for each finished trial."""
-        rows = (self.rows if latency else self.quality_rows).get(config, np.empty(0, np.intp))
-        rows = rows[~np.isnan(values[rows])]
-        sample = self.tags.take(rows)
-        sample["value"] = values[rows]
-        if not latency:
-            sample["machine"], sample["round"] = 0, -1
-        return sample
+    def left_out(self, config: str, measure: Measure) -> Sample:
+        """The trials that an estimate lacks because they failed, or because the metric failed on them.
 
-    def read(self, rows: Rows, column: str) -> Iterator[Any]:
-        """A bulky column's value for each of these rows, in flat memory."""
-        for start in range(0, len(rows), PAGE):
-            yield from self.source.read(self.ok.take(rows[start : start + PAGE]), [column])[column].tolist()
+        A prompt for which no configuration has a value puts none ahead, and is not among them.
+        """
+        lacking = [self.tags[:0]]
+        if config in self.failures and not is_pass_rate(measure):
+            lacking.append(self._failed(config, measure))
+        name = "correct" if at_k(measure.name) else measure.name
+        if unscored := self.score_failures.get(name):
+            own = self.tags[np.intersect1d(unscored, self.quality_rows.get(config, []))]
+            lacking.append(own[np.isin(case_keys(own, by_seed=False), self._valued_cases(measure))])
+        return np.concatenate(lacking)
 
-    def kept(self, name: str, rows: Rows, compute: Callable[[Rows], Values]) -> Values:
-        """Costly values, a line for each of these rows, which a stored study computes only once."""
-        keys = self.ok[[column for column in ("experiment", "trial") if column in self.ok]].take(rows)
-        return self.source.kept(name, keys, lambda missing: compute(missing.index.to_numpy()))
+    def _failed(self, config: str, measure: Measure) -> Sample:
+        """The failed trials that would have had a value of this measure, each with the value 0."""
+        rows = self.rows.get(config, np.empty(0, np.intp))
+        if measure.kind == "latency":
+            rows = rows[~np.isnan(self.values(measure.name)[rows])]
+        failed, cases = self.lost(config, self.tags[rows]), self._valued_cases(measure)
+        if measure.name == "correct" or at_k(measure.name):
+            cases = np.union1d(cases, self.checked_cases)
+        failed = failed[np.isin(case_keys(failed, by_seed=False), cases)]
+        failed["round"] = -1
+        return failed
+
+    def _valued_cases(self, measure: Measure) -> np.ndarray:
+        valued = slice(None) if measure.name == WIN_RATE.name else ~np.isnan(self.values(measure.name))
+        return case_keys(self.tags[valued], by_seed=False)
 
     @cached_property
-    def beam_counts(self) -> NDArray[np.int64]:
-        """How many n best beams each finished trial has."""
-        if BEAMS in self.ok:
-            return self.ok[BEAMS].to_numpy()
-        beams = self.read(self.tags["row"], "beams")
-        return np.array([len(each) if isinstance(each, list) else 0 for each in beams], np.int64)
-
-    @cached_property
-    def cases(self) -> NDArray[np.int64]:
-        """A code for each configuration, prompt and turn, on one trial of each seed. Elsewhere -1."""
-        tags = self.tags
-        case = codes(self._config, tags["prompt"], self.ok["prompt_index"], tags["turn"])
-        return np.where(self._counts & firsts(case, self._counts, tags["seed"]), case, -1)
-
-    def by_case(self, rows: Rows) -> list[Rows]:
-        """Of these rows, one of each seed for each configuration, prompt and turn."""
-        rows = rows[self.cases[rows] >= 0]
-        return [rows[own] for own in _grouped(codes(self.cases[rows]))]
-
-    @cached_property
-    def attempts(self) -> "Attempts":
-        from experiments.analysis.attempts import Attempts
-
+    def attempts(self) -> Attempts:
         return Attempts(weakref.proxy(self))
 
     def _vote_sample(self, config: str, against: str | None) -> Sample:
@@ -169,7 +136,7 @@ class Samples:
             prompt = prompts.setdefault(vote.prompt, len(self.trials) + index)
             if config in (vote.left, vote.right) and against in (None, vote.left, vote.right):
                 won = 0.5 if vote.winner == "tie" else float(getattr(vote, vote.winner) == config)
-                records.append((won, -1, prompt, 0, index, index, -1, 0, index))
+                records.append((won, 1, -1, prompt, 0, index, index, -1, 0, index))
         return np.array(records, SAMPLE)
 
     @cached_property
@@ -189,7 +156,7 @@ class Samples:
 
     def _find_measures(self) -> dict[str, Measure]:
         candidates = known_measures()
-        if self._scores_texts:
+        if self.scoring_texts == set(self.names):
             candidates |= likelihood.reworded(candidates)
         for name in self.ok.columns:
             unknown = name not in candidates and name not in RESERVED and not name.startswith("_")
@@ -210,14 +177,9 @@ class Samples:
         return found
 
 
-def _where(frame: pd.DataFrame, chosen: pd.Series) -> pd.DataFrame:
-    """Without a copy where all are chosen."""
-    return frame if chosen.all() else frame[chosen]
-
-
-def _grouped(code: NDArray[np.int64]) -> list[Rows]:
-    """The positions of each code, from 0 up."""
-    return np.split(np.argsort(code, kind="stable"), np.cumsum(np.bincount(code)))[:-1]
+def is_pass_rate(measure: Measure) -> bool:
+    """Whether each trial passes or not, as with `correct`. A failed trial then counts as not passed."""
+    return measure.binary and measure.better == "higher" and measure.name != WIN_RATE.name
 
 
 def _fitted(measure: Measure, values: Values) -> Measure:

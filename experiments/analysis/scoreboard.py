@@ -1,17 +1,19 @@
 """A comparison at a glance: a line for each configuration, and a cell for each primary metric."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 
+from experiments.analysis import tallies
 from experiments.analysis.headline import headline
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.verdicts import Verdict
-from experiments.analysis.wording import amount, interval_text, shifts, spans
+from experiments.analysis.wording import amount, interval_text, point_words, shifts, spans
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 
@@ -20,6 +22,7 @@ MARKS = {
     Verdict.WITHIN_MARGIN: "=",
     Verdict.NO_DIFFERENCE: "~",
     Verdict.TOO_FEW: "?",
+    Verdict.FAILURES: "!",
     Verdict.NOT_COMPARABLE: "",
 }
 """A finding is marked by its own word."""
@@ -40,13 +43,18 @@ class Line:
     config: str
     baseline: str | None
     cells: list[Cell | None]
+    tuned: str
+    """The values that a search chose, in words."""
+    counts: list[str]
+    """One for each of the scoreboard's `counted`, such as "3 of 20"."""
 
 
 @dataclass(frozen=True)
 class Scoreboard:
     headline: list[str]
-    """At most three sentences."""
     measures: list[Measure]
+    counted: list[str]
+    """The headings of the further columns, which count outputs that were cut off and trials that failed."""
     lines: list[Line]
     key: str
     """What the changes are from, what the intervals cover, and what the marks mean."""
@@ -55,22 +63,30 @@ class Scoreboard:
     def several_baselines(self) -> bool:
         return len({line.baseline for line in self.lines} - {None}) > 1
 
-    def sorted_by(self, metric: str | None, backwards: bool = False) -> list[Line]:
-        """The best first, or where neither direction is better, the lowest."""
-        if metric is None:
+    def sorted_by(self, sort: str | None) -> list[Line]:
+        """By a metric: the best first, or where neither direction is better, the lowest.
+
+        A minus sign before its name turns the order round.
+        An estimate that lacks failed trials comes after all that are whole.
+        """
+        if not sort:
             return self.lines
+        metric, backwards = sort.removeprefix("-"), sort.startswith("-")
         if metric not in (names := [measure.name for measure in self.measures]):
             raise InputError(f"the scoreboard has no column {metric!r}: {suggestion(metric, names)}")
         column = names.index(metric)
         sign = -1 if (self.measures[column].better == "higher") != backwards else 1
-        return sorted(
-            self.lines, key=lambda line: (0, sign * c.row.estimate) if (c := line.cells[column]) else (1, 0)
-        )
+
+        def rank(line: Line) -> tuple[float, float]:
+            cell = line.cells[column]
+            return (cell.row.left_out, sign * cell.row.estimate) if cell else (math.inf, 0)
+
+        return sorted(self.lines, key=rank)
 
     def text(self, width: int | None = None, sort: str | None = None) -> str:
         """Where it would be wider than `width` the intervals go, and then the columns are stacked."""
-        lines, columns = self.sorted_by(sort), list(range(len(self.measures)))
-        if not columns:
+        lines, columns = self.sorted_by(sort), list(range(len(self.measures) + len(self.counted)))
+        if not self.measures:
             return "\n".join(self.headline)
 
         def fits(table: list[str]) -> bool:
@@ -88,13 +104,18 @@ class Scoreboard:
         return "\n\n".join(map("\n".join, [self.headline, *tables, [self.key]]))
 
     def _table(self, lines: Sequence[Line], columns: Iterable[int], intervals: bool) -> list[str]:
-        names = _column("Configuration", [[" ".join(line.config.split())] for line in lines], "<")
+        names = _column(
+            "Configuration", [[" ".join(line.config.split()), line.tuned] for line in lines], "<<"
+        )
         blocks = [names]
         if self.several_baselines:
             number = {line.config: str(index) for index, line in enumerate(lines, 1)}
             against = [[number.get(line.baseline or "", "")] for line in lines]
             blocks = [_column("Row", [[n] for n in number.values()], ">"), names, _column("vs", against, ">")]
         for column in columns:
+            if (extra := column - len(self.measures)) >= 0:
+                blocks.append(_column(self.counted[extra], [[line.counts[extra]] for line in lines], ">"))
+                continue
             parts = [
                 [c.estimate, c.change, c.change_interval * intervals, c.mark] if c else [""] * 4
                 for c in (line.cells[column] for line in lines)
@@ -125,14 +146,18 @@ def scoreboard(study: Study, rows: Sequence[Row], measures: list[Measure]) -> Sc
         own[row.config, row.metric].append(row)
     several = len({row.machine for row in rows if row.machine}) > 1
     names, lines = set(samples.names), []
+    tallied = {"Cut off": tallies.cut_off(samples), "Failed": tallies.failed(samples)}
+    counted = {heading: own for heading, own in tallied.items() if own}
     for config in study.configs:
         # Of several machines' rows, the one that says the most.
         chosen = [max(own[config.name, m.name], key=lambda row: row.n, default=None) for m in measures]
         cells = [_cell(row, m, several) if row else None for row, m in zip(chosen, measures, strict=True)]
         compared = config.baseline in names and config.baseline != config.name
-        lines.append(Line(config.name, config.baseline if compared else None, cells))
+        tuned = f"({point_words(config.tuned)})" if config.tuned else ""
+        counts = [str(own.get(config.name, "")) for own in counted.values()]
+        lines.append(Line(config.name, config.baseline if compared else None, cells, tuned, counts))
     shown = [cell.row for line in lines for cell in line.cells if cell]
-    return Scoreboard(headline(samples, shown, measures), measures, lines, _key(shown))
+    return Scoreboard(headline(samples, shown, measures), measures, list(counted), lines, _key(shown))
 
 
 def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from experiments.analysis.agreement import Agreement
+from experiments.analysis.costs import COSTS
 from experiments.analysis.rows import Row
 from experiments.analysis.verdicts import FINDINGS, Verdict
 from experiments.analysis.wording import amount, count, coverage, in_sentence, is_speed, shifts
@@ -29,6 +30,7 @@ def describe(
     by_metric = {row.metric: row for row in rows}
     latency = {metric: row for metric, row in by_metric.items() if measures[metric].kind == "latency"}
     others = [row for metric, row in by_metric.items() if metric not in latency]
+    others = [row for row in others if row.metric not in COSTS] or others
     quality = [row for row in others if row.primary or measures[row.metric].kind == "quality"] or others
     if rows and all(row.change is None for row in rows) and not latency:
         return f"{name} cannot be compared with {baseline}: they have no finished prompt in common."
@@ -53,6 +55,7 @@ def _speed(name: str, baseline: str, rows: Mapping[str, Row], measures: Mapping[
         Verdict.WORSE: f"is {'slower' if timed else 'worse'} than {baseline}",
         Verdict.WITHIN_MARGIN: f"is within the margin of {baseline}",
         Verdict.NO_DIFFERENCE: f"is not detectably different from {baseline}" + (" in speed" * timed),
+        Verdict.FAILURES: f"{unsure} {baseline}, which failed trials could explain",
         Verdict.TOO_FEW: f"{unsure} {baseline}, with too few samples to be sure",
     }[row.verdict]
     also = [rows[metric] for metric in _OTHER_SPEEDS if metric in rows and rows[metric] is not row]
@@ -80,8 +83,10 @@ def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], same: Agreeme
     if not paired:
         return ""
     row = moved[0] if moved and _is_still(paired[0], measures[paired[0].metric]) else paired[0]
-    unsure = row.verdict is Verdict.TOO_FEW
-    lead = "quality has too few samples for a verdict" if unsure else "no change in quality is detectable"
+    lead = {
+        Verdict.TOO_FEW: "quality has too few samples for a verdict",
+        Verdict.FAILURES: "failed trials could explain the change in quality",
+    }.get(row.verdict, "no change in quality is detectable")
     clause = _clause(row, measures[row.metric], True, row.verdict is Verdict.WITHIN_MARGIN)
     shared = "outputs with a prompt and seed in common" if same.unpaired else "outputs"
     return (
@@ -109,4 +114,8 @@ def _clause(row: Row, measure: Measure, with_coverage: bool, with_verdict: bool)
         notes.append(f"95% interval {ends} over {over}" if with_coverage else ends)
     if row.needed is not None:
         notes.append(f"about {row.needed:,} {row.paired_over} would do")
+    if with_coverage:
+        notes += filter(None, [row.spent, row.cut_unequally])
+    elif row.cut_unequally:
+        notes.append("cut off unequally")
     return f"{in_sentence(measure)} {value}{unit} ({'; '.join(notes)})"

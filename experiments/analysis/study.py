@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,6 +20,16 @@ OUTPUT, BEAMS = "_output", "_beams"
 
 
 @dataclass(frozen=True)
+class Design:
+    """What an experiment asks. Its configurations keep it when several experiments are joined."""
+
+    experiment: int
+    mode: str
+    primary: tuple[str, ...]
+    margin: float | None
+
+
+@dataclass(frozen=True)
 class Config:
     name: str
     family: str
@@ -29,6 +39,10 @@ class Config:
     settings: dict[str, Any]
     baseline: str | None
     """The name of the configuration that this one is compared with."""
+    design: Design | None = None
+    """Only in a study of several experiments."""
+    tuned: dict[str, Any] = field(default_factory=dict)
+    """The values that a search chose for it, by path."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,8 @@ class Study:
     """What a reader must know about how these trials came to be."""
     warnings: list[str] = field(default_factory=list)
     """The same, where it must be read before any result."""
+    withheld: Mapping[str, str] = field(default_factory=dict)
+    """Metrics whose values cannot be compared, each with the reason as a sentence. They get no verdict."""
     search: Callable[[], Search] | None = None
     """The search over settings that this is, or that it confirms."""
     source: Source = field(default_factory=Source)

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from experiments.analysis.study import OUTPUT, Source
 
 TAGS = ("row", "prompt", "turn", "seed", "run", "round", "machine", "text")
-SAMPLE = np.dtype([("value", np.float64), *((tag, np.int64) for tag in TAGS)])
+SAMPLE = np.dtype([("value", np.float64), ("weight", np.float64), *((tag, np.int64) for tag in TAGS)])
 
 Sample = NDArray[np.void]
-"""Records of `SAMPLE`. `row` indexes `Samples.ok`; `round` is -1 outside rounds; other tags are codes."""
+"""Records of `SAMPLE`. `row` indexes `Samples.ok`, and is -1 for a vote or a failed trial. `round` is -1
+outside rounds, and the other tags are codes. `weight` is 0 unless the mean is over tokens or votes."""
 STRETCH = -2
 """As `round`: the record is a part of the only scored text, and `run` says which."""
 Codes = NDArray[np.int64]
@@ -33,31 +34,37 @@ def firsts(*columns: ArrayLike) -> NDArray[np.bool_]:
     return ~pd.Series(codes(*columns)).duplicated().to_numpy()
 
 
-def tag_trials(ok: pd.DataFrame, trials: pd.DataFrame, source: Source) -> Sample:
-    """`ok` is the finished ones of `trials`."""
-    tags = np.zeros(len(ok), SAMPLE)
-    if ok.empty:
+def tag_trials(trials: pd.DataFrame, source: Source) -> Sample:
+    """A record for each trial, whatever its status."""
+    tags = np.zeros(len(trials), SAMPLE)
+    if trials.empty:
         return tags
-    tags["row"] = np.arange(len(ok))
-    tags["turn"] = codes(ok["turn"], ordered=True)
-    tags["prompt"] = _clusters(trials, source)
-    tags["seed"] = codes(ok["seed"], ordered=True)
-    tags["run"] = codes(ok["experiment"], tags["seed"], ok["repeat"], ordered=True)
-    in_round = ok["round"].notna()
-    tags["round"] = np.where(in_round, codes(ok["experiment"], ok["round"], ordered=True), -1)
-    tags["text"] = codes(ok[OUTPUT] if OUTPUT in ok else source.read(ok, ["text"])["text"].fillna(""))
+    finished = (trials["status"] == "ok").to_numpy()
+    tags["row"] = np.where(finished, np.cumsum(finished) - 1, -1)
+    tags["turn"] = codes(trials["turn"], ordered=True)
+    tags["prompt"] = _clusters(trials, finished, source)
+    tags["seed"] = codes(trials["seed"], ordered=True)
+    tags["run"] = codes(trials["experiment"], tags["seed"], trials["repeat"], ordered=True)
+    in_round = trials["round"].notna()
+    tags["round"] = np.where(in_round, codes(trials["experiment"], trials["round"], ordered=True), -1)
+    texts = trials[OUTPUT] if OUTPUT in trials else source.read(trials, ["text"])["text"].fillna("")
+    tags["text"] = np.where(finished, codes(texts), -1)
     return tags
 
 
-def _clusters(trials: pd.DataFrame, source: Source) -> Codes:
-    """A code for each finished trial's prompt, shared by a conversation's turns and by all experiments.
+def case_keys(tags: Sample, by_seed: bool = True) -> Codes:
+    """One number for each prompt, turn and seed, the same in every configuration."""
+    return tags["prompt"] << 42 | tags["turn"] << 21 | (tags["seed"] if by_seed else 0)
+
+
+def _clusters(trials: pd.DataFrame, finished: NDArray[np.bool_], source: Source) -> Codes:
+    """A code for each trial's prompt, shared by a conversation's turns and by all experiments.
 
     A prompt is known by its first text. Different ones that start alike are told apart by their order, and
     a prompt that is simply listed twice stays one.
     """
     listed = trials["prompt_index"]
     entry = codes(trials["experiment"], trials["prompt"] if listed.isna().any() else listed, ordered=True)
-    finished = (trials["status"] == "ok").to_numpy()
     one_each = np.flatnonzero(firsts(entry, trials["turn"]))
     described = (trials[name].take(one_each).tolist() for name in ("experiment", "turn", "prompt"))
     texts: dict[int, list[tuple[int, str]]] = defaultdict(list)
@@ -82,7 +89,7 @@ def _clusters(trials: pd.DataFrame, source: Source) -> Codes:
             whole = repr(([text for _, text in sorted(texts[key])], tokens.get(key)))
             rank = variants[start].setdefault(whole, len(variants[start]))
         clusters.append(known.setdefault((start[1], rank), len(known)))
-    return np.array(clusters)[entry[finished]]
+    return np.array(clusters)[entry]
 
 
 def adds_to_quality(ok: pd.DataFrame, tags: Sample, config: Codes) -> NDArray[np.bool_]:

@@ -22,6 +22,7 @@ class Verdict(StrEnum):
     NO_DIFFERENCE = "no detectable difference"
     WITHIN_MARGIN = "within margin"
     TOO_FEW = "too few samples"
+    FAILURES = "unsettled by failures"
     NOT_COMPARABLE = "not comparable"
 
 
@@ -34,6 +35,8 @@ class PairedTest:
     change: Change
     margin: float | None
     """On the scale of `change.spread`."""
+    fragile: bool = False
+    """The side that is ahead has failed trials, and would not be ahead had those gone badly."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,8 @@ def _outcome(test: PairedTest, p: float | None, p_within: float | None, family: 
     if test.margin and p_within is not None and p_within < ALPHA and max(-low, high) < test.margin:
         return Outcome(Verdict.WITHIN_MARGIN, p)
     if p is not None and p < ALPHA and not low <= 0 <= high:
+        if test.fragile:
+            return Outcome(Verdict.FAILURES, p)
         rose = spread.mean > 0
         if test.measure.better == "neither":
             return Outcome(Verdict.HIGHER if rose else Verdict.LOWER, p)

@@ -3,10 +3,11 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from experiments.analysis.rows import Row
+from experiments.analysis.study import Config
 from experiments.metrics.columns import Measure
 
 
@@ -106,7 +107,7 @@ def is_speed(measure: Measure) -> bool:
 
 def axis_words(axis: str) -> str:
     """A swept setting in words: `samplers.temperature.t` is "temperature", and `samplers.min_p.p` "min-p"."""
-    *stage, name = axis.removeprefix("samplers.").split(".")
+    *stage, name = axis.removeprefix("samplers.").removeprefix("method.").split(".")
     if not stage:
         return name.replace("_", " ")
     stem = (
@@ -114,6 +115,24 @@ def axis_words(axis: str) -> str:
     )
     stem = stem.upper() if stem in ("dry", "xtc") else stem
     return stem if len(name) == 1 and not stage[0].isdecimal() else f"{stem} {name.replace('_', ' ')}"
+
+
+def point_words(point: Mapping[str, Any]) -> str:
+    return listed([f"{axis_words(axis)} {setting_text(value)}" for axis, value in point.items()])
+
+
+def in_words(config: Config) -> str:
+    """A configuration's name as a paper gives it, such as "min-p at temperature 1.5"."""
+    if not config.point:
+        return config.name
+    family = config.name.partition(f"{next(iter(config.point))}=")[0]
+    point = point_words(config.point)
+    return f"{family[:-2]} at {point}" if family.endswith(" [") else family + point
+
+
+def row_name(config: Config) -> str:
+    """The same for a table, with the values that a search chose."""
+    return f"{in_words(config)} ({point_words(config.tuned)})" if config.tuned else in_words(config)
 
 
 def setting_text(value: Any) -> str:

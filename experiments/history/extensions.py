@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Literal
 
+from experiments.analysis.rows import most_demanding
 from experiments.analysis.wording import count
 from experiments.history import store
 from experiments.spec.experiment import Experiment
@@ -130,7 +131,11 @@ class Offer:
 
     def __str__(self) -> str:
         listed = self.key in ("prompts", "seeds")
-        edit = f"add {count(self.needs - self.has, self.key)}" if listed else f"set {self.key}: {self.needs}"
+        edit = (
+            f"go from {self.has:,} to {count(self.needs, self.key)}"
+            if listed
+            else f"set {self.key}: {self.needs}"
+        )
         return (
             f"To settle what has too few samples, {edit} in the experiment's file. This runs only what is "
             f"new: workbench run FILE --extend {self.experiment}"
@@ -143,10 +148,9 @@ def offer(db: Database, comparison: "Comparison") -> Offer | None:
     record = store.find(db, first)
     if others or record.kind not in ("experiment", "playground", "api"):
         return None
-    short = [row for row in comparison.rows if row.primary and row.needed and row.paired_over in _GROWS]
-    if not short:
+    row = most_demanding(comparison.rows)
+    if row is None or row.paired_over not in _GROWS:
         return None
-    row = max(short, key=lambda row: (row.paired_over == short[0].paired_over, row.needed))
     experiment, key = store.experiment_of(db, record), _GROWS[row.paired_over]
     has = {"prompts": len(experiment.prompts), "seeds": len(experiment.seeds), "repeats": experiment.repeats}
     assert row.needed is not None and row.pairs is not None

@@ -1,13 +1,16 @@
 """What a study must say about how its experiments came about: extended, searched for, or confirming."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 from experiments.analysis.study import Study
 from experiments.analysis.wording import count
 from experiments.history import extensions, searches, store
-from storage import experiments
+from experiments.spec.tuning_plan import body_of
+from storage import experiments, growth
 from storage.database import Database
 from storage.records import ExperimentRecord
 
@@ -15,7 +18,7 @@ from storage.records import ExperimentRecord
 def with_origins(db: Database, study: Study, study_of: Callable[[int], Study]) -> Study:
     """Once its baselines are chosen. `study_of` loads a whole experiment, if a search's scores are wanted."""
     records = [store.find(db, number) for number in study.experiment_ids]
-    notes, warnings = [], []
+    notes, warnings, tuned = [], [], {}
     for record in records:
         prefix = f"#{record.id} " if len(records) > 1 else ""
         stored = experiments.configurations(db, record.id)
@@ -29,11 +32,19 @@ def with_origins(db: Database, study: Study, study_of: Callable[[int], Study]) -
         if original.kind == "search":
             warnings.append(_no_result(db, original))
         elif original.confirms:
-            notes += _how_tuned(db, original, {config.name for config in stored})
+            warnings += (seen := _seen_prompts(db, original))
+            notes += _how_tuned(db, original, {config.name for config in stored}, held_out=not seen)
+            tuned |= {prefix + name: own for name, own in _tuned_values(db, original).items()}
         notes += extensions.second_look_notes(db, record) + extensions.timed_apart_notes(db, record, pairs)
     search = searches.search_of(db, records[0]) if len(records) == 1 else None
     scores = cache(lambda: searches.scored(db, search, study_of(search.id))) if search else None
-    return replace(study, notes=[*study.notes, *notes], warnings=[*study.warnings, *warnings], search=scores)
+    return replace(
+        study,
+        configs=[replace(config, tuned=tuned.get(config.name, {})) for config in study.configs],
+        notes=[*study.notes, *notes],
+        warnings=[*study.warnings, *warnings],
+        search=scores,
+    )
 
 
 def _no_result(db: Database, search: ExperimentRecord) -> str:
@@ -45,9 +56,37 @@ def _no_result(db: Database, search: ExperimentRecord) -> str:
     )
 
 
-def _how_tuned(db: Database, record: ExperimentRecord, names: set[str]) -> list[str]:
+def _seen_prompts(db: Database, record: ExperimentRecord) -> list[str]:
+    """A warning, if a confirmation was extended by prompts that its search saw or may have seen."""
+    if not (log := growth.extensions_of(db, record.id)):
+        return []
+    added = store.experiment_of(db, record).prompts[log[0].before.prompts :]
     if (search := searches.search_of(db, record)) is None:
-        return ["The tuned settings were chosen on other prompts, by a search that is not stored here."]
+        how = "may not be held out: they were added later, and the search is no longer stored"
+    else:
+        seen = set(map(body_of, store.experiment_of(db, search).prompts))
+        added = tuple(prompt for prompt in added if body_of(prompt) in seen)
+        how = f"are not held out: search {search.id} saw them, which flatters the tuned settings"
+    return [f"{len(added):,} of the prompts of experiment {record.id} {how}."] if added else []
+
+
+def _tuned_values(db: Database, record: ExperimentRecord) -> dict[str, dict[str, Any]]:
+    """By configuration. Without the search, the values that it chose cannot be told from other overrides."""
+    search = searches.search_of(db, record)
+    tune = searches.as_written(db, search).tune if search else None
+    return {
+        name: {
+            path: value for path, value in own.items() if (path in tune.space if tune else path != "samplers")
+        }
+        for name, own in experiments.definition(db, record.id)["configs"].items()
+        if re.search(r" tuned( \d+)?$", name)
+    }
+
+
+def _how_tuned(db: Database, record: ExperimentRecord, names: set[str], held_out: bool) -> list[str]:
+    if (search := searches.search_of(db, record)) is None:
+        where = " on other prompts," if held_out else ""
+        return [f"The tuned settings were chosen{where} by a search that is not stored here."]
     tune = searches.as_written(db, search).tune
     assert tune is not None
     goal = f"the {'highest' if tune.maximize else 'lowest'} mean of {tune.metric}"
@@ -55,7 +94,7 @@ def _how_tuned(db: Database, record: ExperimentRecord, names: set[str]) -> list[
     prompts = count(len(store.experiment_of(db, search).prompts), "prompts")
     notes = [
         f"Search {search.id} gave each method a budget of {count(tune.budget, 'candidates')}, and chose "
-        f"{goal}{bound} on {prompts}. None of those is among the prompts here."
+        f"{goal}{bound} on {prompts}." + (" None of those is among the prompts here." if held_out else "")
     ]
     methods = dict.fromkeys(config.family for config in experiments.configurations(db, search.id))
     notes += [

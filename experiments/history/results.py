@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from experiments.analysis.study import Config, Study
-from experiments.errors import InputError, suggestion
+from experiments.analysis.study import Study
 from experiments.history import store
+from experiments.history.configs import chosen_configs
 from experiments.history.origins import with_origins
 from experiments.metrics.columns import MEASURED, stepping_aside
 from experiments.spec.prompts.prompt import Prompt
@@ -88,25 +88,6 @@ def _row(
         "columns": prompt.columns,
     }
     return metrics | {stepping_aside(name, metrics): value for name, value in own.items()}
-
-
-def chosen_configs(
-    db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()
-) -> dict[tuple[int, int], Config]:
-    """By experiment and position; all, if `only` is empty. With several experiments, names gain an id."""
-    found = {}
-    for number in experiment_ids:
-        prefix = f"#{number} " if len(experiment_ids) > 1 else ""
-        for position, config in enumerate(store.config_records(db, number)):
-            baseline = config.baseline and prefix + config.baseline
-            found[number, position] = Config(
-                prefix + config.name, prefix + config.family, config.point, config.settings, baseline
-            )
-    names = [config.name for config in found.values()]
-    for name in only:
-        if name not in names:
-            raise InputError(f"unknown configuration {name!r}: {suggestion(name, names)}")
-    return {key: config for key, config in found.items() if not only or config.name in only}
 
 
 def chosen_rows(

@@ -68,7 +68,7 @@ def scored(db: Database, search: ExperimentRecord, study: Study) -> Search:
     candidates, trials_each = [], trials_per_configuration(searching)
     for config in study.configs:
         own = [rows[config.name, metric] for metric in tune.metrics]
-        if done[config.name] < trials_each or not all(own):
+        if done[config.name] < trials_each or not all(own) or any(row.left_out for row in own[0] + own[-1]):
             candidates.append(Candidate(config.name, config.family, config.point))
             continue
         # Latency has a row for each machine. Every candidate of a batch ran on each alike.

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from experiments.analysis.study import Config, Source, Study, Vote
+from experiments.analysis.study import Config, Design, Source, Study, Vote
 from experiments.errors import InputError
-from experiments.history import results, store
+from experiments.history import store
+from experiments.history.configs import chosen_configs
 from experiments.history.derived import Derived
 from experiments.history.light_table import light_table
 from experiments.metrics.columns import RESERVED
@@ -83,7 +84,7 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
     ids = list(records)
     derived = {number: Derived(db, record) for number, record in records.items()}
     definitions = [_definition(db, record) for record in records.values()]
-    chosen = results.chosen_configs(db, ids)
+    chosen = chosen_configs(db, ids)
     described: dict[str, dict[str, Any]] = {}
     tables = []
     for number, definition in zip(ids, definitions, strict=True):
@@ -92,9 +93,14 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
         tables.append(table)
         described |= own
     table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
-    first, *others = chosen.values()
-    configs = [first, *(replace(config, baseline=config.baseline or first.name) for config in others)]
-    modes = {definition.get("mode", "latency") for definition in definitions}
+    designs = {
+        number: Design(
+            number, each.get("mode", "latency"), tuple(each.get("primary", ())), each.get("margin")
+        )
+        for number, each in zip(ids, definitions, strict=True)
+    }
+    configs = _with_baselines(chosen, designs)
+    modes, margins = {each.mode for each in designs.values()}, {each.margin for each in designs.values()}
     return Study(
         ", ".join(dict.fromkeys(record.name for record in records.values())),
         configs,
@@ -102,11 +108,24 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
         _votes(db, ids, table),
         [{name: value for name, value in data.items() if name != "topology"} for data in described.values()],
         ids,
-        primary=list(dict.fromkeys(name for each in definitions for name in each.get("primary", ()))),
+        primary=list(dict.fromkeys(name for each in designs.values() for name in each.primary)),
         mode=modes.pop() if len(modes) == 1 else "latency",
-        margin=definitions[0].get("margin"),
+        margin=margins.pop() if len(margins) == 1 else None,
         source=StoredSource(db, derived, configs),
     )
+
+
+def _with_baselines(chosen: Mapping[tuple[int, int], Config], designs: Mapping[int, Design]) -> list[Config]:
+    """Scored texts and generated outputs are never each other's baseline."""
+    firsts: dict[bool, str] = {}
+    configs = []
+    for (number, _), config in chosen.items():
+        first = firsts.setdefault(designs[number].mode == "likelihood", config.name)
+        baseline = config.baseline or (None if first == config.name else first)
+        configs.append(
+            replace(config, baseline=baseline, design=designs[number] if len(designs) > 1 else None)
+        )
+    return configs
 
 
 def _definition(db: Database, record: ExperimentRecord) -> dict[str, Any]:

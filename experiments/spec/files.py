@@ -122,7 +122,7 @@ def _read_prompts(data: dict[str, Any], find: Finder, listener: Listener, limit:
         source = PromptSource.parse(data["prompts"] | {"limit": min(limit, limits.TRIALS.most)}, "prompts")
     seed = Experiment.parse({"prompts": "-", "order_seed": data.get("order_seed")}).order_seed
     resolved = readers.resolve(source, find, listener)
-    data["prompts"] = resolved.prompts(resolved.path(), seed)
+    data["prompts"] = resolved.prompts(resolved.path(), seed, data.get("mode"))
     if (base := resolved.base) and isinstance(own := data.get("base") or {}, dict):
         data["base"] = base | own
 

@@ -84,3 +84,24 @@ def test_without_skew_or_clusters_the_textbook_intervals_come_out():
 
 def test_holm_on_paper():
     assert holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+@pytest.mark.parametrize("name", ["perplexity", "win_rate"])
+def test_weighted_intervals_cover_at_least_93_percent(name):
+    """Short texts are the surprising ones, and prompts get unequal numbers of votes."""
+
+    def draw(prompts):
+        sizes = np.where(rng.random(prompts) < 0.4, 6, rng.integers(30, 300, prompts))
+        if name == "perplexity":
+            sample = sample_of(np.exp(rng.normal(3 + 20 / sizes, 0.4))[:, None])
+            sample["weight"] = sizes
+            return sample
+        prompt = np.repeat(np.arange(prompts), sizes // 30 + 1)
+        sample = sample_of(1.0 * (rng.random(len(prompt)) < rng.beta(3, 2, prompts)[prompt])[:, None])
+        sample["prompt"], sample["weight"] = prompt, 1
+        return sample
+
+    rng, measure = np.random.default_rng(4), MEASURES[name]
+    truth = estimate(draw(200_000), measure).value
+    found = [estimate(draw(24), measure) for _ in range(1500)]
+    assert np.mean([each.low <= truth <= each.high for each in found]) == pytest.approx(0.95, abs=0.02)

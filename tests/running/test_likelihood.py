@@ -156,3 +156,14 @@ def test_in_a_sweep_divergence_is_from_the_baseline_at_the_same_point(run):
         if "0.5" in str(trace.name) and "a" in trace.name[:1]
     )
     assert len(curve.x) > 8 and min(curve.y) > 0
+
+
+def test_a_txt_file_is_one_text_only_in_likelihood_mode(tmp_path):
+    (path := tmp_path / "article.txt").write_text(text := " = Title = \n\n A paragraph .\n")
+    loaded = [
+        files.load({"mode": mode, "prompts": {"file": str(path)}}) for mode in ("likelihood", "latency")
+    ]
+    assert [[prompt.text for prompt in each.prompts] for each in loaded] == [
+        [text],
+        ["= Title =", "A paragraph ."],
+    ]

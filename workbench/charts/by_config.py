@@ -39,9 +39,8 @@ def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
                 thinned |= len(sample) > most
                 _raw_points(view, panel, row, name, _thinned(sample, most), measure)
                 found = view.estimate(sample, measure)
-                panel.dot(
-                    point(found), row - 0.12, view.looks[name], hovertext=[hover(name, (measure, found))]
-                )
+                hollow, text = view.is_partial(name, measure), hover(name, (measure, found))
+                panel.dot(point(found), row - 0.12, view.looks[name], hollow, hovertext=[text])
     raw = f"Small dots are single values, at most {most} a row." if thinned else ""
     return view.finish(canvas, raw or "Small dots are single values.")
 

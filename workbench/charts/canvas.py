@@ -98,6 +98,12 @@ class Canvas:
         line = {"color": edge, "width": 1.5 if hollow else 0.6}
         return {"color": fill, "symbol": look.symbol, "size": size, "line": line}
 
+    def markers(self, looks: Sequence[Look], hollow: Sequence[bool]) -> Spec:
+        """For a trace whose points differ in look."""
+        each = [self.marker(look, is_hollow) for look, is_hollow in zip(looks, hollow, strict=True)]
+        line = {key: [marker["line"][key] for marker in each] for key in ("color", "width")}
+        return {key: [marker[key] for marker in each] for key in ("color", "symbol")} | {"line": line}
+
     def panel(
         self,
         x: Spec,

@@ -134,6 +134,7 @@ def _curve(view: View, panel: Panel, method: Method, look: Look, dash: str, acro
     names = [config.name for config in method.configs]
     xs, ys = ([scale.estimates[name] for name in names] for scale in (across, up))
     least, most = (4.5, 9) if view.width < NARROW else (6, 12)
+    partial = [view.is_partial(name, across.measure, up.measure) for name in names]
     bars = {"thickness": 1, "width": 0}
     panel.add(
         x=[each.value for each in xs],
@@ -141,8 +142,8 @@ def _curve(view: View, panel: Panel, method: Method, look: Look, dash: str, acro
         name=escape(method.name),
         mode="lines+markers",
         line={"color": look.colour, "width": 1.8, "dash": dash},
-        marker=panel.canvas.marker(look)
-        | {"size": np.linspace(most, least, len(names))[::-1].tolist(), "opacity": 1},
+        marker=panel.canvas.markers([look] * len(names), partial)
+        | {"symbol": look.symbol, "size": np.linspace(most, least, len(names))[::-1].tolist(), "opacity": 1},
         error_x=error_bars(list(map(point, xs)), translucent(look.colour, 0.5)) | bars,
         error_y=error_bars(list(map(point, ys)), translucent(look.colour, 0.5)) | bars,
         hovertext=[

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from experiments.analysis.comparison import Comparison
-from workbench.charts.compact import FINDING, Compact, Entry, compact
+from workbench.charts.compact import FINDING, PARTIAL, Compact, Entry, compact
 from workbench.charts.tables import Table, sentences_and_tables
 
 LINE_PT, COLUMN_PT = 345, 229
@@ -31,7 +31,7 @@ _ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': r'\texttt{"}'}
     | {character: f"$\\{name}$" for character, name in _MATHS.items()}
-    | {"−": "$-$", FINDING: r"$^\dagger$", " ": "~"}
+    | {"−": "$-$", FINDING: r"$^\dagger$", PARTIAL: r"$^\ddagger$", " ": "~"}
     | dict.fromkeys(map(chr, [*range(32), 127]), "?")
 )
 _MINUS = re.compile(r"(?<![^\s\[(=])-(?=\d)")
@@ -73,7 +73,7 @@ class Word(NamedTuple):
 Cell = list[Word]
 
 
-def latex(source: Comparison | Table | Compact) -> str:
+def latex(source: Comparison | Table | Compact, sort: str | None = None) -> str:
     """A comparison has a `tabular` for each metric too, so that each can go into a paper alone."""
     if isinstance(source, Compact):
         return _compact(source) + "\n"
@@ -86,7 +86,7 @@ def latex(source: Comparison | Table | Compact) -> str:
         ]
     blocks = ["\n".join(f"% {_text(sentence)}" for sentence in sentences)]
     if isinstance(source, Comparison) and source.primary:
-        blocks.append(_compact(compact(source)))
+        blocks.append(_compact(compact(source, sort=sort)))
     for header, rows in tables:
         blocks += _tabulars([list(map(_words, cells)) for cells in (header, *rows)], LINE_PT, False)
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -96,8 +96,9 @@ def _compact(table: Compact) -> str:
     """It takes shares of the line, so the same source suits one column of a two-column page if it can."""
 
     def cell(entry: Entry) -> Cell:
-        value = Word(_MINUS.sub("−", entry.value), _BOLD if entry.best else "%s", FINDING * entry.finding)
-        return [value, *(word._replace(style=_SMALL) for word in _words(entry.interval))]
+        *words, last = _words(entry.value) or [Word("")]
+        last = Word(last.text, _BOLD if entry.best else "%s", FINDING if entry.finding else "")
+        return [*words, last, *(word._replace(style=_SMALL) for word in _words(entry.interval))]
 
     lines = [list(map(_words, table.header)), *([_words(name), *map(cell, own)] for name, own in table.rows)]
     least = sum(_least(column) + GAP_PT for column in zip(*lines, strict=True))

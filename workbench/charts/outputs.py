@@ -169,6 +169,8 @@ def _card(trial: Trial | None, baseline: Trial | None, link: Link | None, *more:
         cause = f": {trial['error']}" if isinstance(trial.get("error"), str) else ""
         return f"<small>{escape(trial['status'].capitalize() + cause)}</small>"
     facts = [f"Trial {trial['trial']}", *more, count(len(trial["token_ids"] or ()), "tokens")]
+    if trial.get("cut_off") == 1:
+        facts.append("cut off")
     against = None
     if baseline is not None and baseline["status"] == "ok":
         against, first = baseline["text"], _parting(trial, baseline)

@@ -60,9 +60,8 @@ def over_seeds(view: View) -> Figure:
 def _curves(view: View, voted: bool, ks: list[int]) -> dict[str, dict[int, Estimate]]:
     curves: dict[str, dict[int, Estimate]] = {}
     for at in (AtK(voted, k) for k in ks):
-        values = view.samples.attempts.values(at)
         for name in view.names:
-            if len(sample := view.samples.sample_of(name, values)):
+            if len(sample := view.sample(name, at.measure)):
                 curves.setdefault(name, {})[at.k] = view.estimate(sample, at.measure)
     return curves
 

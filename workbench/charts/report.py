@@ -54,12 +54,14 @@ SCRIPT = """
 for (const board of document.querySelectorAll(".scoreboard")) {
   const body = board.querySelector("tbody"), rows = [...body.rows];
   const heads = [...board.querySelectorAll("thead th")];
-  heads.forEach((head, column) => head.querySelector("button").addEventListener("click", () => {
+  heads.forEach((head, column) => head.querySelector("button")?.addEventListener("click", () => {
     const falls = head.ariaSort ? head.ariaSort === "ascending" : head.dataset.better === "higher";
-    const value = (row) => Number(row.cells[column].dataset.value ?? (falls ? -Infinity : Infinity));
+    const value = (row) => Number(row.cells[column].dataset.value ?? 0);
     for (const each of heads) each.ariaSort = null;
     if (column) head.ariaSort = falls ? "descending" : "ascending";
-    body.append(...(column ? rows.toSorted((a, b) => (value(a) - value(b) || 0) * (falls ? -1 : 1)) : rows));
+    const leftOut = (row) => Number(row.cells[column].dataset.leftOut ?? Infinity);
+    const order = (a, b) => leftOut(a) - leftOut(b) || (value(a) - value(b) || 0) * (falls ? -1 : 1);
+    body.append(...(column ? rows.toSorted(order) : rows));
   }));
 }
 for (const link of document.querySelectorAll(".scoreboard a")) link.addEventListener("click", () => {

@@ -24,6 +24,7 @@ STYLE = """<style>
 .scoreboard .dot { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 50%; }
 .scoreboard .cell { display: grid; grid-template-columns: minmax(5.4rem, max-content) max-content; }
 .scoreboard .cell { column-gap: 10px; white-space: nowrap; font-variant-numeric: tabular-nums; }
+.scoreboard .count { white-space: nowrap; font-variant-numeric: tabular-nums; }
 .scoreboard .cell b { font-weight: 620; }
 .scoreboard .plain { display: block; width: 100%; padding: 0; border: 0; background: none; cursor: pointer; }
 .scoreboard .plain { color: inherit; font: inherit; text-align: left; text-decoration: none; }
@@ -50,8 +51,7 @@ def scoreboard_html(
     looks: Mapping[str, Look],
     sorter: Callable[[Measure | None], Control],
     opener: Callable[[Line, Measure], Control | None],
-    sort: str | None = None,
-    backwards: bool = False,
+    sort: str = "",
 ) -> str:
     """`sorter` gives each heading its control, and `opener` each cell the way to its prompts."""
     if not board.measures:
@@ -59,12 +59,15 @@ def scoreboard_html(
     heads = [f'<th scope="col">{sorter(None)("Configuration")}</th>']
     for measure in board.measures:
         hint = "no better direction" if measure.better == "neither" else f"{measure.better} is better"
-        falls = (measure.better == "higher") != backwards
-        order = f' aria-sort="{"descending" if falls else "ascending"}"' * (measure.name == sort)
+        falls = (measure.better == "higher") != sort.startswith("-")
+        order = f' aria-sort="{"descending" if falls else "ascending"}"' * (
+            measure.name == sort.removeprefix("-")
+        )
         label = f'<span class="name">{escape(measure.label)}</span><small>{hint}</small>'
         about = f'data-better="{measure.better}" title="{escape(measure.definition)}"'
         heads.append(f'<th scope="col" {about}{order}>{sorter(measure)(label)}</th>')
-    several, lines = board.several_baselines, board.sorted_by(sort, backwards)
+    heads += [f'<th scope="col">{heading}</th>' for heading in board.counted]
+    several, lines = board.several_baselines, board.sorted_by(sort)
     rows = (_row(line, board.measures, looks[line.config], several, opener) for line in lines)
     return (
         '<div class="scoreboard" role="region" aria-label="Scoreboard" tabindex="0"><table>'
@@ -81,13 +84,16 @@ def _row(
 ) -> str:
     role = "baseline" if line.baseline is None else f"against {line.baseline}" * name_baseline
     name = f'<span class="dot" style="background: {look.colour}"></span>{escape(line.config)}'
-    cells = [f'<th scope="row">{name}{f"<small>{escape(role)}</small>" * bool(role)}</th>']
+    remarks = "".join(f"<small>{escape(text)}</small>" for text in (line.tuned, role) if text)
+    cells = [f'<th scope="row">{name}{remarks}</th>']
     for measure, cell in zip(measures, line.cells, strict=True):
         if cell is None:
             cells.append("<td><small>no value</small></td>")
         else:
             control = opener(line, measure) or str
-            cells.append(f'<td data-value="{cell.row.estimate!r}">{control(_cell(cell))}</td>')
+            rank = f'data-value="{cell.row.estimate!r}" data-left-out="{cell.row.left_out}"'
+            cells.append(f"<td {rank}>{control(_cell(cell))}</td>")
+    cells += [f'<td class="count">{text}</td>' for text in line.counts]
     return f"<tr>{''.join(cells)}</tr>"
 
 

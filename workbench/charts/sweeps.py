@@ -102,8 +102,8 @@ def _along(view: View, configs: Sequence[Config], axis: str, metrics: Sequence[s
             panel.add(
                 **shared,
                 mode="markers",
-                marker={"color": [look.colour for look in looks], "symbol": [look.symbol for look in looks]}
-                | {"size": 9, "line": {"color": view.theme.ink, "width": 0.6}},
+                marker=canvas.markers(looks, [view.is_partial(name, measure) for _, name in spots])
+                | {"size": 9},
                 error_y=error_bars([point(each) for each in found], colour),
                 hovertext=[hover(name, (measure, estimates[name])) for _, name in spots],
                 legendgroup=str(number),
@@ -123,6 +123,10 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
     series = group_series([config for config in view.study.configs if {x, y} <= config.point.keys()], [x, y])
     if not 0 < len(series) <= MOST_HEAT_MAPS:
         raise InputError(f"{x} by {y} makes {len(series)} heat maps, and 1 to {MOST_HEAT_MAPS} can be drawn")
+    texts = {
+        name: wrap(amount(found.value, measure)) + ("*" if view.is_partial(name, measure) else "")
+        for name, found in estimates.items()
+    }
     across, up = _ordered(axes[x]), _ordered(axes[y])
     columns = 2 if len(series) > 1 and len(across) <= 6 else 1
     rows = math.ceil(len(series) / columns)
@@ -138,9 +142,7 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
         panel.add(
             "heatmap",
             z=[[found and found.value for _, found in line] for line in cells],
-            text=[
-                [wrap(amount(found.value, measure)) if found else "" for _, found in line] for line in cells
-            ],
+            text=[[texts.get(name, "") for name, _ in line] for line in cells],
             hovertext=[
                 [hover(name, (measure, found)) if found else "" for name, found in line] for line in cells
             ],

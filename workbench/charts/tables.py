@@ -4,7 +4,8 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
@@ -12,11 +13,14 @@ import numpy as np
 from experiments.analysis.comparison import Comparison
 from experiments.analysis.estimates import Estimate
 from experiments.analysis.study import Config, differing_settings
-from experiments.analysis.wording import change_text, coverage, estimate_text, number, setting_text
+from experiments.analysis.wording import change_text, coverage, estimate_text, number, row_name, setting_text
 from experiments.analysis.workers import WORKER_MEASURES
 from workbench.charts.compact import FINDING, Compact, Entry, compact
 
 Record = Mapping[str, Any]
+Naming = Callable[[Config], str]
+"""What a table calls a configuration: the name that commands take, or for a paper, `row_name`."""
+_own_name: Naming = attrgetter("name")
 
 BENCH_EXTRAS = {
     "saved_percent": "Saved (%)",
@@ -84,43 +88,49 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def comparison_table(comparison: Comparison) -> Table:
+def comparison_table(comparison: Comparison, name: Naming = _own_name) -> Table:
     several = len({row.machine for row in comparison.rows if row.machine}) > 1
-    against, rows = comparison.several_baselines, []
+    names = {config.name: name(config) for config in comparison.study.configs}
+    board, rows = comparison.scoreboard, []
+    counts = {line.config: line.counts for line in board.lines}
     for measure, own in comparison.by_metric().items():
         for row in own:
-            label = measure.label + " (exploratory)" * (not row.primary)
+            label = measure.label if row.primary else f"{measure.label} (exploratory)"
             label += f" on {row.machine}" if several and row.machine else ""
             values = estimate_text(row, measure), coverage(row.n, row.over), change_text(row, measure)
-            rows.append([label, row.config, *values, *[row.baseline or ""] * against, row.reading])
+            against = [names.get(row.baseline or "", "")] if comparison.several_baselines else []
+            rows.append([label, names[row.config], *values, *against, row.reading, *counts[row.config]])
     header = ["Metric", "Configuration", "Estimate [95%]", "Over", "Change [95%]"]
-    return Table([*header, *["Against"] * against, "Verdict"], rows)
+    if comparison.several_baselines:
+        header.append("Against")
+    return Table([*header, "Verdict", *board.counted], rows)
 
 
-def settings_table(configs: Sequence[Config]) -> Table:
+def settings_table(configs: Sequence[Config], name: Naming = _own_name) -> Table:
     """Only the settings that differ."""
     differing = differing_settings(configs)
-    rows = [[c.name, *(setting_text(values[c.name]) for values in differing.values())] for c in configs]
+    rows = [[name(c), *(setting_text(values[c.name]) for values in differing.values())] for c in configs]
     return Table(["Configuration", *differing], rows if differing else [])
 
 
-def detail_tables(comparison: Comparison) -> list[Table]:
+def detail_tables(comparison: Comparison, name: Naming = _own_name) -> list[Table]:
     tables = [
-        comparison_table(comparison),
-        worker_table(comparison),
-        settings_table(comparison.study.configs),
+        comparison_table(comparison, name),
+        worker_table(comparison, name),
+        settings_table(comparison.study.configs, name),
     ]
     return [table for table in tables if table.rows]
 
 
-def worker_table(comparison: Comparison) -> Table:
+def worker_table(comparison: Comparison, name: Naming = _own_name) -> Table:
+    names = {config.name: name(config) for config in comparison.study.configs}
     several = len({row.machine for row in comparison.workers}) > 1
     rows = [
         [
-            row.config,
+            names[row.config],
             f"{row.worker} on {row.machine}" if several else str(row.worker),
             str(row.trials),
-            *(_interval(row.times.get(name)) for name in WORKER_MEASURES),
+            *(_interval(row.times.get(each)) for each in WORKER_MEASURES),
             _interval(row.total_tokens_per_s),
         ]
         for row in comparison.workers
@@ -169,17 +179,19 @@ def _bracketed(value: float | None, low: float | None = None, high: float | None
 def sentences_and_tables(source: Comparison | Table) -> tuple[list[str], list[Table]]:
     if isinstance(source, Table):
         return [], [source]
-    return [*source.study.warnings, *source.scoreboard.headline, *source.notes], detail_tables(source)
+    return [*source.study.warnings, *source.scoreboard.headline, *source.notes], detail_tables(
+        source, row_name
+    )
 
 
-def markdown(source: Comparison | Table | Compact) -> str:
+def markdown(source: Comparison | Table | Compact, sort: str | None = None) -> str:
     if isinstance(source, Compact):
         rows = [[_markdown(name), *map(_entry, entries)] for name, entries in source.rows]
         return f"{_grid(source.header, rows)}\n\n{_markdown(source.caption)}\n"
     sentences, tables = sentences_and_tables(source)
     blocks = list(map(_markdown, sentences))
     if isinstance(source, Comparison) and source.primary:
-        blocks.append(markdown(compact(source)).rstrip())
+        blocks.append(markdown(compact(source, sort=sort)).rstrip())
     blocks += [_grid(header, [[*map(_markdown, row)] for row in rows]) for header, rows in tables]
     return "\n\n".join(blocks) + "\n"
 
@@ -190,7 +202,7 @@ def _markdown(plain: str) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    value = f"**{entry.value}**" if entry.best else entry.value
+    value = f"**{entry.value}**" if entry.best else _markdown(entry.value)
     return " ".join(filter(None, [value, entry.interval, FINDING * entry.finding]))
 
 

@@ -38,11 +38,11 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
     canvas = Canvas(view.theme, f"{across.label} against {in_sentence(up)}")
     canvas.height = 440
     panel = canvas.panel(measure_axis(across), measure_axis(up))
-    notes = []
+    notes, whole = [], [name for name in names if not view.is_partial(name, across, up)]
     if undirected := [measure.label for measure in (across, up) if measure.better == "neither"]:
         notes.append(f"{undirected[0]} has no better direction, so there is no Pareto frontier.")
-    elif len(names) > 1:
-        best = frontier({name: (xs[name].value, ys[name].value) for name in names}, across, up)
+    elif whole and len(names) > 1:
+        best = frontier({name: (xs[name].value, ys[name].value) for name in whole}, across, up)
         panel.add(
             x=[xs[name].value for name in best],
             y=[ys[name].value for name in best],
@@ -65,7 +65,7 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
             name=f"<b>{number}</b> {label}" if numbered else label,
             mode="markers",
             legendgroup=str(number),
-            marker=canvas.marker(look, size=11),
+            marker=canvas.marker(look, name not in whole, size=11),
             error_x=error_bars([point(xs[name])], bars),
             error_y=error_bars([point(ys[name])], bars),
             hovertext=[hover(name, (across, xs[name]), (up, ys[name]))],

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from plotly.graph_objects import Figure
 
+from experiments.analysis import tallies
 from experiments.analysis.estimates import Estimate, estimate
 from experiments.analysis.primary import primary_metrics
-from experiments.analysis.samples import samples_of
+from experiments.analysis.samples import is_pass_rate, samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
-from experiments.analysis.wording import amount, count, coverage, spans
+from experiments.analysis.wording import amount, count, coverage, in_words, listed, spans
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import HEADLINE_QUALITY
@@ -22,6 +23,7 @@ from workbench.charts.text import LABEL_WIDTH, labels, wrap
 from workbench.charts.theme import Theme, looks
 
 MOST_PANELS = 4
+MOST_NAMED = 4
 
 
 class Size(NamedTuple):
@@ -46,8 +48,8 @@ class View:
         self._timed = False
         self._coverages: set[tuple[str, int]] = set()
         self._geometric: list[str] = []
-        trials = self.samples.trials
-        self._failed = Counter(trials.loc[trials["status"] == "failed", "config"].tolist())
+        self._failed = Counter({name: len(own) for name, own in self.samples.failures.items()})
+        self._shows_passes = self._shows_partial = False
 
     def _machine_code(self, machine: str | None) -> int:
         machines = self.samples.machines
@@ -108,6 +110,7 @@ class View:
     def estimate(self, sample: Sample, measure: Measure) -> Estimate:
         found = estimate(sample, measure)
         self.covered(found.n, found.over)
+        self._shows_passes |= is_pass_rate(measure)
         if measure.ratio and measure.label not in self._geometric:
             self._geometric.append(measure.label)
         return found
@@ -115,6 +118,12 @@ class View:
     def estimates(self, measure: Measure) -> dict[str, Estimate]:
         samples = {name: self.sample(name, measure) for name in self.names}
         return {name: self.estimate(sample, measure) for name, sample in samples.items() if len(sample)}
+
+    def is_partial(self, config: str, *measures: Measure) -> bool:
+        """Whether one of these estimates lacks failed trials, which may flatter it. Draw it hollow."""
+        partial = any(len(self.samples.left_out(config, measure)) for measure in measures)
+        self._shows_partial |= partial
+        return partial
 
     def covered(self, n: int, over: str) -> None:
         """Record what an interval in the chart was taken over."""
@@ -150,6 +159,19 @@ class View:
         notes = [
             ", ".join([count(total, "trials"), *(f"{n:,} {how}" for how, n in troubles.items() if n)]) + "."
         ]
+        if failed:
+            words = {config.name: in_words(config) for config in self.study.configs}
+            whose = [f"{n:,} for {words[name]}" for name, n in self._failed.most_common()]
+            notes.append(f"Failed: {listed(whose, MOST_NAMED)}.")
+            if self._shows_passes:
+                notes.append("A failed trial counts as a miss.")
+        if self._shows_partial:
+            notes.append("A hollow or starred value lacks its failed trials, which may flatter it.")
+        if self._shows_passes and any(tally.n for tally in tallies.cut_off(self.samples).values()):
+            cut = tallies.cut_off(self.samples).values()
+            notes.append(
+                f"{sum(t.n for t in cut):,} of {count(sum(t.of for t in cut), 'outputs')} were cut off."
+            )
         if self._timed and len(machines := self.samples.machines) > 1:
             notes.append(
                 f"Latency is that of {machines[self._machine]} alone, one of {len(machines)} machines."

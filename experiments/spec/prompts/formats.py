@@ -22,6 +22,10 @@ def _read_txt(path: Path, layout: Layout) -> Iterator[Record]:
     if layout.header is not True or any(len(cells) > 1 and known.header_score(cells) for cells in top):
         yield from read_csv(path, layout)
         return
+    if layout.one_text:
+        if text.strip():
+            yield Record(path.name, {"text": text})
+        return
     for number, line in enumerate(re.finditer(r"^.*$", text, re.MULTILINE), 1):
         if prompt := line[0].strip():
             yield Record(f"{path.name}, line {number}", {"text": prompt})

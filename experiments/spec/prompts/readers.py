@@ -74,11 +74,12 @@ class Resolved:
             raise InputError(f"prompts: the task {self.keys.task} names no file: add `file: PATH`")
         return self.find(self.keys.file)
 
-    def prompts(self, path: Path, order_seed: int = 0) -> list[Prompt]:
+    def prompts(self, path: Path, order_seed: int = 0, mode: object = None) -> list[Prompt]:
+        """`mode` is the experiment's. Likelihood mode reads a .txt file as one text."""
         source, warn = self.keys, self.listener.warning
         fields = _field_map(source.mapped(*BODIES, "expected"), path)
         try:
-            with _records(path, source, fields, self.listener) as records:
+            with _records(path, source, fields, self.listener, mode == "likelihood") as records:
                 shots = _shots(source, records, path, self.find, self.listener)
                 if not (chosen := _chosen(records, source, order_seed)):
                     raise InputError(f"{path.name} has no record left after its {len(shots)} examples")
@@ -167,10 +168,14 @@ def _layout(source: PromptSource | ShotSource, fields: FieldMap, listener: Liste
 
 @contextmanager
 def _records(
-    path: Path, source: PromptSource | ShotSource, fields: FieldMap, listener: Listener
+    path: Path,
+    source: PromptSource | ShotSource,
+    fields: FieldMap,
+    listener: Listener,
+    one_text: bool = False,
 ) -> Iterator[Iterator[Record]]:
     try:
-        yield formats.read_records(path, _layout(source, fields, listener))
+        yield formats.read_records(path, replace(_layout(source, fields, listener), one_text=one_text))
     except NoSuchField as error:
         raise guesses.unmapped(error, fields) from None
 

@@ -50,6 +50,8 @@ class Layout:
     """False or the names, for a table whose first row is data."""
     encoding: str | None = None
     warn: Callable[[str], None] = lambda message: None
+    one_text: bool = False
+    """Whether a .txt file is a single text, as in likelihood mode, or has a prompt on each line."""
 
     def holds_prompt(self, names: Iterable[str]) -> bool:
         return not self.body.isdisjoint(map(identifier, names))

@@ -30,8 +30,9 @@ class Entry(NamedTuple):
     over: str
     change: str
     against: str | None
-    verdict: str
-    finding: bool
+    reading: str
+    finding: str
+    """The verdict, if it is a finding."""
     why: str
 
 
@@ -75,10 +76,7 @@ def _table(comparison: Comparison, keys: dict[str, str], sort: str, slice: str) 
         paired = line.baseline or opponent(comparison.study, line.config)
         return button("why", "cell", f"{keys[line.config]}~{measure.name}~{slice}") if paired else None
 
-    colours, metric = looks(comparison.study), sort.removeprefix("-")
-    return scoreboard.scoreboard_html(
-        comparison.scoreboard, colours, sorter, opener, metric or None, sort != metric
-    )
+    return scoreboard.scoreboard_html(comparison.scoreboard, looks(comparison.study), sorter, opener, sort)
 
 
 def troubles(selection: Selection, records: Sequence[ExperimentRecord]) -> str:
@@ -120,7 +118,7 @@ def statistics(shell: Shell, fields: Fields) -> Reply:
                 change_text(row, measure),
                 row.baseline if against else None,
                 row.reading,
-                row.verdict in FINDINGS,
+                row.verdict if row.verdict in FINDINGS else "",
                 f"{keys[row.config]}~{measure.name}~",
             )
             for row in own

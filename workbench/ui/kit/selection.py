@@ -7,7 +7,8 @@ import functools
 from collections.abc import Sequence
 
 from experiments.errors import InputError
-from experiments.history import results, store
+from experiments.history import store
+from experiments.history.configs import chosen_configs
 from storage.database import Database
 from workbench.exporting import Selection
 from workbench.ui.kit.panel import Fields
@@ -18,7 +19,7 @@ NONE_OF = ".none"
 
 
 def config_names(db: Database, ids: Sequence[int]) -> dict[str, str]:
-    return {f"{number}.{at}": config.name for (number, at), config in results.chosen_configs(db, ids).items()}
+    return {f"{number}.{at}": config.name for (number, at), config in chosen_configs(db, ids).items()}
 
 
 def chosen_ids(db: Database, fields: Fields) -> list[int]:

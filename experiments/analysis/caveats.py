@@ -1,0 +1,86 @@
+"""What must be said beside a verdict: what each side spent, and whose trials failed or were cut off."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from experiments.analysis import tallies
+from experiments.analysis.costs import COSTS, methods_differ
+from experiments.analysis.estimates import estimate
+from experiments.analysis.rows import Row
+from experiments.analysis.samples import Samples, is_pass_rate
+from experiments.analysis.wording import amount, in_sentence, in_words, listed, number
+from experiments.metrics.columns import Measure
+
+MOST_NAMED = 3
+
+
+def with_caveats(samples: Samples, rows: Sequence[Row], measures: Mapping[str, Measure]) -> list[Row]:
+    by_name, cut = {config.name: config for config in samples.configs}, tallies.cut_off(samples)
+    spent = {
+        config.name: _spent(samples, config.name, config.baseline)
+        for config in samples.configs
+        if config.baseline in by_name and methods_differ([config, by_name[config.baseline]])
+    }
+    found = []
+    for row in rows:
+        measure, baseline = measures[row.metric], row.baseline or ""
+        if row.change is not None and measure.kind != "latency" and row.metric not in COSTS:
+            row = replace(row, spent=spent[row.config]) if row.config in spent else row
+            if is_pass_rate(measure) and _gap(cut, row.config, baseline):
+                row = replace(row, cut_unequally=f"cut off in {cut[row.config]}, against {cut[baseline]}")
+        found.append(row)
+    return found
+
+
+def _spent(samples: Samples, config: str, baseline: str) -> str:
+    """As in "spending 312 tokens, against 39". Trials from before costs were recorded have only a time."""
+    for names in (COSTS, ("total_ms",)):
+        ours, theirs = [], []
+        for measure in (samples.measures[name] for name in names if name in samples.measures):
+            own, other = (samples.sample(name, measure) for name in (config, baseline))
+            if len(own) and len(other := other[other["machine"] == own["machine"][0]]):
+                own = own[own["machine"] == own["machine"][0]]
+                ours.append(amount(estimate(own, measure).value, measure))
+                theirs.append(number(estimate(other, measure).value))
+        if ours:
+            return f"spending {listed(ours)} a trial, against {listed(theirs)}"
+    return "at a cost that was not recorded"
+
+
+def _gap(cut: Mapping[str, tallies.Tally], config: str, baseline: str) -> float:
+    if config not in cut or baseline not in cut:
+        return 0.0
+    return abs(cut[config].n / cut[config].of - cut[baseline].n / cut[baseline].of)
+
+
+def unequal_cuts(samples: Samples, rows: Sequence[Row]) -> list[str]:
+    """A sentence that names the pair with the widest gap, if any pair has one."""
+    pairs = list(dict.fromkeys((row.config, row.baseline or "") for row in rows if row.cut_unequally))
+    if not pairs:
+        return []
+    cut, words = tallies.cut_off(samples), {config.name: in_words(config) for config in samples.configs}
+    config, baseline = max(pairs, key=lambda pair: _gap(cut, *pair))
+    most = f" in {len(pairs):,} comparisons, most of all" if len(pairs) > 1 else ":"
+    return [
+        f"Outputs were cut off unequally{most} {cut[config]} for {words[config]} and {cut[baseline]} for "
+        f"{words[baseline]}. An output that was cut off before its answer counts as wrong."
+    ]
+
+
+def failures(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
+    """A sentence on whose trials failed, and on what that does to these measures."""
+    words = {config.name: in_words(config) for config in samples.configs}
+    failed = sorted(tallies.failed(samples).items(), key=lambda each: -each[1].n)
+    said = []
+    if counts := [f"{tally} for {words[name]}" for name, tally in failed if tally.n]:
+        said.append(f"Trials failed: {listed(counts, MOST_NAMED)}.")
+        if passes := [in_sentence(measure) for measure in measures if is_pass_rate(measure)]:
+            said.append(f"A failed trial counts as a miss in {listed(passes)}.")
+    if partial := [row for row in rows if row.left_out]:
+        names = list(dict.fromkeys(words[row.config] for row in partial))
+        lacking = [in_sentence(m) for m in measures if any(row.metric == m.name for row in partial)]
+        said.append(
+            f"Failures are missing from the {listed(lacking, MOST_NAMED)} of {listed(names, MOST_NAMED)}, "
+            f"so {'that figure is' if len(partial) == 1 else 'those figures are'} not ranked."
+        )
+    return [" ".join(said)] if said else []

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from experiments import limits
+from experiments import limits, templates
 from experiments.errors import InputError
-from experiments.spec.prompts import conversations, records, templates
+from experiments.spec.prompts import conversations, records
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.prompts.records import (
     ANSWER_NAMES,
@@ -17,7 +17,7 @@ from experiments.spec.prompts.records import (
     name_of,
 )
 from experiments.spec.prompts.shots import Shot
-from experiments.spec.prompts.templates import WHOLE_RECORD, Template
+from experiments.templates import WHOLE_RECORD, Template
 
 BODIES = ("text", "messages", "turns")
 _LISTS = ("messages", "turns")

@@ -4,6 +4,7 @@ They may come from a browser or from someone else's task. Jinja's sandbox keeps 
 internals but not from looping or allocating without end, so any that computes runs in a child process.
 """
 
+import functools
 import json
 import re
 import sys
@@ -116,6 +117,18 @@ def render(templates: Sequence[Template], records: Sequence[Values]) -> list[lis
             return list(child.ask((templates, records), control))
         except TrialError:
             raise InputError(f"{place.where}: {_too_slow()}") from None
+
+
+def worded(key: str, source: str, columns: Mapping[str, Any]) -> str:
+    """One template's text for one prompt. `key` names the template in errors."""
+    return _worded(key, source, json.dumps(columns)) if is_template(source) else source
+
+
+@functools.lru_cache(maxsize=4096)
+def _worded(key: str, source: str, columns: str) -> str:
+    fields = Fields(json.loads(columns))
+    variables = {WHOLE_RECORD: fields} | {re.sub(r"\W+", "_", name): value for name, value in fields.items()}
+    return render([Template(key, source)], [(f"with the columns {', '.join(fields)}", variables)])[0][0]
 
 
 class _Place(Listener):

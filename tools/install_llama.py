@@ -13,7 +13,6 @@ import re
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -81,8 +80,9 @@ def download(index: str, version: str, folder: Path) -> Path:
 
 def check_loads(wheel: Path, folder: Path) -> None:
     """Before it is installed, so that an interrupted run leaves no unchecked build behind."""
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(folder)
+    # zipfile has many kinds of error for a damaged archive, and the child's exit status covers them all.
+    if (done := _run(sys.executable, "-m", "zipfile", "--extract", str(wheel), str(folder))).returncode:
+        raise NoWheel(f"{wheel.name} is corrupt ({_cause(done)})")
     script = "import sys; sys.path.insert(0, sys.argv[1]); import llama_cpp; llama_cpp.llama_backend_init()"
     if (done := _run(sys.executable, "-P", "-c", script, str(folder))).returncode:
         raise NoWheel(f"{wheel.name} does not load here ({_cause(done)})")
@@ -95,20 +95,21 @@ def install_wheel(index: str, version: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         wheel = download(index, version, Path(scratch))
         check_loads(wheel, Path(scratch) / "unpacked")
-        pip_install([str(wheel)])
+        if not pip_install([str(wheel)]):
+            raise NoWheel(f"pip could not install {wheel.name}")
 
 
 def compile_source(version: str, cmake_args: str, *options: str) -> None:
     print("Compiling llama.cpp, which takes 5 to 10 minutes on 2 cores.", flush=True)
     # The multimodal library is unused, and leaving it out shortens the compile.
     variables = {"CMAKE_ARGS": f"-DLLAVA_BUILD=OFF {cmake_args}".strip()}
-    pip_install([f"{PACKAGE}=={version}", *options], variables)
-
-
-def pip_install(arguments: list[str], variables: Mapping[str, str] | None = None) -> None:
-    command = [*_PIP, "install", "--no-deps", "--force-reinstall", *arguments]
-    if subprocess.run(command, env={**os.environ, **(variables or {})}).returncode:
+    if not pip_install([f"{PACKAGE}=={version}", *options], variables):
         sys.exit(f"{PACKAGE} was not installed. A compile needs a C++ compiler: see docs/install.md")
+
+
+def pip_install(arguments: list[str], variables: Mapping[str, str] | None = None) -> bool:
+    command = [*_PIP, "install", "--no-deps", "--force-reinstall", *arguments]
+    return subprocess.run(command, env={**os.environ, **(variables or {})}).returncode == 0
 
 
 def installed(version: str) -> str | None:

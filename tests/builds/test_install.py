@@ -24,6 +24,7 @@ def installs(tmp_path, monkeypatch):
 
     def pip_install(arguments, variables=None):
         calls.append((Path(arguments[0]).name, *arguments[1:], *(variables or {}).values()))
+        return True
 
     monkeypatch.setattr(install_llama, "pip_install", pip_install)
     monkeypatch.setattr(install_llama, "installed", lambda _: str(len(calls)) if calls else None)
@@ -44,13 +45,15 @@ def serve(tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder.parent))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
-    def publish(tag="any", libraries=True, sha256=None):
+    def publish(tag="any", libraries=True, sha256=None, damage=None):
         wheel = folder / f"llama_cpp_python-{pinned_version()}-py3-none-{tag}.whl"
         with zipfile.ZipFile(wheel, "w") as archive:
             for file in metadata.files(PACKAGE):
                 if file.parts[0].startswith("llama_cpp") and file.suffix != ".pyc":
                     sound = libraries or "lib" not in file.parts
                     archive.writestr(str(file), file.read_binary() if sound else b"for another system")
+        if damage:
+            wheel.write_bytes(damage(wheel.read_bytes()))
         sha256 = sha256 or hashlib.sha256(wheel.read_bytes()).hexdigest()
         (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{wheel.name}#sha256={sha256}">wheel</a>')
         return f"http://127.0.0.1:{server.server_port}"
@@ -80,6 +83,8 @@ def test_a_wheel_that_loads_is_installed_once(installs, serve):
         ({}, "does not load here (RuntimeError: Failed to load shared library"),
         ({"tag": "linux_vax"}, "has no wheel of"),
         ({"sha256": "0" * 64}, "DO NOT MATCH THE HASHES"),
+        ({"damage": lambda data: data.replace(b"another system", b"another sYstem")}, "is corrupt"),
+        ({"damage": lambda data: data[: len(data) // 2]}, "its download failed"),
     ],
 )
 def test_a_wheel_that_does_not_serve_gives_way_to_a_compile(installs, serve, capsys, fault, reason):
@@ -99,6 +104,15 @@ def test_an_index_that_is_down_or_silent(installs, capsys, monkeypatch, listens,
             monkeypatch.setattr(install_llama, "ANSWER_S", 1)
         main({"WHEEL_INDEX": f"http://127.0.0.1:{port.getsockname()[1]}"})
     assert_compiled(installs, capsys, reason)
+
+
+def test_a_wheel_that_pip_refuses_gives_way_to_a_compile(installs, capsys, monkeypatch):
+    install = install_llama.pip_install
+    monkeypatch.setattr(install_llama, "download", lambda *_: Path("bad.whl"))
+    monkeypatch.setattr(install_llama, "check_loads", lambda *_: None)
+    monkeypatch.setattr(install_llama, "pip_install", lambda *given: given[0] == [SOURCE] and install(*given))
+    main({})
+    assert_compiled(installs, capsys, "pip could not install bad.whl")
 
 
 def test_an_old_cpu_asks_no_index(installs, capsys, monkeypatch):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from experiments.sampling.base import Candidates, Sampler, Step, TopK
     from experiments.schema import setting
     from storage.errors import StorageError
-    from workbench.api import dry_run, import_bundle, load, replay, resume, run, score
+    from workbench.api import dry_run, import_bundle, load, models, replay, resume, run, score
     from workbench.result import Result
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "dry_run",
     "import_bundle",
     "load",
+    "models",
     "replay",
     "resume",
     "run",
@@ -46,7 +47,7 @@ _HOMES = {
     "experiments.sampling.base": ("Candidates", "Sampler", "Step", "TopK"),
     "experiments.schema": ("setting",),
     "storage.errors": ("StorageError",),
-    "workbench.api": ("dry_run", "import_bundle", "load", "replay", "resume", "run", "score"),
+    "workbench.api": ("dry_run", "import_bundle", "load", "models", "replay", "resume", "run", "score"),
     "workbench.result": ("Result",),
 }
 

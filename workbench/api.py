@@ -3,9 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
@@ -22,6 +22,9 @@ from experiments.tuning import starting
 from storage.database import Database
 from workbench.progress import progress_on_stderr
 from workbench.result import Result
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def run(
@@ -119,6 +122,15 @@ def score(
     given = {"model": judge} if isinstance(judge, str) else judge
     model = None if given is None else ModelSettings.parse(given, "judge")
     return _run(lambda db, _: ScoreJob(db, experiment, model, run_code), None, progress)
+
+
+def models() -> "DataFrame":
+    """The models on this machine, a row for each. A row's `name` is what the `model` setting takes."""
+    import pandas as pd
+
+    from experiments.engine.files.inventory import LocalModel, list_models
+
+    return pd.DataFrame(map(asdict, list_models()), columns=[field.name for field in fields(LocalModel)])
 
 
 def import_bundle(path: str | os.PathLike[str]) -> Result:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from experiments.children.control import Control
 from experiments.decoding.prompting import raw_text
 from experiments.decoding.strategy import STRATEGIES
+from experiments.engine.files.resolve import names_a_gguf
 from experiments.execution.environment import machine
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of
@@ -137,12 +138,11 @@ def estimate(planned: Outline, paces: Paces) -> Estimate:
 def _described(lacking: Iterable[Settings]) -> list[str]:
     quants: defaultdict[str, set[str]] = defaultdict(set)
     for settings in lacking:
-        quants[os.path.basename(settings.model)].add(settings.quant)
-    # A GGUF file has its own quantisation.
-    return [
-        name if name.lower().endswith(".gguf") else f"{name} at {', '.join(sorted(own))}"
-        for name, own in quants.items()
-    ]
+        own = quants[os.path.basename(settings.model)]
+        # A GGUF file has its own quantisation.
+        if not names_a_gguf(settings.model, settings.revision):
+            own.add(settings.quant)
+    return [f"{name} at {', '.join(sorted(own))}" if own else name for name, own in quants.items()]
 
 
 def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) -> bool:

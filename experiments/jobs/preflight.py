@@ -1,8 +1,10 @@
 """What is known before any trial runs: whether each configuration can."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from experiments.children.control import Control
+from experiments.decoding.strategy import MAIN
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
@@ -89,4 +91,21 @@ def check_all(
                     f"experiment began (its hash was {before:.12} and is now {found.hashes[role]:.12}): "
                     "restore it, or replay the experiment"
                 )
+    _warn_of_idle_quant(configs, preflight, control)
     return preflight
+
+
+def _warn_of_idle_quant(
+    configs: Sequence[Configuration], preflight: Mapping[int, Preflight], control: Control
+) -> None:
+    """Configurations that differ in `quant` and load one and the same file."""
+    quants = defaultdict(set)
+    for position, found in preflight.items():
+        settings = configs[position].settings
+        quants[settings.model, found.hashes[MAIN]].add(settings.quant)
+    for (model, _), own in quants.items():
+        if len(own) > 1:
+            control.listener.warning(
+                f"quant has no effect on {model}, a GGUF file that keeps its own type. "
+                "To compare types, vary model, as in owner/repo:Q8_0 and owner/repo:Q4_K_M"
+            )

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from huggingface_hub import constants
 
+import workbench
 from experiments.engine.files import ollama
 from experiments.engine.files.inventory import list_models
 from experiments.errors import InputError
@@ -121,6 +122,15 @@ def test_every_store_is_listed_with_sizes_and_types_but_only_its_text_models(
     assert listed[0]["size_bytes"] == converted.stat().st_size
     assert listed[-1]["size_bytes"] == sum(part.stat().st_size for part in parts)
     assert all(each["name"] in command()[1] for each in listed)
+    assert workbench.models().to_dict("records") == listed
+
+
+def test_a_model_of_ollamas_runs_and_a_sweep_of_its_quant_is_warned_of():
+    base = {"model": "ollama:tiny", "max_tokens": 2, "threads": 1}
+    described = {"prompts": ["a"], "base": base, "sweep": {"quant": ["q8_0", "q4_0"]}}
+    assert "quant has no effect on ollama:tiny" in workbench.dry_run(described, progress=False)["warnings"][0]
+    ran = workbench.run({"prompts": ["a"], "base": base}, progress=False)
+    assert workbench.replay(ran.id, progress=False).verification.identical
 
 
 def test_only_our_own_conversions_are_removed(user, tiny_model, checkpoint, cache, command):

@@ -157,7 +157,11 @@ class Repository:
         files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
         # A checkpoint cached without its tokenizer's configuration would convert without its chat template.
         is_whole = "tokenizer_config.json" in files and any(file.endswith(".safetensors") for file in files)
-        return (folder.name, files) if is_whole or any(file.endswith(".gguf") for file in files) else None
+        return (
+            (folder.name, files)
+            if is_whole or any(file.endswith((".gguf", ".onnx")) for file in files)
+            else None
+        )
 
     def _cause(self, error: BaseException) -> str:
         from huggingface_hub import errors

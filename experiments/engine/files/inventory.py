@@ -15,6 +15,7 @@ from experiments.engine.files import ollama
 from experiments.engine.files.checkpoint import Checkpoint, Unsupported
 from experiments.engine.files.convert import architecture_of
 from experiments.engine.files.converted import conversions
+from experiments.engine.files.embedder_files import WEIGHTS
 from experiments.engine.files.gguf_parts import check_parts, generates_text, part_names
 from experiments.engine.files.store import recall, remember, stamp
 from experiments.engine.files.tags import model_files
@@ -27,7 +28,7 @@ class LocalModel:
     """What the `model` setting takes."""
     source: str
     format: str
-    """gguf or safetensors"""
+    """gguf, safetensors or onnx"""
     quant: str
     size_bytes: int
     path: str
@@ -60,6 +61,23 @@ def list_models(folders: Sequence[Path] = ()) -> list[LocalModel]:
     return models
 
 
+def cached_embedders() -> list[LocalModel]:
+    """The repositories in the hub's cache that have ONNX weights."""
+    from huggingface_hub import constants
+
+    found = {}
+    for weights in WEIGHTS:
+        for path in sorted(Path(constants.HF_HUB_CACHE).glob(f"models--*/snapshots/*/{weights}")):
+            name = _repository(path.relative_to(constants.HF_HUB_CACHE).parts[0])
+            if path.is_file():
+                found[name] = LocalModel(name, "hub", "onnx", "onnx", path.stat().st_size, str(path))
+    return list(found.values())
+
+
+def _repository(cache_folder: str) -> str:
+    return cache_folder.removeprefix("models--").replace("--", "/")
+
+
 def in_folder(top: Path) -> Iterator[Path]:
     """The checkpoints and GGUF models anywhere under a folder."""
     for folder, inner, names in os.walk(top):
@@ -73,7 +91,7 @@ def _in_hub_cache(cache: Path) -> list[tuple[str, Path]]:
     """Of a file that several commits have, the copy that was fetched last."""
     found = {}
     for snapshot in sorted(cache.glob("models--*/snapshots/*"), key=lambda each: each.lstat().st_mtime):
-        repo = snapshot.parents[1].name.removeprefix("models--").replace("--", "/")
+        repo = _repository(snapshot.parents[1].name)
         for path in in_folder(snapshot):
             if path == snapshot:
                 found[repo] = path

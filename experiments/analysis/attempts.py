@@ -11,7 +11,7 @@ from experiments.analysis.chances import majority_at, pass_at
 from experiments.analysis.intervals import Values
 from experiments.analysis.tagged_trials import TaggedTrials
 from experiments.analysis.tags import case_keys
-from experiments.metrics.answers.equal_answers import VOTABLE, ballot
+from experiments.metrics.answers.equal_answers import VOTABLE, group_answers
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import AtK
 
@@ -43,7 +43,7 @@ class Attempts:
     def __init__(self, samples: TaggedTrials) -> None:
         self._samples = samples
         self._checked = np.flatnonzero(~np.isnan(samples.column("correct")) & (samples.cases >= 0))
-        self._votable = samples.ok["check"].isin(VOTABLE).to_numpy()
+        self._votable = (samples.ok["check"].isin(VOTABLE) | samples.ok["check"].isna()).to_numpy()
 
     @cached_property
     def counts(self) -> list[int]:
@@ -78,7 +78,7 @@ class Attempts:
             return f"{name} needs a check whose answers can be counted: {', '.join(sorted(VOTABLE))}"
         if at.k > most:
             return f"{name} needs {at.k:,} seeds or beams for a prompt, and the most here is {most:,}"
-        return f"{name} needs what each check extracted: `workbench score` adds it to older results"
+        return f"{name} needs a checked answer for every seed or beam of a prompt"
 
     def _spread(self, values: list[float]) -> Values:
         column = np.full(len(self._samples.ok), np.nan)
@@ -100,18 +100,14 @@ class Attempts:
         samples, checks = self._samples, self._samples.ok["check"].to_numpy()
         correct, tokens = samples.column("correct") == 1, samples.column("n_tokens")
         voting = rows[self._votable[rows]]
-        extracted = samples.read(voting, "extracted")
-        ballots = {row: _ballot(checks[row], each) for row, each in zip(voting, extracted, strict=True)}
-        # A right answer that nothing was extracted from was scored before that was stored.
-        stale = any(correct[row] and each is None for row, each in ballots.items())
+        extracted = dict(zip(voting, samples.read(voting, "extracted"), strict=True))
         failures, found = self._failed_seeds(config), []
         for seeds in samples.by_case(rows):
             # Further seeds would only copy a deterministic output, so it has a value at every K.
             own = seeds[:1] if deterministic else seeds
             failed = 0 if deterministic or not failures else failures[self._case(own[0])]
-            cast = (
-                [ballots[row] for row in own] + [None] * failed if own[0] in ballots and not stale else None
-            )
+            answers = [extracted.get(row) for row in own] + [None] * failed
+            cast = _ballots(checks[own[0]], answers) if own[0] in extracted else None
             most = max(self.counts, default=1) if deterministic else None
             right = correct[own].tolist() + [False] * failed
             found.append(Tries(int(own[0]), right, cast, float(tokens[own].mean()), most))
@@ -132,13 +128,14 @@ class Attempts:
         checks, found = self._samples.ok["check"].to_numpy(), []
         for row, beams in zip(rows.tolist(), self._samples.read(rows, "beams"), strict=True):
             if beams and all(beam.get("correct") is not None for beam in beams):
-                cast = (
-                    [_ballot(checks[row], b.get("extracted")) for b in beams] if self._votable[row] else None
-                )
+                answers = [beam.get("extracted") for beam in beams]
+                cast = _ballots(checks[row], answers) if self._votable[row] else None
                 steps = max(len(beam["token_ids"]) for beam in beams)
                 found.append(Tries(row, [beam["correct"] == 1 for beam in beams], cast, width * steps, most))
         return found
 
 
-def _ballot(check: str, extracted: object) -> str | None:
-    return ballot(check, extracted) if isinstance(extracted, str) else None
+def _ballots(check: object, extracted: list[Any]) -> list[str | None]:
+    """A table holds NaN for None."""
+    answers = [each if isinstance(each, str) else None for each in extracted]
+    return group_answers(check if isinstance(check, str) else None, answers)

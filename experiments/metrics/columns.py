@@ -8,6 +8,9 @@ Better = Literal["higher", "lower", "neither"]
 Bounds = tuple[float | None, float | None]
 Kind = Literal["latency", "quality", "diagnostic"]
 
+CUT_OFF = ("length", "context")
+"""The finish reasons of an output that had not come to its end."""
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -69,6 +72,8 @@ MEASURED = (
            "Tokens from all workers in a round, over the round's length.", "higher"),
     Measure("n_tokens", "Output length", "tokens", "Tokens generated, with the end token.", "neither",
             "diagnostic", (0, None)),
+    Measure("cut_off", "Cut off", "share", "1 if `max_tokens` or the context ended the output.", "neither",
+            "diagnostic", (0, 1), binary=True),
     Measure("reasoning_tokens", "Thought length", "tokens", "Tokens of a thought, with its closing marker.",
             "neither", "diagnostic", (0, None)),
     Measure("accept_rate", "Drafts accepted", "share", "Drafted tokens that the trial's chain then chose.",
@@ -144,6 +149,7 @@ _NEWER: frozenset[str] = frozenset(
         "draft_ms",
         "verify_ms",
         "kl",
+        "cut_off",
         "top1_agreement",
     }
 )

@@ -91,7 +91,6 @@ def test_a_deterministic_configuration_needs_no_copies_to_have_a_value_at_every_
         ({}, "pass_at_5", "needs 5 seeds or beams for a prompt, and the most here is 4"),
         ({}, "pass_at_0", "unknown metric"),
         ({"check": "tests"}, "majority_at_2", "a check whose answers can be counted"),
-        ({"extracted": None}, "majority_at_4", "`workbench score` adds it"),
         ({"correct": None, "rep_4": 0}, "pass_at_2", "answers are checked"),
     ],
 )

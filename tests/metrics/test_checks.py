@@ -7,7 +7,7 @@ from experiments.metrics.metric import Output
 from experiments.metrics.scoring import score_output
 from experiments.spec.prompts.prompt import Check
 
-COLUMNS = {"json": "valid_json", "python": "valid_python"}
+COLUMNS = {"answer": "answer_match", "json": "valid_json", "python": "valid_python"}
 
 
 @pytest.mark.parametrize(

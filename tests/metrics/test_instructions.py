@@ -58,6 +58,20 @@ def test_an_instruction_that_would_be_skipped_is_refused(changes, cause):
         require_checks(prompts(**changes), False, Control())
 
 
+@pytest.mark.usefixtures("_extra")
+@pytest.mark.parametrize("letter", ["#", "!", "é", "Z"])
+def test_the_character_that_is_asked_for_is_counted(letter):
+    columns = {
+        "instruction_id_list": ["keywords:letter_frequency"],
+        "kwargs": [{"let_relation": "at least", "letter": letter, "let_frequency": 3}],
+    }
+    texts = (f"Go{letter} " * 3, "abcdefghijklmnopqrstuvwxy" * 3 + letter)
+    assert [score_output(Output(t, check="ifeval", columns=columns)).values["correct"] for t in texts] == [
+        1,
+        0,
+    ]
+
+
 def test_without_the_extra_the_command_is_given(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install '\.\[ifeval\]'"):

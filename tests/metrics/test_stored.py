@@ -93,7 +93,8 @@ def test_scoring_again_brings_an_old_row_up_to_date(
 ):
     db = store.database()
     finish(Job.submit(db, study({"text": "a", "check": "number", "expected": "7"})))
-    trials.revise(db, {1: {"text": text, "extracted": None, "metrics": {"correct": 1 - correct}}})
+    stored = {"text": text, "finish_reason": "eos", "extracted": None, "metrics": {"correct": 1 - correct}}
+    trials.revise(db, {1: stored})
     finish(ScoreJob(db, 1, None))
     outcome = trials.find(db, 1).outcome
     assert (outcome.text, outcome.reasoning, outcome.reply) == (text, reasoning, answer)

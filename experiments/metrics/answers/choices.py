@@ -1,60 +1,57 @@
-"""Which option of a multiple-choice question an output picks."""
+"""The options of a multiple-choice question, as an output names them."""
 
 import regex
 
-from experiments.metrics.answers.boxes import final_boxes
 from experiments.metrics.answers.checks import plain
+from experiments.metrics.answers.phrases import holds_words
 
-_DRESS = r"""(?:[\s*_`"'“”$(\[{（【]|\\(?:text(?:bf)?|math(?:bf|rm))?\{|\\\(){0,12}"""
+_DRESS = (
+    r"""(?:[\s*_`"'“”$(\[{（【]|\\(?:text(?:bf)?|math(?:bf|rm))?\{|\\\("""
+    r"|(?i:option|choice|letter|选项)){0,12}"
+)
 _EDGE = r"[\p{Cased}\d]"
-# "A" and "I" are also words, and a small letter is an option only when nothing follows it.
+# "A" and "I" are also words, and a small letter is an option only when no word follows it.
 _CAPITAL = (
     rf"(?<!{_EDGE}|{_EDGE}['’.-]|°)"
     r"(?!I +(?!is\b)\p{Ll}|(?<=(?:^|[.!?:\n])[\s*\"]{0,4})A +"
-    r"(?!(?:is|because|since|as|and|or|seems)\b)[\p{Ll}\d])"
+    r"(?!(?:is|because|since|as|and|or|seems|fits)\b)[\p{Ll}\d])"
     rf"(?P<letter>[A-Z])(?!{_EDGE}|['’.-]{_EDGE})"
 )
-_SMALL = rf"(?<!{_EDGE}|['’.])(?P<letter>[a-z])(?=[)\]}}*:]|[.,](?!\w)|[ \t]*(?:\n|\Z))"
-_LETTER = rf"(?:{_CAPITAL}|{_SMALL})"
-_NAMED = rf"(?:(?i:option|choice|letter|选项){_DRESS})?"
-_HEDGE = regex.compile(rf"[*)\]]*\s*(?:,|/|&|or\b|and\b|, or\b){_DRESS}[A-HJ-Z](?!{_EDGE}|[*)\]]* is\b)")
-
-_STATED = regex.compile(
-    r"(?:(?i:\b(?:answer|(?:correct|right|best|my) (?:option|choice|one))\b"
-    r"(?: to [^.\n]{1,60}?)?[*_]*(?: (?:is|would be|must be|should be|seems to be))?(?: therefore| clearly)?"
-    r"|\b(?:choose|pick|select|go with)\b)|答案[是为]?|选择?)"
-    rf"[*_]* ?[:：=-]?{_DRESS}{_NAMED}{_LETTER}"
-    rf"|{_CAPITAL}[*)\]]* (?i:is (?:the )?(?:correct|right|best|answer))\b"
-)
-_LEADING = regex.compile(
-    rf"{_DRESS}{_NAMED}(?P<letter>[A-Za-z])(?:[)\]}}*_`$:）】。]|[.,](?!\w)| - |\s*(?:\n|\Z))"
-)
+_LEADING = regex.compile(rf"{_DRESS}(?:{_CAPITAL}|(?<!{_EDGE})(?P<letter>[a-z])(?=[)\]}}*:.,](?!\w)|\s*\Z))")
+_HEDGE = regex.compile(rf"[*)\]}}]*\s*(?:[,/&]|or\b|and\b|, or\b){_DRESS}[A-HJ-Z](?!{_EDGE}|[*)\]]* is\b)")
 _MENTIONED = regex.compile(
-    rf"(?<!(?i:not|n't|nor|neither|than) {_DRESS}{_NAMED})(?:{_CAPITAL}|(?<=\s\()(?P<letter>[a-z])(?=\)))"
+    rf"(?<!(?i:(?:not|n't|never)(?: (?:be|choose|pick|select))?|nor|neither|than|unlike|out) {_DRESS})"
+    rf"(?:{_CAPITAL}|(?<=\s\()(?P<letter>[a-z])(?=\)))"
     r"(?![*)\]]* (?:is|are)(?: not|n't| wrong| incorrect| false))"
 )
 _OPTION_LINE = regex.compile(r"^[ \t*-]*\(?([A-Za-z])[.):][ *]+(\S.*)$", regex.MULTILINE)
 
 
-def picked_option(text: str, prompt: str = "") -> str | None:
-    """A capital letter. None if the output picks none, or several."""
-    if boxes := final_boxes(text):
-        boxed = _LEADING.match(boxes[-1])
-        if boxed:
-            return str(boxed["letter"]).upper() if len(boxes) == 1 else None
-    if stated := list(_STATED.finditer(text)):
-        return None if _HEDGE.match(text, stated[-1].end()) else str(stated[-1]["letter"]).upper()
-    listed = {letter.upper() for letter, _ in _OPTION_LINE.findall(text)}
-    if (leading := _LEADING.match(text)) and len(listed) < 2:
-        return None if _HEDGE.match(text, leading.end("letter")) else str(leading["letter"]).upper()
-    # With few-shot examples, the last question's options replace the earlier ones.
-    options = {letter.upper(): plain(words).rstrip(".") for letter, words in _OPTION_LINE.findall(prompt)}
-    letters = {found["letter"].upper() for found in _MENTIONED.finditer(text)}
-    if len(options) > 1:
-        said = plain(text)
-        letters = letters & options.keys() or {
-            letter
-            for letter, words in options.items()
-            if words and regex.search(rf"(?<!{_EDGE}|not |\d\.){regex.escape(words)}(?!{_EDGE}|\.\d)", said)
+class Choices:
+    """Reads a capital letter. "A or B" is read as it stands, and so is no option."""
+
+    def __init__(self, prompt: str) -> None:
+        # With few-shot examples, the last question's options replace the earlier ones.
+        self._options = {
+            letter.upper(): plain(words).rstrip(".") for letter, words in _OPTION_LINE.findall(prompt)
         }
-    return letters.pop() if len(letters) == 1 else None
+
+    def alone(self, claim: str) -> bool:
+        found = _LEADING.match(claim)
+        ends = found and regex.match(r"[)\]}*_`$:.）】]| - |\s*\Z", claim, pos=found.end())
+        return bool(ends) or plain(claim) in self._options.values()
+
+    def read(self, claim: str, enclosed: bool) -> str | None:
+        if found := _LEADING.match(claim):
+            return claim if _HEDGE.match(claim, found.end()) else str(found["letter"]).upper()
+        said = plain(claim).strip("*\"' ")
+        return next((letter for letter, words in self._options.items() if words == said), None)
+
+    def guess(self, text: str) -> str | None:
+        """The only option that is mentioned and not ruled out, by its letter or else by its words."""
+        letters = {found["letter"].upper() for found in _MENTIONED.finditer(text)}
+        if len(self._options) > 1:
+            letters = letters & self._options.keys() or {
+                letter for letter, words in self._options.items() if holds_words(text, words, denied=False)
+            }
+        return letters.pop() if len(letters) == 1 else None

@@ -37,6 +37,16 @@ class Detail(Answer):
         return grade.details.get(self.name, 0)
 
 
+class Stated(Answer):
+    name, check = "answer_match", "answer"
+    label = "Right stated answer"
+    definition = (
+        "1 if the answer that the output states is the expected text. Where it states none, 1 if that text "
+        "occurs as whole words."
+    )
+    by_default = True
+
+
 class Exact(Answer):
     name = check = "exact"
     label = "Exact match"
@@ -56,7 +66,7 @@ class Contains(Answer):
 class Number(Answer):
     name = check = "number"
     label = "Right number"
-    definition = "1 if the output's final number equals the expected one."
+    definition = "1 if the number that the output gives as its answer equals the expected one."
 
 
 class Math(Answer):
@@ -144,7 +154,7 @@ class Correct(Answer):
     name = "correct"
     label = "Correct answers"
     definition = (
-        "1 if the output passes its prompt's check, which is `contains` where only an answer is given. "
+        "1 if the output passes its prompt's check, which is `answer` where only an answer is given. "
         "chrF has no pass mark."
     )
 

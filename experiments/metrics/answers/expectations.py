@@ -8,9 +8,21 @@ from typing import Any, Literal
 
 from experiments.metrics.answers.numbers import parse_number
 from experiments.metrics.answers.patterns import check_pattern
+from experiments.metrics.code.defined_tests import is_test
 
 Check = Literal[
-    "exact", "contains", "number", "math", "choice", "regex", "json", "python", "tests", "ifeval", "chrf"
+    "answer",
+    "exact",
+    "contains",
+    "number",
+    "math",
+    "choice",
+    "regex",
+    "json",
+    "python",
+    "tests",
+    "ifeval",
+    "chrf",
 ]
 CHECKS_WITHOUT_ANSWER = ("json", "python", "ifeval")
 
@@ -49,11 +61,11 @@ def _check_tests(source: str) -> None:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ValueError(f"the check 'tests' expects Python assertions: {error}") from None
     if "unittest.main(" in source or "pytest.main(" in source:
-        raise ValueError("the check 'tests' cannot read a test runner's result: use assert statements")
+        raise ValueError("the check 'tests' cannot read a test runner's result: leave out its main()")
     run = [line for line in module.body if not isinstance(line, ast.FunctionDef | ast.ClassDef)]
     if any(isinstance(line, ast.Expr) and isinstance(line.value, ast.Compare) for line in run):
         raise ValueError("the check 'tests' has a comparison that cannot fail: put assert before it")
-    if not any(
+    if not any(map(is_test, module.body)) and not any(
         isinstance(node, ast.Assert | ast.Call | ast.Raise) for line in run for node in ast.walk(line)
     ):
         raise ValueError(
@@ -64,7 +76,7 @@ def _check_tests(source: str) -> None:
 
 def expectation_warnings(check: Check | None, expected: str | None) -> list[str]:
     """What is allowed, and probably not what was meant. Prompts with the same fault get the same words."""
-    if expected is None or check not in (None, "contains") or not _OPTION.fullmatch(expected.strip()):
+    if expected is None or check != "contains" or not _OPTION.fullmatch(expected.strip()):
         return []
     return [
         "an expected answer is a single letter, which `contains` finds in almost any text "

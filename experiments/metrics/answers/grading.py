@@ -1,8 +1,7 @@
 """Applying a prompt's check to an output's answer."""
 
-import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from experiments import limits
 from experiments.children.call import Resident
@@ -10,14 +9,16 @@ from experiments.children.control import Control
 from experiments.children.process import Hung
 from experiments.errors import Cancelled, TrialError, one_line
 from experiments.metrics.answers import checks
-from experiments.metrics.answers.choices import picked_option
-from experiments.metrics.answers.numbers import final_number, parse_number
+from experiments.metrics.answers.equal_answers import DEFAULT_CHECK, TIMED_OUT, ask_sympy, extract_answer
+from experiments.metrics.answers.numbers import parse_number
+from experiments.metrics.answers.phrases import Phrases, holds_words, is_phrase
+from experiments.metrics.answers.stated import OPENING, TENTATIVE, find_answer, last_box, own_part
 from experiments.metrics.code import programs
 from experiments.metrics.code.sandbox.run import run_tests
+from experiments.metrics.columns import CUT_OFF
 from experiments.metrics.metric import Output
 
-# SymPy may never return, and both libraries take seconds to import.
-MATHS = Resident("the math check", "experiments.metrics.answers.expressions:warm_up")
+# Its library takes seconds to import.
 INSTRUCTIONS = Resident("the ifeval check", "experiments.metrics.answers.instructions:prepare")
 
 
@@ -39,14 +40,14 @@ class Grader:
 
     def __init__(self, output: Output, run_code: bool = False, control: Control | None = None) -> None:
         self.output, self._run_code, self._control = output, run_code, control or Control()
-        self._expected = output.expected or ""
+        self._expected, self._cut_off = output.expected or "", output.finish_reason in CUT_OFF
         self._grades: dict[str, Grade | TrialError] = {}
 
     def verdict(self) -> Grade:
         """Of the prompt's own check."""
         if self.output.check is None and self.output.expected is None:
             return Grade(None)
-        return self.grade(self.output.check or "contains")
+        return self.grade(self.output.check or DEFAULT_CHECK)
 
     def grade(self, check: str) -> Grade:
         if check not in self._grades:
@@ -64,18 +65,20 @@ class Grader:
         answer, expected = self.output.answer, self._expected
         if answer is None:
             return Grade(None if check == "chrf" else False)
+        found = extract_answer(check, answer, self.output.prompt, self._cut_off)
         match check:
+            case "answer":
+                return Grade(self._has_phrase(answer), found)
             case "exact":
-                return Grade(checks.is_exact(answer, expected), answer.strip() or None)
+                return Grade(checks.is_exact(answer, expected), found)
             case "contains":
                 return Grade(checks.contains(answer, expected))
             case "number":
-                return self._number(answer)
+                return self._number(found)
             case "math":
-                return self._math(answer)
+                return self._math(found) if found else Grade(False)
             case "choice":
-                letter = picked_option(answer, self.output.prompt)
-                return Grade(letter == expected.strip().strip("().").upper(), letter)
+                return Grade(found == expected.strip().strip("().").upper(), found)
             case "regex":
                 return _found(checks.first_match(answer, expected))
             case "json":
@@ -91,21 +94,25 @@ class Grader:
                 return Grade(None, details={"chrf": checks.chrf(answer, expected)})
         raise TrialError(f"there is no check {check!r}")
 
-    def _number(self, answer: str) -> Grade:
+    def _has_phrase(self, answer: str) -> bool:
+        cut_off = self._cut_off
+        if stated := find_answer(answer, Phrases(), cut_off, least=OPENING if cut_off else TENTATIVE):
+            return is_phrase(stated, self._expected)
+        return not cut_off and holds_words(own_part(answer), self._expected)
+
+    def _number(self, found: str | None) -> Grade:
         if (wanted := parse_number(self._expected)) is None:
             raise TrialError(f"the number check expects a number, got {self._expected[:60]!r}")
-        found = final_number(answer)
         return Grade(found is not None and parse_number(found) == wanted, found)
 
-    def _math(self, answer: str) -> Grade:
-        call = functools.partial(
-            MATHS.call, control=replace(self._control, stall_timeout_s=limits.MATH_TIME.most)
-        )
+    def _math(self, found: str) -> Grade:
+        box = last_box(self._expected)
         try:
-            return Grade(*call("experiments.metrics.answers.expressions:compare", answer, self._expected))
+            wanted = box.claim if box else self._expected
+            return Grade(ask_sympy("equal", found, wanted, control=self._control), found)
         except Hung:
             # An empty score would leave a model's wildest answers out of its mean.
-            return Grade(False, f"time-out: not compared in {limits.MATH_TIME.most:g} s")
+            return Grade(False, f"{TIMED_OUT}{limits.MATH_TIME.most:g} s")
 
     def _tests(self, answer: str) -> Grade:
         if not self._run_code:

@@ -14,10 +14,22 @@ from experiments.errors import InputError, one_line, suggestion
 
 Arguments = Sequence[Mapping[str, Any] | None]
 
+_LETTER_FREQUENCY = "keywords:letter_frequency"
 _NEED_SENTENCES = {"length_constraints:number_sentences", "change_case:capital_word_frequency"}
 
 
+class _CharacterFrequency(INSTRUCTION_DICT[_LETTER_FREQUENCY]):  # type: ignore[misc]
+    """IFEval asks for # and ! too, in place of which the package would count a random letter."""
+
+    def build_description(self, *, letter: str, **others: Any) -> None:
+        super().build_description(letter=letter, **others)
+        if len(letter.strip()) != 1:
+            raise ValueError(f"letter must be one character, got {letter!r}")
+        self._letter = letter.strip().lower()
+
+
 def prepare() -> None:
+    INSTRUCTION_DICT[_LETTER_FREQUENCY] = _CharacterFrequency
     langdetect.DetectorFactory.seed = 0
     if not _has_sentence_model():
         untrained = nltk.tokenize.PunktSentenceTokenizer()

@@ -1,4 +1,4 @@
-"""Numbers as people and LaTeX write them, and which of a text's numbers is its answer."""
+"""Numbers as people and LaTeX write them."""
 
 import unicodedata
 from decimal import Decimal
@@ -6,17 +6,17 @@ from fractions import Fraction
 
 import regex
 
-from experiments.metrics.answers.boxes import final_boxes
+from experiments.metrics.answers.stated import head
 
 _MOST_DIGITS = 10_000
 """Past this a number is a loop, and arithmetic on it would be slow."""
-_CUE_REACH = 200
 
 _SEPARATOR = r"(?:,\\!\s?|\{,\}|\\[, ]|[,'’\u00a0\u2009\u202f])"
 _DECIMAL = (
     rf"(?:(?:\d{{1,3}}(?:{_SEPARATOR}\d{{3}})+(?!\d)|\d{{1,2}}(?:,\d\d){{1,4}},\d{{3}}(?!\d)|\d++)(?:\.\d++)?"
     r"|(?<![\w.])\.\d++)(?:[eE][-+]?\d{1,4}(?!\d))?"
 )
+SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _VULGAR = "[¼-¾⅐-⅞]"
 _NUMBER = regex.compile(
     rf"""
@@ -33,24 +33,27 @@ _NUMBER = regex.compile(
             (?P<top>{_DECIMAL})\^(?:\{{(?P<power>-?\d{{1,3}})\}}|(?P<power>-?\d{{1,3}})(?!\d))
         # The 2 of cm^2 belongs to the unit.
       | (?<![\p{{L}}}}]\^\{{?-?)(?P<top>{_DECIMAL})
-    )""",
+    )(?:\ ?(?P<scale>{"|".join(SCALES)})(?![a-z]))?""",
     regex.VERBOSE,
 )
 _PART_BEFORE = regex.compile(r"(?:\\sqrt(?:\[\d\])? ?\{?|√\(?|sqrt\(|\}\{|\\[dtc]?frac\{|[π})]/)\Z")
 _PART_AFTER = regex.compile(r" ?(?:\\pi\b|π|\\sqrt|√)")
-_DECORATION = regex.compile(
-    r"\^\s*\{?\\circ\}?|\\(?:text|mbox|mathrm)\s*\{[^{}\d]*\}(?:\^\{?\d\}?)?|\\?[\p{Sc}%°]|\\[!;: ]"
-    r"|\\(?:text(?:bf)?|math(?:bf|rm)|mbox|displaystyle)\b|(?<![\\\w])(?!pi\b|sqrt|sin\b|cos\b|tan\b|log\b|ln\b)\p{L}{2,}|\*\*|\.\s*\Z"
+_DRESS = regex.compile(
+    r"\\(?:text(?:bf)?|math(?:bf|rm)|mbox)\s*\{([^{}]*)\}|\^\s*\{?\\circ\}?|\\?[\p{Sc}%°]|\\[()\[\]]|\*\*"
+    r"""|\\displaystyle|\A\W*?(?:about|approximately|roughly|exactly|equal to|≈|~)|["`]|\A[*_']|[*_']\Z"""
 )
-_MARKED = regex.compile(r"^#### *(\S+) *$|(?<=\S) #### *(\S+) *$", regex.MULTILINE)
-_CUE = regex.compile(
-    r"(?i)(?:\banswer\s+is|\bfinal\s+answer|(?P<heading>\banswer(?=\**:))|答案[是为]?)"
-    r"(?:[\s:：*_\p{Sc}]|\\[(\[$]){0,12}"
+_NO_UNIT = r"(?:pi|sqrt|sin|cos|tan|log|ln|or|to|plus|minus|times|squared|cubed)\b"
+_UNIT = regex.compile(rf"(?:\\?[ ,;!])*+(?:(?!{_NO_UNIT})(?:\p{{L}}{{2,}}|[gmsLCF\p{{Han}}]\b)\S*)?[ .]*")
+_GOES_ON = regex.compile(
+    r" *(?:(?:[-+*/×x÷]|or|to|plus|minus|times) *(?:[(\d]|\Z)|\\[a-z]|[√π^]|pi\b|, ?-?\d+\Z)"
+    r"|[a-z]\b(?<![gms])"
 )
-_GOES_ON = regex.compile(r" *(?:[-+*/×x÷=] *[\p{Sc}(]?\d|\\times|\\cdot|or\b)|[^.\n]{0,80}=")
-SECOND_THOUGHTS = regex.compile(
-    r"(?i)\b(?:wait|actually|but|however|instead|correction|sorry|wrong|no(?=[,.!]))\b"
+_RESULT = regex.compile(r"(?r)=|\\approx|\b(?:makes?|equals?|gives?|is|are)\b(?= *-?\d)")
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty"
 )
+_WORDS = {word: str(value) for value, word in enumerate(_SMALL.split())}
 
 
 def parse_number(text: str) -> Fraction | None:
@@ -63,42 +66,40 @@ def parse_number(text: str) -> Fraction | None:
     return _value(found) if found else None
 
 
-def final_number(text: str) -> str | None:
-    """As written: the last box, else a line "#### 18", else what the answer is said to be, else the last.
+class Numbers:
+    """Reads a number as it is written. Where the answer is an expression, it gives that, and not a part."""
 
-    It is an expression, which `parse_number` refuses, where that is what the text ends on.
-    """
-    text = _plain(text)
-    if boxes := final_boxes(text):
-        bare = _DECORATION.sub("", boxes[-1].rpartition("=")[2]).strip()
-        bare = bare[1:-1].strip() if bare.startswith("{") and bare.endswith("}") else bare
-        bare = regex.sub(r"(?<=\d) +[gmsL]\Z|(?<=\A-) +", "", bare)
-        return bare if parse_number(bare) is not None else boxes[-1]
-    marked = [(line[1] or line[2]).removesuffix(".") for line in _MARKED.finditer(text)]
-    if marked and parse_number(marked[-1]) is not None:
-        return marked[-1]
-    found = _stated(text) or next(reversed(list(_NUMBER.finditer(text))), None)
-    if found is None:
-        return None
-    before = _PART_BEFORE.search(text[max(0, found.start() - 12) : found.start()])
-    after = _PART_AFTER.match(text, found.end())
-    if not (before or after):
-        return str(found[0])
-    start, end = found.start() - len(before[0] if before else ""), (after or found).end()
-    whole = text[max(0, start - 40) : start].rpartition(" ")[2] + text[start:end]
-    return (whole + regex.match(r"\S{0,40}", text, pos=end)[0]).strip("$.,\n")
+    def alone(self, claim: str) -> bool:
+        found = _NUMBER.match(bare := _undressed(claim))
+        return bool(found and _UNIT.fullmatch(bare, found.end()))
+
+    def read(self, claim: str, enclosed: bool) -> str | None:
+        bare = _undressed(head(claim.replace("- ", "-", 1) if enclosed else claim))
+        if (result := _RESULT.search(bare)) and (result[0] == "=" or _NUMBER.match(bare)):
+            bare = _undressed(bare[result.end() :])
+        if found := _NUMBER.match(bare):
+            return bare if _GOES_ON.match(bare, found.end()) else str(found[0])
+        return claim if enclosed and not regex.search(r"(?<![\\a-z])[a-z]{2,} |\A\W*\Z", claim) else None
+
+    def guess(self, text: str) -> str | None:
+        """The last number."""
+        text = _plain(text)
+        if (found := next(reversed(list(_NUMBER.finditer(text))), None)) is None:
+            return None
+        before = _PART_BEFORE.search(text[max(0, found.start() - 12) : found.start()])
+        after = _PART_AFTER.match(text, found.end())
+        if not (before or after):
+            return str(found[0])
+        start, end = found.start() - len(before[0] if before else ""), (after or found).end()
+        whole = text[max(0, start - 40) : start].rpartition(" ")[2] + text[start:end]
+        return (whole + regex.match(r"\S{0,40}", text, pos=end)[0]).strip("$.,\n")
 
 
-def _stated(text: str) -> regex.Match[str] | None:
-    """The number in "the answer is 18", unless it opens a calculation or is taken back."""
-    cue = next(reversed(list(_CUE.finditer(text))), None)
-    if cue is None or not (found := _NUMBER.match(text, cue.end())):
-        return None
-    rest = text[found.end() :]
-    # "Answer:" also heads whole solutions, which may begin with a number.
-    heads_more = cue["heading"] and not regex.match(r"[\W_]*?(?:\n|\Z)", rest[:_CUE_REACH])
-    opens_list = regex.match(r"[.)] ", rest) and "\n" in cue[0]
-    return None if heads_more or opens_list or _GOES_ON.match(rest) or SECOND_THOUGHTS.search(rest) else found
+def _undressed(claim: str) -> str:
+    """Without markup, currency and "about", and with a small number in digits."""
+    bare = regex.sub(r"\A\{(.*)\}\Z", r"\1", _DRESS.sub(r"\1", _plain(claim).strip()).strip())
+    word = regex.match(r"[A-Za-z]+(?=(?: (?!of|hundred)\w+)?\Z)", bare)
+    return _WORDS.get(word[0].lower(), word[0]) + bare[word.end() :] if word else str(bare)
 
 
 def _plain(text: str) -> str:
@@ -120,6 +121,7 @@ def _value(found: regex.Match[str]) -> Fraction | None:
     except ZeroDivisionError:
         return None
     value += _decimal(found["whole"] or "0")
+    value *= 10 ** SCALES.get(found["scale"], 0)
     return -value if found["sign"] == "-" else value
 
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from experiments.children.control import Control
 from experiments.errors import InputError, TrialError
 from experiments.metrics.answers.grading import INSTRUCTIONS
+from experiments.metrics.code.defined_tests import uncalled_tests
 from experiments.metrics.code.sandbox.run import run_tests
 
 ALLOW_CODE = (
@@ -17,6 +18,8 @@ ALLOW_CODE = (
 class Checked(Protocol):
     @property
     def check(self) -> str | None: ...
+    @property
+    def expected(self) -> str | None: ...
     @property
     def columns(self) -> Mapping[str, Any]: ...
 
@@ -30,6 +33,11 @@ def require_checks(prompts: Sequence[Checked], run_code: bool, control: Control)
                 "the tests check runs the code that the model writes: "
                 f"set run_code: true in the file; {ALLOW_CODE}"
             )
+        for number, prompt in enumerate(prompts, 1):
+            try:
+                uncalled_tests(prompt.expected or "" if prompt.check == "tests" else "")
+            except ValueError as error:
+                raise InputError(f"prompt {number}: the tests cannot be run: {error}") from None
         try:
             trial = run_tests("", "assert True", control.cancelled)
         except TrialError as error:

@@ -8,27 +8,31 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 # Models also open a block at the end of a sentence, and close one at the end of a line of code.
-_LATE_FENCE = re.compile(r"(?<=[^\s`>])[ \t]*+(?=```[\w+-]*[ \t]*$)", re.MULTILINE)
+_LATE_FENCE = re.compile(r"(```(?!`)[^`\n]+```)|(?<=[^\s`>])[ \t]*+(?=```[\w+-]*[ \t]*$)", re.MULTILINE)
 _ONE_LINE = re.compile(r"```(?!`)(?:(json|python)\b)? ?(.+?)```")
 
 
 class Block(NamedTuple):
     language: str
     code: str
+    lead: str = ""
+    """The last line of text before it."""
+    closed: bool = True
 
 
 def code_blocks(text: str) -> list[Block]:
-    """In order. The last may have been cut off before its closing fence."""
+    """In order. Backticks within a line count only where there is no real block."""
     if "```" not in text and "~~~" not in text:
         return []
-    if inline := _ONE_LINE.match(text, max(0, text.find("```"))):
-        return [Block(inline[1] or "", inline[2])]
-    tokens = _parser().parse(_LATE_FENCE.sub("\n", text))
-    return [
-        Block("".join(token.info.lower().split()[:1]), token.content)
-        for token in tokens
-        if token.type == "fence"
-    ]
+    blocks, lead = [], ""
+    for token in _parser().parse(_LATE_FENCE.sub(lambda found: found[1] or "\n", text)):
+        if token.type == "fence" and token.map:
+            closed = token.map[1] - token.map[0] == len(token.content.splitlines()) + 2
+            blocks.append(Block("".join(token.info.lower().split()[:1]), token.content, lead, closed))
+            lead = ""
+        elif token.type == "inline":
+            lead = token.content.rpartition("\n")[2]
+    return blocks or [Block(language, code) for language, code in _ONE_LINE.findall(text)]
 
 
 @functools.cache

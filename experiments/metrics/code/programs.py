@@ -2,6 +2,7 @@
 
 import ast
 import re
+import symtable
 import textwrap
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,12 @@ _LANGUAGES = ("python", "py", "python3", "")
 _MOST_BLOCKS = 20
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _FENCE = re.compile(r"^[ \t]*```.*\n?", re.MULTILINE)
+_COUNTEREXAMPLE = re.compile(
+    r"(?i)(?:\A|[.!?] )(?![^.!?]*\b(?:fix|correct|instead|should))[^.!?]*"
+    r"\b(?:wrong|incorrect|mistake|buggy|broken|avoid|do not|don['’]t|original|(?:would|will) fail)"
+    r"[^.!?]*.?\Z"
+)
+_INTERACTIVE = {"input", "stdin", "argv", "exit", "quit", "unittest", "doctest", "pytest"}
 _UNINDENTED = re.compile(r"^(?=[^\s#)\]}])", re.MULTILINE)
 
 
@@ -45,12 +52,11 @@ def valid_program(text: str, prompt: str) -> Program | None:
 
 
 def program_to_test(text: str, prompt: str, tests: str) -> Program:
-    """The first piece of the output that implements what the tests use, with helpers and no demonstration.
+    """The output's last version of what the tests use, with helpers and no demonstration.
 
     If nothing compiles it is the likeliest piece, so that running it shows the error.
     """
-    given = _code_of(prompt)
-    used = {node.id for node in ast.walk(parse(tests) or ast.Pass()) if isinstance(node, ast.Name)}
+    given, used = _code_of(prompt), names_in(parse(tests) or ast.Pass())
     found = []
     for code in _pieces(text):
         cut = (
@@ -62,20 +68,49 @@ def program_to_test(text: str, prompt: str, tests: str) -> Program:
         if program := next(filter(_is_code, _readings(code, given)), None) or next(cut, None):
             found.append(program)
     answers = [program for program in found if _implemented(program) & used]
-    if not (answer := next(iter(answers or found), None)):
+    if not (answer := next(reversed(answers or found), None)):
         code = next((block.code for block in code_blocks(text)), text)
         return Program(given if _is_whole(given) else "", code)
-    tested = _implemented(answer) & used
-    # An answer may spread imports and helpers over several blocks, and show its use in others.
-    parts = [
-        _without_demonstration(program, tested)
-        for program in found
-        if program is answer or (program not in answers and _is_helper(program.written, tested))
-    ]
-    if not parse(answer.written):
-        # It goes on from the prompt's last line, so nothing may come between.
-        parts.sort(key=lambda part: parse(part) is not None)
-    return Program(answer.given, "\n".join(parts))
+    # An answer may spread imports and helpers over several blocks, and a correction may replace only a part.
+    parts = [answer]
+    for program in reversed(found):
+        kept = _names(parts)
+        if program is not answer and parse(program.written):
+            later = found.index(program) > found.index(answer)
+            wanted = kept.read if later else (used | kept.read) - kept.bound
+            if _names([program]).bound & wanted and (program not in answers or parse(answer.written)):
+                parts.append(program)
+    # A body goes on from the prompt's last line, so nothing may come between.
+    parts.sort(key=lambda part: (parse(part.written) is not None, found.index(part)))
+    return _without_demonstration(Program(answer.given, "\n".join(part.written for part in parts)), tests)
+
+
+def names_in(node: ast.AST, context: type | None = None) -> set[str]:
+    return {
+        inner.id
+        for inner in ast.walk(node)
+        if isinstance(inner, ast.Name) and (context is None or isinstance(inner.ctx, context))
+    }
+
+
+class _Names(NamedTuple):
+    bound: set[str]
+    read: set[str]
+    """By the module or, as globals, by its functions."""
+
+
+def _names(programs: list[Program]) -> _Names:
+    names = _Names(set(), set())
+    for program in programs:
+        code = program.written if parse(program.written) else program.source
+        scopes = [symtable.symtable(code, "<output>", "exec")]
+        names.bound.update(each.get_name() for each in scopes[0].get_symbols() if each.is_local())
+        for scope in scopes:
+            scopes += scope.get_children()
+            names.read.update(
+                each.get_name() for each in scope.get_symbols() if each.is_global() and each.is_referenced()
+            )
+    return names
 
 
 def _code_of(prompt: str) -> str:
@@ -89,11 +124,18 @@ def _is_whole(given: str) -> bool:
 
 
 def _pieces(text: str) -> list[str]:
-    if not (fence := _FENCE.search(text)):
-        return [text, *(block.code for block in code_blocks(text)[:1])]
-    blocks = [block.code for block in code_blocks(text) if block.language in _LANGUAGES][:_MOST_BLOCKS]
+    blocks = [block for block in code_blocks(text) if block.language in _LANGUAGES][:_MOST_BLOCKS]
+    # A later block replaces an earlier one, unless it breaks off or is shown as what not to do.
+    meant = [block for block in blocks if not _COUNTEREXAMPLE.search(block.lead[-300:])] or blocks
+    if len(meant) > 1 and not meant[-1].closed and _defines(meant[-1].code) & _defines(meant[-2].code):
+        meant.pop()
     # A fence may also be inside a string, or close a block that the prompt opened.
-    return [text, text[: fence.start()], *blocks]
+    fence = _FENCE.search(text)
+    return [text, *([text[: fence.start()]] if fence else []), *(block.code for block in meant)]
+
+
+def _defines(code: str) -> set[str]:
+    return set(re.findall(r"^(?:async +)?(?:def|class) +(\w+)", code, re.MULTILINE))
 
 
 def _readings(code: str, given: str) -> Iterator[Program]:
@@ -174,31 +216,32 @@ def _implemented(program: Program) -> set[str]:
     }
 
 
-def _calls(node: ast.AST) -> set[str]:
-    return {
-        inner.func.id
-        for inner in ast.walk(node)
-        if isinstance(inner, ast.Call) and isinstance(inner.func, ast.Name)
-    }
-
-
-def _is_helper(code: str, tested: set[str]) -> bool:
-    module = parse(code)
-    return module is not None and not any(
-        node.name in tested
-        if isinstance(node, _DEFINITIONS)
-        else _calls(node) & (tested | {"print", "input"})
-        for node in module.body
-    )
-
-
-def _without_demonstration(program: Program, tested: set[str]) -> str:
-    """The output's part, less its own trials of what is tested: they may be wrong, or wait for input."""
+def _without_demonstration(program: Program, tests: str) -> Program:
+    """Less the output's own trials of what is tested: they may be wrong, or wait for input."""
     given, source = (re.sub(r"\r\n?", "\n", part) for part in (program.given, program.source))
-    module, lines = parse(source), source.split("\n")
-    first_own_line = len(given.splitlines()) + 1
-    for node in reversed(module.body if module else []):
-        shows = isinstance(node, ast.Expr | ast.Assert) and _calls(node) & (tested | {"print"})
-        if shows and tested and node.lineno >= first_own_line and not node.col_offset:
-            del lines[node.lineno - 1 : node.end_lineno]
-    return "\n".join(lines)[len(given) :]
+    if not (module := parse(source)):
+        return program
+    lines, first_own_line = source.split("\n"), len(given.splitlines()) + 1
+    definitions = [node for node in module.body if isinstance(node, _DEFINITIONS)]
+    of_tests = _names([Program("", tests)])
+    tested = (of_tests.read - of_tests.bound) & _names([Program("", source)]).bound
+    trials = tested | {node.name for node in definitions if _mentions(node) & (tested | _INTERACTIVE)}
+    needed = tested | _names([Program("", ast.unparse(node)) for node in definitions]).read
+    dropped: set[str] = set()
+    for node in module.body:
+        if node in definitions or node.lineno < first_own_line or node.col_offset:
+            continue
+        calls = [call.func for call in ast.walk(node) if isinstance(call, ast.Call)]
+        called = {name for function in calls for name in names_in(function)}
+        stored = names_in(node, ast.Store)
+        shows = called & (trials | {"print"}) or names_in(node, ast.Load) & dropped
+        prepares = stored & needed or any(isinstance(inner, ast.alias) for inner in ast.walk(node))
+        if _mentions(node) & _INTERACTIVE - tested or (shows and not prepares):
+            dropped |= stored
+            for number in range(node.lineno - 1, node.end_lineno or 0):
+                lines[number] = ""
+    return Program(program.given, "\n".join(lines)[len(given) :].rstrip())
+
+
+def _mentions(node: ast.AST) -> set[str]:
+    return names_in(node) | {inner.attr for inner in ast.walk(node) if isinstance(inner, ast.Attribute)}

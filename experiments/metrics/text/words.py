@@ -14,12 +14,12 @@ _UNSPACED = (
     r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Yi}\p{Line_Break=Complex_Context}\p{Javanese}\p{Balinese}"
     r"\p{Emoji_Presentation}]"
 )
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\p{{Join_Control}}]--{_UNSPACED}]"
+SPACED_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}\p{{Join_Control}}]--{_UNSPACED}]"
 _MARK = rf"[^\s\p{{L}}\p{{N}}{_UNSPACED}]"
 WORD = regex.compile(
     # Plain words, which are most of them, need none of Unicode's tables.
     r"[A-Za-z]++[,.]?(?=\s)"
-    rf"|{_MARK}*+{_LETTER}++(?:(?:['’]|(?<=\d)[.,:](?=\d)){_LETTER}++)*+{_MARK}*+"
+    rf"|{_MARK}*+{SPACED_LETTER}++(?:(?:['’]|(?<=\d)[.,:](?=\d)){SPACED_LETTER}++)*+{_MARK}*+"
     rf"|{_MARK}++|(?=\S)\X",
     regex.VERSION1,
 )

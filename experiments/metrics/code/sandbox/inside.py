@@ -128,7 +128,46 @@ def _confine(request: dict[str, Any]) -> int:
     return written
 
 
-def _run(code: str, tests: str) -> tuple[str, str]:
+def _call(test: Any) -> None:
+    """Run a test function or class as pytest or unittest would, and let its first failure through."""
+    import inspect
+
+    if isinstance(test, type) and hasattr(test, "debug"):
+        import unittest
+
+        suite = unittest.defaultTestLoader.loadTestsFromTestCase(test)
+        suite.run(result := unittest.TestResult())
+        for error, failed in ((AssertionError, result.failures), (RuntimeError, result.errors)):
+            for _, trace in failed:
+                raise error(trace.strip().rpartition("Error: ")[2])
+    elif isinstance(test, type):
+        for name in [name for name in dir(test) if name.startswith("test")]:
+            method = getattr(instance := test(), name)
+            if setup := getattr(instance, "setup_method", None):
+                setup(*[method][: len(inspect.signature(setup).parameters)])
+            _call(method)
+    else:
+        for arguments in _cases(getattr(test, "pytestmark", [])):
+            if inspect.iscoroutine(called := test(**arguments)):
+                import asyncio
+
+                asyncio.run(called)
+
+
+def _cases(marks: list[Any]) -> list[dict[str, Any]]:
+    cases: list[dict[str, Any]] = [{}]
+    for mark in marks:
+        if mark.name in ("skip", "xfail") or (mark.name == "skipif" and mark.args[0]):
+            return []
+        if mark.name == "parametrize":
+            names, rows = mark.args
+            names = names.replace(",", " ").split() if isinstance(names, str) else names
+            rows = [row.values if hasattr(row, "marks") else row if len(names) > 1 else [row] for row in rows]
+            cases = [case | dict(zip(names, row, strict=True)) for case in cases for row in rows]
+    return cases
+
+
+def _run(code: str, tests: str, uncalled: list[str]) -> tuple[str, str]:
     # Not __main__, so that a demonstration under the usual guard stays unrun.
     module = sys.modules["solution"] = types.ModuleType("solution")
     try:
@@ -143,6 +182,8 @@ def _run(code: str, tests: str) -> tuple[str, str]:
         # Or tests under that guard would pass anything.
         module.__name__ = "__main__"
         run(compiled[0], vars(module))
+        for name in uncalled:
+            _call(getattr(module, name))
     except SystemExit:
         return "error", "it exited before the tests had ended"
     except BaseException as error:
@@ -152,7 +193,9 @@ def _run(code: str, tests: str) -> tuple[str, str]:
         message = ""
         with contextlib.suppress(Exception):
             message = str(error)
-        if isinstance(error, AssertionError) and trace and trace.tb_frame.f_code.co_filename != "code":
+        # Failed is what pytest.raises raises.
+        failed = isinstance(error, AssertionError) or type(error).__name__ == "Failed"
+        if failed and trace and trace.tb_frame.f_code.co_filename != "code":
             where = trace.tb_frame.f_code.co_filename
             return "wrong answer", tests.split("\n")[trace.tb_lineno - 1] if where == "tests" else message
         return "error", f"{type(error).__name__}: {message}".removesuffix(": ")
@@ -170,7 +213,7 @@ def _main() -> None:
         os.dup2(null, stream)
     write, leave = os.write, os._exit
     write(report, b"confined %d\n" % written)
-    ending, cause = _run(request["code"], request["tests"])
+    ending, cause = _run(request["code"], request["tests"], request["uncalled"])
     with contextlib.suppress(Exception):
         sys.stdout.flush()
     write(report, f"\n{request['token']}\t{ending}\t{' '.join(cause[:300].split())}".encode(errors="replace"))

@@ -19,6 +19,7 @@ import psutil
 
 from experiments import limits
 from experiments.errors import Cancelled, TrialError
+from experiments.metrics.code.defined_tests import uncalled_tests
 
 _POLL_S = 0.02
 _POLLS_TO_START = 3_000
@@ -45,6 +46,7 @@ def run_tests(code: str, tests: str, cancelled: Callable[[], bool] = lambda: Fal
     request = {
         "code": code,
         "tests": tests,
+        "uncalled": uncalled_tests(tests),
         "token": token,
         "owner": os.getpid(),
         "memory": limits.CODE_MEMORY.most,

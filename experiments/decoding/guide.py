@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from experiments.decoding.partial_text import SplitText, split_so_far
+from experiments.decoding.prompting import uses_chat
 from experiments.decoding.records import Thought
 from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.text import Text
@@ -61,9 +62,9 @@ class Guide:
         ending = b"".join(pieces).decode(errors="replace")
         self._declared = declared = declared_markers(model, ending)
         self._markers = markers = declared or THINK_TAGS
+        stops = settings.stops(uses_chat(model, settings))
         spelled = (
-            model.tokenize(text, add_special=False)
-            for text in (*settings.stop, markers.opening, markers.closing)
+            model.tokenize(text, add_special=False) for text in (*stops, markers.opening, markers.closing)
         )
         self._spelled_out = frozenset(itertools.chain(*spelled))
         """Control tokens have no text, unless a stop string or a marker is made of them."""
@@ -81,7 +82,7 @@ class Guide:
         self._opening: tuple[int, ...] = ()
         if self._expects_thought and self._once and not self._grammar_rules and settings.thinking != "off":
             self._opening = tuple(model.tokenize(markers.opening, add_special=False))
-        self.start = self._within_budget(Transcript(Text(settings.stop), Part(self._opened)))
+        self.start = self._within_budget(Transcript(Text(stops), Part(self._opened)))
 
     def chain(self, seed: int, capacity: int) -> Chain:
         history = History(self.prompt, self._opened, self._opening[0] if self._opening else None)

@@ -10,6 +10,8 @@ from experiments.schema import setting
 
 MOST_DRAFT_TOKENS = 64
 
+Stops = tuple[Annotated[str, StringConstraints(min_length=1, max_length=1000)], ...]
+
 
 class DecodingSettings(SamplingSettings):
     template: Literal["auto", "chat", "raw"] = setting(
@@ -39,9 +41,14 @@ class DecodingSettings(SamplingSettings):
         le=1 << 24,
     )
     max_tokens: int = setting(128, "The most tokens to generate.", ge=1, le=1 << 20)
-    min_tokens: int = setting(0, "End tokens are ruled out until this many are generated.", ge=0, le=1 << 20)
-    stop: tuple[Annotated[str, StringConstraints(min_length=1, max_length=1000)], ...] = setting(
-        (), "Strings that end the output, and are left out of its text.", max_length=64
+    min_tokens: int = setting(
+        0, "No end token or stop string acts before this many tokens.", ge=0, le=1 << 20
+    )
+    stop: Stops = setting((), "Strings that end the answer, and are left out of its text.", max_length=64)
+    raw_stop: Stops = setting(
+        (),
+        "Stop strings for raw prompts only. By default, where another few-shot example would begin.",
+        max_length=64,
     )
     ignore_eos: bool = setting(False, "Rule out end tokens, so that outputs run to max_tokens.")
     forced_tokens: tuple[NonNegativeInt, ...] = setting(
@@ -70,7 +77,7 @@ class DecodingSettings(SamplingSettings):
         le=MOST_DRAFT_TOKENS,
     )
 
-    @field_validator("stop", mode="before")
+    @field_validator("stop", "raw_stop", mode="before")
     @classmethod
     def _one_stop_string(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else () if value is None else value
@@ -95,6 +102,10 @@ class DecodingSettings(SamplingSettings):
     @classmethod
     def _unquoted_switch(cls, value: Any) -> Any:
         return ("on" if value else "off") if isinstance(value, bool) else value
+
+    def stops(self, chat: bool) -> tuple[str, ...]:
+        """Those that act, under a chat template or without one."""
+        return self.stop if chat else self.stop + self.raw_stop
 
     @property
     def chat_only(self) -> list[str]:

@@ -70,9 +70,9 @@ def grammar_of(text: str) -> str:
     """llguidance's grammar for a schema's JSON text."""
     from llguidance import LLMatcher
 
-    keywords = [*validator_of(text).VALIDATORS, *_ANNOTATIONS.split()]
+    validator_of(text)
     for part in _parts(json.loads(text)):
-        _refuse_what_would_slip(part, keywords)
+        _refuse_inexact_multiples(part)
     try:
         grammar = LLMatcher.grammar_from_json_schema(
             text,
@@ -110,11 +110,21 @@ def _parts(schema: Any) -> Iterator[dict[str, Any]]:
             waiting += DRAFT202012.subresources_of(part)
 
 
-def _refuse_what_would_slip(part: dict[str, Any], keywords: list[str]) -> None:
-    for key in part.keys() - set(keywords):
-        # Other unknown keys are annotations, by the standard.
-        if key[:1] != "$" and (meant := difflib.get_close_matches(key, keywords, n=1, cutoff=0.84)):
-            raise InputError(f"has the unknown keyword {key!r}: did you mean {meant[0]!r}?")
+def likely_typos(value: object) -> list[str]:
+    """Warnings on keywords that the standard says to ignore, and that look like ones that it knows."""
+    try:
+        schema = checked_schema(value)
+    except InputError:
+        return []  # Its stage refuses it, and says where it is.
+    keywords = [*validator_of(json.dumps(schema)).VALIDATORS, *_ANNOTATIONS.split()]
+    return [
+        f"json_schema: the unknown keyword {key!r} is ignored: did you mean {meant!r}?"
+        for key in sorted({key for part in _parts(schema) for key in part if key[:1] != "$"} - set(keywords))
+        for meant in difflib.get_close_matches(key, keywords, n=1, cutoff=0.84)
+    ]
+
+
+def _refuse_inexact_multiples(part: dict[str, Any]) -> None:
     step = part.get("multipleOf")
     if isinstance(step, float) and not (step * 1024).is_integer():
         raise InputError(

@@ -12,6 +12,7 @@ from experiments.errors import InputError, suggestion
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import likelihood
 from experiments.spec.experiment import Experiment
+from experiments.spec.prompts.next_example import next_example_stops
 from experiments.spec.settings import Settings, missing_stage, stages_at, with_overrides
 from storage.records import ConfigRecord
 
@@ -69,17 +70,39 @@ def expand(experiment: Experiment) -> list[Configuration]:
     limits.TRIALS.check(count * trials_per_configuration(experiment), "the experiment")
 
     result: list[Configuration] = []
+    stops = next_example_stops(experiment.prompts)
     for family, settings in families.items():
         for point in _points(experiment, settings, axes[family]):
             name = point_name(family if experiment.configs or not point else "", point)
-            parsed = Settings.parse(with_overrides(settings, point), name)
+            # A chain may come from the model's files, so a swept model is named before the chain is read.
+            model = {key: point[key] for key in ("model", "revision") if key in point}
+            own = with_overrides({}, experiment.base | experiment.configs.get(family, {}) | model)
+            parsed = Settings.parse(with_overrides(own, point), name)
             if experiment.mode == "likelihood":
                 parsed = likelihood.for_scoring(name, parsed)
+            elif "raw_stop" not in parsed.model_fields_set:
+                parsed = _ending_at(stops, parsed)
             result.append(Configuration(name, family, point, parsed, baseline_among(result, family, point)))
     if len({config.name for config in result}) < len(result):
         raise InputError("two configurations have the same name once the sweep is expanded")
     refuse_for_mode(experiment, result)
     return result
+
+
+def _ending_at(stops: Sequence[str], settings: Settings) -> Settings:
+    """Under `template: auto` only the model tells whether prompts are raw, so `raw_stop` takes them."""
+    lacking = [stop for stop in stops if not any(own in stop for own in settings.stops(chat=False))]
+    if not lacking or settings.ignore_eos or settings.template == "chat" or settings.chat_only:
+        return settings
+    name = "stop" if settings.template == "raw" else "raw_stop"
+    return settings.model_copy(update={name: (*getattr(settings, name), *lacking)[:64]})
+
+
+def ending_as(stored: Settings, addition: Experiment) -> Experiment:
+    """An experiment whose outputs ran on into the next example is extended in the same way."""
+    if addition.mode == "likelihood" or _ending_at(next_example_stops(addition.prompts), stored) is stored:
+        return addition
+    return addition.model_copy(update={"base": {"raw_stop": list(stored.raw_stop)} | addition.base})
 
 
 def refuse_for_mode(experiment: Experiment, configs: Sequence[Configuration]) -> None:

@@ -1,7 +1,8 @@
 """Experiment files: finding, reading and writing them."""
 
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from experiments.children.control import Listener
 from experiments.errors import InputError
 from experiments.metrics.answers.expectations import expectation_warnings
 from experiments.presets import catalog
+from experiments.sampling.schemas import likely_typos
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts import readers
 from experiments.spec.prompts.readers import Finder
+from experiments.spec.prompts.shots import LEAKED, count_leaks
 from experiments.spec.prompts.source import PromptSource
 from experiments.spec.sampler_files import read_sampler_files
 from experiments.spec.settings import Settings
@@ -72,9 +75,23 @@ def from_data(
 
 
 def doubts(experiment: Experiment) -> list[str]:
-    """Warnings on answers that their checks would misjudge."""
-    warnings = (expectation_warnings(prompt.check, prompt.expected) for prompt in experiment.prompts)
-    return list(dict.fromkeys(warning for own in warnings for warning in own))
+    """Warnings on answers that their checks would misjudge, leaked answers, and misspelt schemas."""
+    prompts = experiment.prompts
+    warnings = [each for prompt in prompts for each in expectation_warnings(prompt.check, prompt.expected)]
+    alike = itertools.groupby(prompts, lambda prompt: prompt.shots)
+    if shown := sum(count_leaks((prompt.label for prompt in own), shots) for shots, own in alike if shots):
+        warnings.append(f"{shown} {LEAKED}")
+    warnings += [typo for schema in _schemas(experiment) for typo in likely_typos(schema)]
+    return list(dict.fromkeys(warnings))
+
+
+def _schemas(experiment: Experiment) -> Iterator[Any]:
+    chains = [group.get("samplers") for group in (experiment.base, *experiment.configs.values())]
+    for chain in (*chains, *experiment.sweep.get("samplers", ())):
+        for stage in chain if isinstance(chain, list) else ():
+            if isinstance(stage, dict) and stage.get("type") == "json_schema":
+                yield stage.get("schema")
+                yield from (prompt.columns.get(str(stage.get("column"))) for prompt in experiment.prompts)
 
 
 def to_yaml(experiment: Experiment) -> str:

@@ -10,6 +10,8 @@ from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError, TrialError
 from experiments.sampling.candidates import NoCandidates
+from experiments.spec import files
+from experiments.spec.expansion import expand
 from tests.sampling.driving import filtered, make_chain, noise
 from tests.tiny_model import END
 
@@ -130,7 +132,6 @@ def test_after_a_thought_only_the_answer_is_held(context, constraint, width, pro
         ({"oneOf": [{"type": "integer"}, {"minimum": 2}]}, "oneOf .* use anyOf"),
         ({"type": "string", "format": "colour"}, "format: colour"),
         ({"type": "number", "multipleOf": 0.01}, "multipleOf 0.01"),
-        ({"items": {"maxlength": 3}}, "'maxlength': did you mean 'maxLength'"),
         ({"type": "text"}, r"not a valid JSON Schema at \$.type"),
         ({"type": "integer", "minimum": 3, "maximum": 2}, "Unsatisfiable"),
         ({"$ref": "#/$defs/missing"}, "missing"),
@@ -161,3 +162,16 @@ def test_a_column_gives_each_prompt_its_schema():
         settings.for_prompt({"form": {"contains": {}}})
     with pytest.raises(InputError, match="not both"):
         DecodingSettings.parse({"samplers": [stage(PERSON) | {"column": "form"}]})
+
+
+def test_an_unknown_keyword_is_ignored_and_a_likely_typo_is_warned_of():
+    schema = {"items": {"maxlength": 3}, "x-order": 1}
+    prompts = [{"text": "A day", "columns": {"form": {"type": "string", "_format": "day"}}}]
+    stages = {"a": {"schema": schema}, "b": {"column": "form"}}
+    configs = {name: {"samplers": [{"type": "json_schema"} | own]} for name, own in stages.items()}
+    experiment = files.load({"prompts": prompts, "configs": configs})
+    assert expand(experiment)[0].settings.samplers[0].schema == schema
+    assert files.doubts(experiment) == [
+        "json_schema: the unknown keyword 'maxlength' is ignored: did you mean 'maxLength'?",
+        "json_schema: the unknown keyword '_format' is ignored: did you mean 'format'?",
+    ]

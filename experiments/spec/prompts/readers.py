@@ -3,7 +3,7 @@
 import functools
 import os
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -17,8 +17,8 @@ from experiments.spec import documents
 from experiments.spec.prompts import datasets, formats, guesses
 from experiments.spec.prompts.fields import BODIES, FieldMap, to_prompts, to_shots
 from experiments.spec.prompts.prompt import Prompt
-from experiments.spec.prompts.records import Layout, NoSuchField, Record
-from experiments.spec.prompts.shots import Shot
+from experiments.spec.prompts.records import BODY_NAMES, Layout, NoSuchField, Record, identifier
+from experiments.spec.prompts.shots import LEAKED, Shot, count_leaks
 from experiments.spec.prompts.source import PromptSource, ShotSource, Task
 from experiments.spec.text_files import read_text
 
@@ -80,7 +80,7 @@ class Resolved:
         fields = _field_map(source.mapped(*BODIES, "expected"), path)
         try:
             with _records(path, source, fields, self.listener, mode == "likelihood") as records:
-                shots = _shots(source, records, path, self.find, self.listener)
+                shots, shown = _shots(source, records, path, self.find, self.listener)
                 if not (chosen := _chosen(records, source, order_seed)):
                     raise InputError(f"{path.name} has no record left after its {len(shots)} examples")
                 prompts = to_prompts(chosen, fields, source.check, shots, warn)
@@ -93,12 +93,15 @@ class Resolved:
             unscored, task = guesses.unscored_answers(prompts), self._fitting_task(path, prompts[0])
             if unscored or task:
                 warn(f"{path.name}: {unscored or 'nothing is scored'}{f' ({task})' if task else ''}")
-        examples = {shot.text for shot in shots}
-        if shown := sum(prompt.text in examples for prompt in prompts):
-            warn(
-                f"{path.name}: {shown} of the prompts are also examples, so the model sees their answers; "
-                "`shots` without a file sets the first records aside"
-            )
+        # The experiment warns of those whose texts show it. Two templates can hide it from there.
+        asked = fields.needs(*BODIES) or BODY_NAMES
+        twice = [
+            prompt.label
+            for prompt, record in zip(prompts, chosen, strict=True)
+            if _says(record, asked) in shown
+        ]
+        if hidden := len(twice) - count_leaks(twice, shots):
+            warn(f"{path.name}: {hidden} {LEAKED}")
         return prompts
 
     def _fitting_task(self, path: Path, first: Prompt | None = None) -> str | None:
@@ -182,11 +185,14 @@ def _records(
 
 def _shots(
     source: PromptSource, own: Iterator[Record], path: Path, find: Finder, listener: Listener
-) -> tuple[Shot, ...]:
-    """Without a file of their own they are the first records, which then are no prompts."""
+) -> tuple[tuple[Shot, ...], set[str]]:
+    """Without a file of their own they are the first records, which then are no prompts.
+
+    The second result is what they ask, before any template.
+    """
     shots = source.shots
     if shots is None or not shots.n:
-        return ()
+        return (), set()
     if not shots.text and (source.messages or source.turns):
         raise InputError("prompts: shots: examples for conversations need their own `text`")
     path = find(shots.file) if shots.file else path
@@ -200,7 +206,13 @@ def _shots(
         raise InputError(
             f"{path.name} has only {len(chosen)} records, for {shots.n} examples: lower `n` in shots"
         )
-    return to_shots(chosen, fields)
+    asked = fields.needs("text") or BODY_NAMES
+    return to_shots(chosen, fields), {_says(record, asked) for record in chosen} - {""}
+
+
+def _says(record: Record, names: Collection[str]) -> str:
+    wanted = set(map(identifier, names))
+    return "\n".join(str(value) for name, value in record.fields.items() if identifier(name) in wanted)
 
 
 def _chosen(records: Iterator[Record], source: PromptSource, order_seed: int) -> list[Record]:

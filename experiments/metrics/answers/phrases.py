@@ -12,7 +12,7 @@ _WRAPPED = regex.compile(r"""\A["'*_$]+(?=.*\w)|(?<=\w.*)[.!,]?["'*_$]*\Z|\A[(\[
 _ARTICLE = regex.compile(r"\A(?:the|an?) (?=\w)")
 _VERB = regex.compile(r"(?i)(?r)\b(?:is|are|was|were|be|has|have|had|can|did|does|(?:it|that|let)['’]s)\b")
 _NARROWED = regex.compile(
-    r"\A\(?[A-Za-z][.)](?= (?!or |and |\W))|\A[^,]+(?=, \p{Lu}\p{Ll}[^,]*\Z)|\A.*?\b\p{Lu}(?=\. )"
+    r"\A\(?[A-Za-z][.)](?= (?!or\b|and\b|\W))|\A[^,]+(?=, \p{Lu}\p{Ll}[^,]*\Z)|\A.*?\b\p{Lu}(?=\. )"
 )
 
 

@@ -43,8 +43,8 @@ def user(_: object = None) -> str:
 
 
 def build(queue: Queue, admitted_models: Callable[[], list[LocalModel]]) -> gr.Blocks:
-    def models(_: object = None) -> dict[str, dict[str, str]]:
-        return model_menu.options(admitted_models())
+    def models(_: object = None) -> dict[str, model_menu.Groups]:
+        return {"model": model_menu.models(admitted_models()), "embedder": model_menu.embedders()}
 
     panels: dict[str, Actions] = {"chart": chart.ACTIONS, "drift": drift.ACTIONS, "jobs": jobs.ACTIONS}
     for name in TABS:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from experiments.engine.files import inventory, ollama
+from experiments.engine.files import embedder_files, inventory, ollama
 from experiments.engine.files.gguf_parts import part_names
 from experiments.engine.files.source import HubSource, OllamaSource, locate
 from experiments.errors import EXPECTED, InputError
@@ -122,7 +122,8 @@ def _within(path: Path, folders: Sequence[Path]) -> bool:
 def _files_of(model: Path) -> list[Path]:
     """All that loading it may open. Any of them may be a link."""
     if model.is_dir():
-        return [model, *(entry for entry in model.iterdir() if not entry.is_dir())]
+        own = [entry for entry in model.iterdir() if not entry.is_dir()]
+        return [model, *own, *(model / name for name in embedder_files.FILES)]
     return [model, *(model.with_name(name) for name in part_names(model.name))]
 
 

@@ -7,7 +7,7 @@
  * @typedef {object} Host
  * @property {{act(request: object): Answer, more(stream: string): Answer, close(stream: string): unknown,
  *   user(): Promise<string | undefined>, catalog(): Promise<any>, opencl(): Promise<any>,
- *   preset(source: object): Promise<any>, models(): Promise<Record<string, Fields> | undefined>,
+ *   preset(source: object): Promise<any>, models(): Promise<Record<string, Record<string, Fields>> | undefined>,
  *   resolved(columns: object): Promise<Record<string, unknown>[] | undefined>}} server
  * @property {(file: File) => Promise<{path: string}>} upload
  * @property {(tab: string) => void} selectTab

@@ -1,4 +1,5 @@
-// Wraps a text field, and offers the models on this machine beside it. With `adds`, the field is a list.
+// Wraps a text field, and offers the models on this machine beside it.
+// `of` is "model" or "embedder". With `adds`, the field is a list that a choice is added to.
 import { fill, h } from "./dom.js";
 import { host } from "./host.js";
 
@@ -25,7 +26,7 @@ customElements.define(
       });
       this.append(fill(menu, prompt));
       listing ??= host.server.models();
-      const groups = Object.entries((await listing) ?? {}).map(([label, models]) => {
+      const groups = Object.entries((await listing)?.[this.getAttribute("of") ?? "model"] ?? {}).map(([label, models]) => {
         const options = Object.entries(models).map(([name, text]) => h("option", { value: name, title: name }, text));
         return h("optgroup", { label }, options);
       });

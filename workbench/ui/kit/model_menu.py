@@ -4,8 +4,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 
-from experiments.engine.files.inventory import LocalModel
+from experiments.engine.files.inventory import LocalModel, cached_embedders
 from experiments.engine.files.store import size_text
+from experiments.spec.embedder import DEFAULT_EMBEDDER
+
+Groups = dict[str, dict[str, str]]
+"""Under each title, the text for each name."""
 
 _TITLES = {
     "converted": "Converted here",
@@ -17,10 +21,17 @@ _TITLES = {
 }
 
 
-def options(models: Iterable[LocalModel]) -> dict[str, dict[str, str]]:
-    """For each group, the text of each name. A checkpoint stands once, with the types it was converted to."""
+def embedders() -> Groups:
+    """Only the hub's, which every server admits."""
+    cached = {each.name: f"{each.name} ({size_text(each.size_bytes)})" for each in cached_embedders()}
+    default = {DEFAULT_EMBEDDER: cached.pop(DEFAULT_EMBEDDER, DEFAULT_EMBEDDER)}
+    return {"Default": default, _TITLES["hub"]: cached} if cached else {"Default": default}
+
+
+def models(found: Iterable[LocalModel]) -> Groups:
+    """A checkpoint stands once, with the types it was converted to."""
     by_name: defaultdict[str, list[LocalModel]] = defaultdict(list)
-    for model in models:
+    for model in found:
         by_name[model.name].append(model)
     groups: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for name, (first, *others) in by_name.items():

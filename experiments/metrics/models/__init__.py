@@ -1,0 +1,1 @@
+"""Scores that a further model gives: the judge and the embedder."""

@@ -14,7 +14,6 @@ from experiments.analysis.study import Study
 from experiments.analysis.tags import codes, firsts
 from experiments.analysis.wording import count
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import stepping_aside
 
 MOST_SLICES = 100
 NONE = "(none)"
@@ -87,11 +86,10 @@ def split(study: Study, by: str) -> dict[str, Study]:
 def _columns(study: Study) -> tuple[Any, list[dict[str, Any]]]:
     """A code for each trial's prompt, and each prompt's columns. Its check counts as one."""
     trials = study.trials
-    name = next((n for n in (stepping_aside("columns", ["columns"]), "columns") if n in trials), None)
-    if name is None or trials.empty:
+    if "columns" not in trials or trials.empty:
         return np.zeros(len(trials), np.int64), []
     prompt = codes(trials["experiment"], trials["prompt_index"])
-    one_each = trials.reindex(columns=["check", name])[firsts(prompt)].itertuples(index=False)
+    one_each = trials.reindex(columns=["check", "columns"])[firsts(prompt)].itertuples(index=False)
     return prompt, [
         ({"check": check} if isinstance(check, str) else {}) | (own if isinstance(own, dict) else {})
         for check, own in one_each

@@ -18,6 +18,7 @@ from experiments.history.bundle_format import (
     LARGEST_FIGURE,
     RELATED,
     Manifest,
+    check_trials,
     read_manifests,
     read_trials,
 )
@@ -139,8 +140,7 @@ def _checked(file: IO[bytes]) -> tuple[zipfile.ZipFile, dict[str, Manifest]]:
         limits.BUNDLE_UNPACKED.check(sum(entry.file_size for entry in archive.infolist()), "its content")
         manifests = read_manifests(archive)
         for folder, manifest in manifests.items():
-            for _ in read_trials(archive, manifest, folder):
-                pass
+            check_trials(archive, manifest, folder)
     except _DAMAGE as error:
         raise InputError(f"it is not a bundle, or is damaged: {error}") from None
     return archive, manifests

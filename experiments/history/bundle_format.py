@@ -12,7 +12,7 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -28,7 +28,7 @@ from experiments.spec import documents
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import Settings
 from experiments.spec.tuning import Range
-from storage import environments
+from storage import environments, metric_names
 from storage.growth import ExtensionRecord
 from storage.records import ConfigRecord, ExperimentRecord, Outcome, TrialRecord, VoteRecord
 
@@ -246,7 +246,21 @@ def _check_configurations(configs: list[ConfigRecord]) -> None:
         config.settings.update({name: whole[name] for name in config.settings}, samplers=chain)
 
 
-def read_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> Iterator[TrialRecord]:
+def check_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> None:
+    """Read them all. The manifest gets the new names of the metrics that had to be renamed."""
+    renamed: dict[str, str] = {}
+    for _ in read_trials(archive, manifest, folder, renamed.update):
+        pass
+    for definition in filter(None, (manifest.definition, manifest.request)):
+        metric_names.rename_in_experiment(definition, renamed)
+
+
+def read_trials(
+    archive: zipfile.ZipFile,
+    manifest: Manifest,
+    folder: str,
+    on_rename: Callable[[dict[str, str]], None] = lambda new: None,
+) -> Iterator[TrialRecord]:
     if manifest.experiment.kind == "benchmark":
         return
     experiment = Experiment.stored(manifest.definition)
@@ -274,6 +288,7 @@ def read_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> It
             seen |= {key, trial.uuid}
             if trial.outcome.environment not in (None, *manifest.environments):
                 raise InputError(f"{where}: the trial's environment is not in the manifest")
+            on_rename(metric_names.rename_in_trial(trial.outcome.metrics or {}, trial.outcome.evidence))
             _check_outcome(trial.outcome, where)
             yield trial
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from experiments.analysis.study import BEAMS, OUTPUT
 from experiments.history.derived import Arrays, Derived
-from experiments.metrics.columns import MEASURED, stepping_aside
+from experiments.metrics.columns import MEASURED
 from storage import trial_columns
 from storage.database import Database
 
@@ -58,8 +58,7 @@ def light_table(
     }
     own["disturbed"] = own.get("disturbed", np.zeros(len(prompt))) == 1
     metrics = dict(zip(index["metrics"], arrays["metrics"], strict=True))
-    ours = {stepping_aside(name, index["scored"]): values for name, values in own.items()}
-    return pd.DataFrame(metrics | ours, copy=False), environments
+    return pd.DataFrame(metrics | own, copy=False), environments
 
 
 def _turns(prompt: Mapping[str, Any]) -> Sequence[str]:
@@ -85,7 +84,7 @@ def _scanned(pages: Iterable[trial_columns.Page]) -> Arrays:
         )
         measures.add(page["measures"])
         metrics.add(page["metrics"])
-    index = {name: list(seen) for name, seen in known.items()} | {"scored": list(metrics.names)}
+    index = {name: list(seen) for name, seen in known.items()}
     index["measures"] = [name for name in measures.present() if name in _MEASURES]
     index["metrics"] = metrics.present()
     return {

@@ -7,7 +7,7 @@ from experiments.analysis.study import Study
 from experiments.history import store
 from experiments.history.configs import chosen_configs
 from experiments.history.origins import with_origins
-from experiments.metrics.columns import MEASURED, stepping_aside
+from experiments.metrics.columns import MEASURED
 from experiments.spec.prompts.prompt import Prompt
 from storage import environments, experiments, trials, votes
 from storage.database import Database
@@ -33,8 +33,7 @@ _LAST = (
 def columns(db: Database, experiment_ids: Sequence[int]) -> list[str]:
     """The keys of every row of these experiments."""
     scores = [name for number in experiment_ids for name in trials.score_names(db, number)]
-    first, last = ([stepping_aside(name, scores) for name in names] for names in (_FIRST, _LAST))
-    return list(dict.fromkeys([*first, *scores, *last]))
+    return list(dict.fromkeys([*_FIRST, *scores, *_LAST]))
 
 
 def rows(db: Database, experiment_id: int, without: Sequence[str] = (), **equal: int | str) -> Iterator[Row]:
@@ -87,7 +86,7 @@ def _row(
         "answer": outcome.reply,
         "columns": prompt.columns,
     }
-    return metrics | {stepping_aside(name, metrics): value for name, value in own.items()}
+    return metrics | own
 
 
 def chosen_rows(

@@ -14,7 +14,6 @@ from experiments.history import store
 from experiments.history.configs import chosen_configs
 from experiments.history.derived import Derived
 from experiments.history.light_table import light_table
-from experiments.metrics.columns import RESERVED
 from experiments.spec.settings import Settings
 from storage import experiments, trial_columns
 from storage.database import Database
@@ -28,10 +27,7 @@ class StoredSource(Source):
         self._settings = {config.name: config.settings for config in configs}
 
     def read(self, trials: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-        # A user's metric may have the name of a newer column, and is not what is asked for.
-        lacking = [
-            name for name in columns if name not in trials or (name in OUTCOME and name not in RESERVED)
-        ]
+        lacking = [name for name in columns if name not in trials]
         needs = {"answer": ("text", "reasoning", "answer"), "trial_uuid": ("uuid",)}
         needs |= {name: (name,) for name in OUTCOME if name not in needs}
         wanted = dict.fromkeys(each for name in lacking for each in needs.get(name, ("evidence",)))

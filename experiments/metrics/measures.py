@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure, stepping_aside
+from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure
 from experiments.metrics.metric import METRICS
 
 HEADLINE_QUALITY = ("correct", "win_rate", "chrf", "echo", "rep_4", "perplexity")
@@ -28,10 +28,7 @@ def known_measures() -> dict[str, Measure]:
         )
         for name, metric in METRICS.all().items()
     ]
-    measures = {measure.name: measure for measure in scored}
-    for own in (*ACROSS_SEEDS, WIN_RATE, *MEASURED):
-        name = stepping_aside(own.name, measures)
-        measures[name] = own if name == own.name else replace(own, name=name)
+    measures = {measure.name: measure for measure in (*scored, *ACROSS_SEEDS, WIN_RATE, *MEASURED)}
     latency = [name for name, measure in measures.items() if measure.kind == "latency"]
     return {name: measures[name] for name in (*latency, *HEADLINE_QUALITY)} | measures
 

@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, get_args
 
+from experiments import plugins
 from experiments.errors import InputError
 from experiments.metrics.columns import RESERVED, Better, Bounds
 from experiments.registry import Registry
+from storage.metric_names import TAKEN, new_name
 
 
 class Beam(Protocol):
@@ -73,8 +75,12 @@ class Metric(ABC):
             return
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", cls.name):
             raise InputError(f"a metric's name is letters, digits and underscores, got {cls.name!r}")
-        if cls.name in RESERVED:
-            raise InputError(f"the metric name {cls.name!r} is already a column of every trial")
+        if cls.name in RESERVED | TAKEN:
+            plugins.refuse(
+                f"the metric name {cls.name!r} is already a column of every trial: "
+                f"call it {new_name(cls.name)!r}"
+            )
+            return
         if not isinstance(definition := getattr(cls, "definition", None), str) or not definition.strip():
             raise InputError(f"the metric {cls.name!r} needs a definition: one line that says what it is")
         if getattr(cls, "better", None) not in get_args(Better):

@@ -10,11 +10,19 @@ from pathlib import Path
 
 import pytest
 
+from experiments import registry
+from experiments.history import bundle as bundles
+from experiments.history import store
+from experiments.metrics.metric import METRICS
+from storage import experiments
+from storage.records import ExperimentRecord
 from tests.processes import command
 from tests.storage.first import write_bundle
 
 STORED = Path(__file__).parent / "stored"
 ROWS = [json.loads(line) for line in (STORED / "rows.jsonl").read_text().splitlines()]
+RENAMED = {"kl": "plugin_kl", "answer": "plugin_answer"}
+"""The plug-in's metrics whose names the workbench's own columns have taken since."""
 
 CHECK = """
 import json, sys, workbench
@@ -62,7 +70,7 @@ def opens_replays_and_resumes(*numbers, ignored=()):
     for number in numbers:
         rows = map(json.loads, Path(f"{number}.jsonl").read_text().splitlines())
         for was, now in zip([row for row in ROWS if row["experiment"] == number], rows, strict=True):
-            assert {name: now[name] for name in was if name not in ignored} == {
+            assert {name: now[RENAMED.get(name, name)] for name in was if name not in ignored} == {
                 name: value for name, value in was.items() if name not in ignored
             }
         assert found[str(number)]["identical"]
@@ -85,11 +93,6 @@ def test_a_released_bundle_gives_its_rows_and_its_tokens_again(bundle):
 
 
 def test_a_released_bundle_meets_its_own_experiment_and_a_deleted_id_stays_retired(database, bundle):
-    from experiments.history import bundle as bundles
-    from experiments.history import store
-    from storage import experiments
-    from storage.records import ExperimentRecord
-
     db = store.database()
     assert bundles.read(db, bundle) == (1, False, 0)
     assert [record.status for record in store.search(db)] == ["interrupted", "finished", "finished"]
@@ -97,5 +100,30 @@ def test_a_released_bundle_meets_its_own_experiment_and_a_deleted_id_stays_retir
 
 
 @pytest.mark.slow
-def test_a_released_program_runs():
-    assert python(STORED / "program.py") == "done\n"
+def test_a_released_program_runs_once_its_metrics_are_renamed(home):
+    for source, target in (("plugin.py", home / "plugins" / "plugin.py"), ("program.py", Path("program.py"))):
+        text = (STORED / source).read_text()
+        for old, new in RENAMED.items():
+            text = text.replace(f'"{old}"', f'"{new}"')
+        target.write_text(text)
+    assert python("program.py") == "done\n"
+
+
+def test_a_metric_with_a_columns_name_is_refused_and_the_rest_of_its_file_loads():
+    assert {"choice", "kl", "answer"} & set(METRICS.all()) == {"choice"}
+    assert "'kl' is already a column of every trial: call it 'plugin_kl'" in registry.warnings()[0]
+
+
+@pytest.mark.parametrize("door", ["database", "bundle"])
+def test_a_renamed_metric_stays_the_subject_of_its_experiment(door, home, tmp_path):
+    primary = ["kl", "workbench_kl", "rep_4"]
+    if door == "bundle":
+        data = json.loads((STORED / "bundle.json").read_text())
+        data["manifest"]["definition"]["primary"] = primary
+        bundles.read(store.database(), write_bundle(tmp_path / "old.zip", data))
+    else:
+        with closing(sqlite3.connect(home / "workbench.db")) as connection, connection:
+            connection.executescript((STORED / "database.sql").read_text(encoding="utf-8"))
+            change = "UPDATE definitions SET definition = json_set(definition, '$.primary', json(?))"
+            connection.execute(change, [json.dumps(primary)])
+    assert experiments.definition(store.database(), 1)["primary"] == ["plugin_kl", "kl", "rep_4"]

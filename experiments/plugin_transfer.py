@@ -30,15 +30,22 @@ _received: dict[type, Packed] = {}
 @contextmanager
 def held_for_a_job() -> Iterator[None]:
     """The job runs on users' classes, and on the program's values that they use, as they are at its start."""
-    pack.cache_clear()
+    _pack_own.cache_clear()
     with registry.holding(registry.in_use()):
         yield
 
 
-@functools.cache
+def pack_all(classes: Iterable[type]) -> tuple[Packed, ...]:
+    """Those that are a user's."""
+    return tuple(pack(cls) for cls in dict.fromkeys(classes) if not plugins.is_built_in(cls))
+
+
 def pack(cls: type) -> Packed:
-    if cls in _received:
-        return _received[cls]
+    return _received.get(cls) or _pack_own(cls)
+
+
+@functools.cache
+def _pack_own(cls: type) -> Packed:
     definition = plugins.definitions[cls]
     pickled = None if definition.origin else _pickled(definition.key, cls)
     packed = Packed(definition, pickled, tuple(map(os.path.abspath, sys.path)))
@@ -66,8 +73,13 @@ def _pickled(key: Key, cls: Any) -> bytes:
             ) from None
 
 
+def unpack_all(sent: Iterable[Packed]) -> dict[Key, type]:
+    return {packed.definition.key: unpack(packed) for packed in sent}
+
+
 def unpack(packed: Packed) -> type:
-    if packed not in _unpacked:
+    # Unpickling a class again changes it in place, so it holds the values that were received last.
+    if packed not in _unpacked or _received.get(_unpacked[packed], packed) != packed:
         # After ours, so that none of the user's files can stand in for a library.
         sys.path += [folder for folder in packed.path if folder not in sys.path]
         cls = _unpacked[packed] = _unpickled(packed) if packed.pickled else _loaded(packed.definition)
@@ -96,10 +108,3 @@ def _loaded(definition: Definition) -> type:
     if plugins.source_hash(cls) != sha256:
         raise InputError(f"the worker has another version of {origin.source}, which defines {key}")
     return cls
-
-
-@contextmanager
-def using(sent: Iterable[Packed]) -> Iterator[None]:
-    """These are the only users' classes here, whatever this machine's own folder holds."""
-    with registry.holding({packed.definition.key: unpack(packed) for packed in sent}):
-        yield

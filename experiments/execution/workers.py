@@ -1,7 +1,7 @@
 """The worker processes of a host, which its jobs share."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from time import monotonic
@@ -14,17 +14,34 @@ from experiments.children.process import Child
 from experiments.engine import memory
 from experiments.execution.scheduling.hold import Hold, current_hold
 from experiments.execution.scheduling.slices import PAUSE_AFTER_S
+from experiments.plugin_transfer import Packed, pack_all
 from experiments.schema import Scope
 from experiments.spec.settings import Settings
+from experiments.worker.messages import UsePlugins
 
 MOST_WAITING = 3
 WAITING_SHARE = 0.25
 """Workers whose jobs wait stay loaded while they are this few, and hold no more than this share of memory."""
 
 
+class _WorkerProcess(Child):
+    """It gets the users' classes that a request needs just before that request."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        super().__init__("experiments.worker", "the worker", environment)
+        self.needed: tuple[Packed, ...] = ()
+        self._sent = self.needed
+
+    def ask(self, request: object, control: Control, show: Callable[[str], None] | None = None) -> Any:
+        if self.needed != self._sent:
+            super().ask(UsePlugins(self.needed), control)
+            self._sent = self.needed
+        return super().ask(request, control, show)
+
+
 @dataclass(eq=False)
 class _Worker:
-    child: Child
+    child: _WorkerProcess
     index: int
     model: dict[str, Any]
     on_gpu: bool
@@ -51,6 +68,7 @@ class Workers:
         environment = settings.worker_environment() | {"OPENBLAS_NUM_THREADS": "1"}
         # A stored trial names the commit that its run had named as a branch.
         model = settings.in_scope(Scope.MODEL) | {"revision": None}
+        needed = pack_all(settings.plugin_classes.values())
         with self._changing:
             # A round asks from threads of its own, which have no hold on the machine.
             self._user = current_hold() or self._user
@@ -67,7 +85,8 @@ class Workers:
                 self.make_room([each for each in peers if each is not worker and each in self._all])
             if worker:
                 self._all.remove(worker)
-            child = worker.child if worker else Child("experiments.worker", "the worker", environment)
+            child = worker.child if worker else _WorkerProcess(environment)
+            child.needed = needed
             on_gpu = any(each.gpu_layers for each in settings.models().values())
             self._all.append(_Worker(child, index, model, on_gpu, self._user))
             return child

@@ -76,7 +76,14 @@ def config_records(db: Database, experiment_id: int) -> list[ConfigRecord]:
 
 
 def configurations_of(db: Database, experiment_id: int) -> list[Configuration]:
-    return [Configuration.of(record) for record in experiments.configurations(db, experiment_id)]
+    try:
+        return [Configuration.of(record) for record in experiments.configurations(db, experiment_id)]
+    except InputError as error:
+        raise InputError(
+            f"experiment {experiment_id}, {error}. Users' code is not stored with an experiment: if it used "
+            "a plug-in, or a class from a notebook or script, define that in this program first, or save it "
+            "in plugins/ under WORKBENCH_HOME"
+        ) from None
 
 
 def cancel(db: Database, experiment_id: int) -> bool:

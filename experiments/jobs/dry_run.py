@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from experiments import plugins
+from experiments import registry
 from experiments.children.control import Control, Listener
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of
@@ -12,6 +12,7 @@ from experiments.jobs.estimate import Estimate, estimate, stored_paces
 from experiments.jobs.judging import seconds_per_output
 from experiments.jobs.outline import outline
 from experiments.jobs.preflight import check_all
+from experiments.plugin_transfer import held_for_a_job
 from experiments.spec import files, planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
@@ -68,10 +69,9 @@ def rehearse(
     control = Control(kept := _Keeping(listener))
     planned = outline(db, files.load(source, kept, limit), extend)
     experiment, configs, first = planned.experiment, planned.configs, planned.experiment.prompts[:SHOWN]
-    failures = (f"the plug-in {name} did not load: {cause}" for name, cause in plugins.load().items())
-    for warning in (*planned.warnings, *failures):
+    for warning in (*planned.warnings, *registry.warnings()):
         kept.warning(warning)
-    with executor.reserved(control):
+    with held_for_a_job(), executor.reserved(control):
         check_all(executor, experiment, configs, control, prompts=telling_prompts(experiment))
         texts = rendered(executor, experiment, configs, control)
         judge_seconds = None

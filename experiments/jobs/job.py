@@ -6,7 +6,7 @@ from dataclasses import replace
 from time import monotonic
 from typing import Any
 
-from experiments import limits, plugins
+from experiments import limits, registry
 from experiments.children.control import Control, Listener
 from experiments.errors import Cancelled, InputError, one_line
 from experiments.execution.host import Executor
@@ -14,8 +14,10 @@ from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.execution.work import Commit, work_of
 from experiments.history import extensions, ownership, store, users
 from experiments.jobs import judging, rescoring
+from experiments.jobs.plugin_changes import check_plugins
 from experiments.jobs.preflight import check_all
 from experiments.metrics.measures import check_primary
+from experiments.plugin_transfer import held_for_a_job
 from experiments.spec import planning
 from experiments.spec.expansion import (
     Configuration,
@@ -131,7 +133,7 @@ class Job:
     def run(self, executor: Executor, listener: Listener) -> ExperimentRecord:
         """A failed trial is stored and the rest go on. What stops the whole job is stored, then raised."""
         try:
-            with claiming(Claim.of(store.find(self.db, self.id))):
+            with claiming(Claim.of(store.find(self.db, self.id))), held_for_a_job():
                 failure = self._run(executor, listener)
         except Cancelled:
             if self._interrupted:
@@ -171,14 +173,15 @@ class Job:
         if record.ok == record.total and experiment.judge is None:
             return None
         control = Control(listener, self.cancelled, experiment.stall_timeout_s)
-        for source, cause in plugins.load().items():
-            listener.warning(f"the plug-in {source} did not load: {cause}")
+        for warning in registry.warnings():
+            listener.warning(warning)
         with executor.reserved(control):
             jobs.change(db, self.id, status="running")
             configs, hashes = self._as_already_run(configs)
             for planned, span in extensions.as_planned(db, self.id, experiment):
                 ends = max(span.start, self._first_unit), span.stop
                 if left := trials.unfinished_configs(db, self.id, *ends):
+                    check_plugins(db, self.id, {position: configs[position] for position in left}, listener)
                     preflight = check_all(executor, planned, configs, control, hashes, left)
                     work = work_of(planned, configs, preflight, trials.unfinished_units(db, self.id, *ends))
                     with closing(executor.execute(work, control)) as commits:

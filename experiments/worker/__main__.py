@@ -4,6 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from experiments.children.channel import Channel
+from experiments.plugin_transfer import unpack_all
+from experiments.plugins import Key
+from experiments.registry import holding
 from experiments.worker import messages
 
 
@@ -29,10 +32,16 @@ def main() -> None:
         messages.Judge: probes.judge,
     }
     resources = Resources(channel)
+    plugged_in: dict[Key, type] = {}
 
     def handle(request: object) -> Any:
+        nonlocal plugged_in
+        if isinstance(request, messages.UsePlugins):
+            plugged_in = unpack_all(request.classes)
+            return None
         try:
-            return handlers[type(request)](resources, request)
+            with holding(plugged_in):
+                return handlers[type(request)](resources, request)
         finally:
             resources.pinner.release()
 

@@ -9,6 +9,7 @@ from experiments.decoding.records import Generation
 from experiments.decoding.strategy import Size
 from experiments.decoding.token_scores import Wanted
 from experiments.pinning.plan import Placement
+from experiments.plugin_transfer import Packed
 from experiments.spec.planning import GROUP_BATCHES
 from storage.records import Evidence, Outcome
 
@@ -79,6 +80,13 @@ class Setup:
     settings: dict[str, Any]
     placement: Placement
     preflight: Preflight
+
+
+@dataclass(frozen=True)
+class UsePlugins:
+    """The users' classes for the requests that follow. Raises InputError if one does not load."""
+
+    classes: tuple[Packed, ...]
 
 
 @dataclass(frozen=True)

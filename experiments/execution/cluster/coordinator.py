@@ -48,6 +48,7 @@ class Cluster:
         settings = Settings.parse(request.settings)
         for loaded in settings.loads():
             self._admit(loaded)
+        self._job.roster.send_plugins_of(settings)
         control.listener.progress(f"Loading {settings.model} on each worker")
         # The coordinator downloads and converts nothing, but a file that it has is the one that is meant.
         here = {
@@ -60,6 +61,7 @@ class Cluster:
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
             self._admit(loaded)
+        self._job.roster.send_plugins_of(settings)
         (reply,) = self._job.roster.on_each(
             self._job.roster.ready()[:1], remote.ask, settings.stored(), request
         )

@@ -3,14 +3,13 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from experiments.children.control import Control, Listener
 from experiments.execution.host import Host
 from experiments.execution.work import Commit, Work
-from experiments.metrics.metric import METRICS
-from experiments.plugins import source_hash
-from experiments.sampling.base import SAMPLERS, TOP_KS
+from experiments.plugin_transfer import Packed, unpack_all
+from experiments.registry import holding
 from experiments.spec.settings import Settings
 from experiments.worker.messages import Check, Preflight
 
@@ -27,37 +26,39 @@ class _Warnings(Listener):
         self.messages.append(message)
 
 
+class Caller(NamedTuple):
+    job: str
+    stall_timeout_s: float
+    plugins: tuple[Packed, ...]
+    """The coordinator's, which run in place of any that this host has."""
+
+
 @contextmanager
-def _reserved(job: str, stall_timeout_s: float, listener: Listener | None = None) -> Iterator[Control]:
-    control = Control(listener or Listener(), lambda: job in _stopped, stall_timeout_s)
-    with _in_use, _host.reserved(control):
+def _reserved(caller: Caller, listener: Listener | None = None) -> Iterator[Control]:
+    control = Control(listener or Listener(), lambda: caller.job in _stopped, caller.stall_timeout_s)
+    with holding(unpack_all(caller.plugins)), _in_use, _host.reserved(control):
         yield control
 
 
-def plugin_hashes() -> dict[str, str]:
-    return {
-        f"the {registry.noun} {name}": digest[:12]
-        for registry in (SAMPLERS, TOP_KS, METRICS)
-        for name, cls in registry.all().items()
-        if (digest := source_hash(cls))
-    }
+def load_plugins(plugins: tuple[Packed, ...]) -> None:
+    unpack_all(plugins)
 
 
-def check(job: str, stall_timeout_s: float, request: Check) -> tuple[Preflight, list[str]]:
+def check(caller: Caller, request: Check) -> tuple[Preflight, list[str]]:
     warnings = _Warnings()
-    with _reserved(job, stall_timeout_s, warnings) as control:
+    with _reserved(caller, warnings) as control:
         return _host.check(request, control), warnings.messages
 
 
-def ask(job: str, stall_timeout_s: float, settings: dict[str, Any], request: object) -> Any:
-    with _reserved(job, stall_timeout_s) as control:
+def ask(caller: Caller, settings: dict[str, Any], request: object) -> Any:
+    with _reserved(caller) as control:
         return _host.ask(Settings.parse(settings), request, control)
 
 
-def execute(job: str, stall_timeout_s: float, parcel: list[Work]) -> Commit:
+def execute(caller: Caller, parcel: list[Work]) -> Commit:
     """One commit for the whole parcel, so that a lost host never leaves half of a pair behind."""
     whole = Commit()
-    with _reserved(job, stall_timeout_s) as control:
+    with _reserved(caller) as control:
         for commit in _host.execute(parcel, control):
             whole.outcomes |= commit.outcomes
             whole.environments |= commit.environments

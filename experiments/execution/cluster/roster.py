@@ -1,4 +1,4 @@
-"""Which workers of a cluster may run trials: those with the coordinator's versions, plug-ins and models."""
+"""Which workers of a cluster may run trials: those with the coordinator's versions and models."""
 
 import uuid
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from experiments.children.process import POLL_S
 from experiments.errors import Cancelled, InputError, TrialError, one_line
 from experiments.execution.cluster import remote
 from experiments.execution.cluster.link import Link, Reply
+from experiments.metrics.metric import METRICS
+from experiments.plugin_transfer import Packed, pack_all
 from experiments.spec.settings import Settings
 from experiments.worker.messages import Check, Preflight
 
@@ -25,12 +27,14 @@ class Roster:
         self.job = uuid.uuid4().hex
         self._link, self._control = link, control
         self._checks: list[tuple[Check, Preflight]] = []
+        self._plugins: tuple[Packed, ...] = ()
         self._vetted: list[str] = []
         self._seen: set[str] = set()
         self._checks_passed: dict[str, int] = {}
         """Of each newcomer that is still being checked."""
 
     def assemble(self) -> None:
+        self._plugins = pack_all(METRICS.all().values())
         while not self.ready():
             self._vetted = list(self._link.workers())
             self._seen.update(self._vetted)
@@ -46,7 +50,12 @@ class Roster:
         return [worker for worker in self._vetted if worker in present]
 
     def start(self, worker: str, function: Callable[..., Any], *arguments: Any) -> None:
-        self._link.start(worker, function, self.job, self._control.stall_timeout_s, *arguments)
+        caller = remote.Caller(self.job, self._control.stall_timeout_s, self._plugins)
+        self._link.start(worker, function, caller, *arguments)
+
+    def send_plugins_of(self, settings: Settings) -> None:
+        """With every later call, as the metrics are."""
+        self._plugins = tuple(dict.fromkeys(self._plugins + pack_all(settings.plugin_classes.values())))
 
     def next_reply(self) -> Reply | None:
         """From a vetted worker, if one comes within a moment."""
@@ -111,12 +120,11 @@ class Roster:
                     raise InputError(
                         f"worker {worker} has {has}, and the coordinator {metadata.version(name)}"
                     )
-        ours = remote.plugin_hashes()
-        for worker, theirs in self._link.everywhere(remote.plugin_hashes, workers=workers).items():
-            if isinstance(theirs, Exception):
-                raise InputError(f"worker {worker} cannot load the workbench: {one_line(theirs)}")
-            if differing := sorted({name for name, _ in ours.items() ^ theirs.items()}):
-                raise InputError(f"worker {worker} and the coordinator differ in a plug-in, {differing[0]}")
+        for worker, error in self._link.everywhere(
+            remote.load_plugins, self._plugins, workers=workers
+        ).items():
+            if isinstance(error, Exception):
+                raise InputError(f"worker {worker} cannot load the workbench or a plug-in: {one_line(error)}")
 
 
 def _refuse_other_model(reply: Reply, request: Check, hashes: dict[str, str]) -> None:

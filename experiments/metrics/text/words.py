@@ -1,7 +1,7 @@
 """Words, n-grams and repeats: what every repetition metric and chart counts."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import regex
 
@@ -79,6 +79,11 @@ def repeated_spans(text: str) -> list[tuple[int, int]]:
 
 def ends_in_loop(items: Sequence[Hashable]) -> bool:
     """Whether the same phrase of two or more items comes three times in a row at the end."""
+    return any(length >= 3 * max(period, 2) for period, length in looping_tails(items))
+
+
+def looping_tails(items: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+    """The period and the length of each tail that is one phrase at least twice over."""
     backwards = items[::-1]
     border = [0] * len(backwards)
     for index in range(1, len(backwards)):
@@ -87,6 +92,5 @@ def ends_in_loop(items: Sequence[Hashable]) -> bool:
             matched = border[matched - 1]
         border[index] = matched + (backwards[index] == backwards[matched])
         period = index + 1 - border[index]
-        if index + 1 >= 3 * max(period, 2):
-            return True
-    return False
+        if index + 1 >= 2 * period:
+            yield period, index + 1

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from experiments.analysis.study import BEAMS, OUTPUT
 from experiments.history.derived import Arrays, Derived
-from experiments.metrics.columns import MEASURED
+from experiments.metrics.columns import CUT_OFF, MEASURED
 from storage import trial_columns
 from storage.database import Database
 
@@ -56,6 +56,9 @@ def light_table(
         "score_errors": _taken([errors or None for _, errors in scoring], labels["scoring"]),
         **dict(zip(index["measures"], arrays["measures"], strict=True)),
     }
+    if any(reasons := index["finish_reason"]):
+        cut_off = np.array([reason in CUT_OFF if reason else np.nan for reason in reasons], float)
+        own["cut_off"] = cut_off[labels["finish_reason"]]
     own["disturbed"] = own.get("disturbed", np.zeros(len(prompt))) == 1
     metrics = dict(zip(index["metrics"], arrays["metrics"], strict=True))
     return pd.DataFrame(metrics | own, copy=False), environments

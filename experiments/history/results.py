@@ -7,7 +7,7 @@ from experiments.analysis.study import Study
 from experiments.history import store
 from experiments.history.configs import chosen_configs
 from experiments.history.origins import with_origins
-from experiments.metrics.columns import MEASURED
+from experiments.metrics.columns import CUT_OFF, MEASURED
 from experiments.spec.prompts.prompt import Prompt
 from storage import environments, experiments, trials, votes
 from storage.database import Database
@@ -84,6 +84,7 @@ def _row(
         },
         **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
         "answer": outcome.reply,
+        "cut_off": int(outcome.finish_reason in CUT_OFF) if outcome.finish_reason else None,
         "columns": prompt.columns,
     }
     return metrics | own

@@ -12,6 +12,7 @@ from experiments.jobs.estimate import Estimate, estimate, stored_paces
 from experiments.jobs.judging import seconds_per_output
 from experiments.jobs.outline import outline
 from experiments.jobs.preflight import check_all
+from experiments.metrics.answers.equal_answers import DEFAULT_CHECK
 from experiments.plugin_transfer import held_for_a_job
 from experiments.spec import files, planning
 from experiments.spec.expansion import Configuration
@@ -88,7 +89,7 @@ def rehearse(
         list(experiment.seeds),
         texts,
         [prompt.expected for prompt in first],
-        [prompt.check or (None if prompt.expected is None else "contains") for prompt in first],
+        [prompt.check or (None if prompt.expected is None else DEFAULT_CHECK) for prompt in first],
         estimate(planned, stored_paces(db, configs)),
         judge_seconds,
         list(dict.fromkeys(kept.warnings)),

@@ -116,6 +116,46 @@ def test_response_format(chat, client):
     assert "".join(entry.token for entry in any_object.logprobs.content) == any_object.message.content
 
 
+@pytest.mark.parametrize("role", ["system", "assistant"])
+def test_what_openai_allows_is_answered(chat, role):
+    said = [{"role": "user", "content": "a<|end|>", "name": "Ann"}, {"role": role, "content": "b"}]
+    answer = chat(said, service_tier="auto", safety_identifier="7", parallel_tool_calls=False)
+    tokens = list(trial_of(answer).prompt_token_ids)
+    assert tokens == [
+        257,
+        *b"user\na<|end|>",
+        END,
+        10,
+        257,
+        *f"{role}\nb".encode(),
+        END,
+        10,
+        257,
+        *b"assistant\n",
+    ]
+    assert (
+        store.experiment_of(store.database(), store.find(store.database(), answer.experiment))
+        .prompts[0]
+        .messages[0]
+        .name
+        == "Ann"
+    )
+
+
+def test_llama_cpps_fields_come_in_its_order(chat):
+    answer = chat(temperature=0.5, top_p=0.9, extra={"top_k": 5, "min_p": 0.1, "repeat_penalty": 1.2})
+    (config,) = store.configurations_of(store.database(), answer.experiment)
+    chain = [list(stage.values())[:2] for stage in config.settings.stored()["samplers"]]
+    assert chain == [
+        ["penalties", 1.2],
+        ["top_k", 5],
+        ["top_p", 0.9],
+        ["min_p", 0.1],
+        ["temperature", 0.5],
+        ["sample"],
+    ]
+
+
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 
 
@@ -124,7 +164,8 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
     [
         ({"messages": []}, "messages", "at least 1"),
         ({"messages": [{"role": "user", "content": [IMAGE]}]}, "messages", "only text"),
-        ({"messages": [*HELLO, {"role": "assistant", "content": "Hi"}]}, "messages", "the user says"),
+        ({"messages": [{"role": "user", "content": " "}]}, "messages", "empty"),
+        ({"modalities": ["audio"]}, "modalities", "'text'"),
         ({"tools": [{"type": "function"}]}, "tools", "not supported"),
         ({"top_logprobs": 2}, "top_logprobs", "needs logprobs"),
         ({"max_tokens": 3}, "max_completion_tokens", "one of the two"),

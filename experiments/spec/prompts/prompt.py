@@ -21,6 +21,9 @@ class Message(Schema):
 
     role: Literal["system", "user", "assistant"] = setting(help="Who speaks.")
     content: str = setting(help="What they say.")
+    name: str | None = setting(
+        None, "Theirs, for a chat template that shows it.", exclude_if=lambda name: not name
+    )
 
     @field_validator("role", mode="before")
     @classmethod
@@ -33,6 +36,9 @@ class Prompt(Schema):
 
     text: str | None = setting(None, "The text to continue, or the user's message.")
     messages: tuple[Message, ...] | None = setting(None, "A conversation so far, which the model answers.")
+    any_last_role: bool = setting(
+        False, "Answer messages even if the last is not the user's.", exclude_if=lambda allowed: not allowed
+    )
     turns: tuple[str, ...] | None = setting(None, "User messages in order. Each reply feeds the next turn.")
     tokens: tuple[Annotated[StrictInt, Field(ge=0, lt=2**31)], ...] | None = setting(
         None, "Token ids, which the model gets as they are.", exclude_if=lambda tokens: tokens is None
@@ -119,7 +125,11 @@ class Prompt(Schema):
             _refuse_broken_text(part, "the prompt")
             if self.turns and not part.strip():
                 raise ValueError(f"turn {number} is empty")
-        if self.messages and (self.messages[-1].role != "user" or not self.label.strip()):
+        if (
+            self.messages
+            and not self.any_last_role
+            and not (self.messages[-1].role == "user" and self.label.strip())
+        ):
             raise ValueError("messages must end with something that the user says, for the model to answer")
 
 

@@ -17,7 +17,14 @@ from workbench.server.openai.requests import GenerationRequest
 DEFAULT_MAX_TOKENS = 4096
 """OpenAI's is the whole context, whose cache can be larger than the model."""
 
-_ABOUT_EARLIER_ANSWERS = ("reasoning_content", "reasoning", "parsed")
+_ABOUT_EARLIER_ANSWERS = (
+    "reasoning_content",
+    "reasoning",
+    "parsed",
+    "refusal",
+    "annotations",
+    "cache_control",
+)
 """What clients send back with a reply that they got. Earlier thoughts are no part of a new prompt."""
 
 
@@ -33,6 +40,8 @@ class ChatRequest(GenerationRequest):
     metadata: dict[str, str] = setting({}, "Stored in the experiment's notes.", max_length=16)
     store: bool = setting(True, "Every call is stored.")
     tools: tuple[Any, ...] = setting((), "Not supported.")
+    modalities: tuple[Literal["text"], ...] = setting(("text",), "Only text is generated.")
+    verbosity: Literal["medium"] = setting("medium", "The model is told nothing of it.")
     tool_choice: Literal["none", "auto"] = setting("none", "Without tools, both mean the same.")
 
     @field_validator("messages", mode="before")
@@ -55,12 +64,13 @@ class ChatRequest(GenerationRequest):
             raise ValueError("chat_template_kwargs: it is template_args; give one of the two")
         if "system" in self.settings and self.messages[0].role == "system":
             raise ValueError("system: messages has a system message too; give one of the two")
-        if self.messages[-1].role != "user" or not self.messages[-1].content.strip():
-            raise ValueError("messages: the last one must be something that the user says")
+        if not any(message.content.strip() for message in self.messages):
+            raise ValueError("messages: all of them are empty")
         return self
 
     def prompts(self) -> list[Any]:
-        return [{"messages": self.messages}]
+        last = self.messages[-1]
+        return [{"messages": self.messages, "any_last_role": last.role != "user" or not last.content.strip()}]
 
     def given(self) -> dict[str, Any]:
         given = {"template": "chat", "max_tokens": self.max_completion_tokens or DEFAULT_MAX_TOKENS}

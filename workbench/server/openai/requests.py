@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, JsonValue, StrictInt, model_validator
 
 from experiments.errors import InputError, suggestion
+from experiments.sampling.foreign import imported
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import Schema, setting
 from experiments.spec import documents
@@ -18,13 +19,18 @@ MOST_CHOICES = 2048
 ANY_SEED = -1
 """As in llama.cpp's server."""
 _NAMED_BY_CHARACTERS = 60
+_HARMLESS = """
+    service_tier safety_identifier prompt_cache_key prompt_cache_retention prediction parallel_tool_calls
+    cache_prompt id_slot timings_per_token return_progress
+"""
+"""Fields of OpenAI's and llama.cpp's about billing, caching and reporting, which change no output."""
 
 
 class _StreamOptions(Schema):
     key_noun: ClassVar[str] = "option"
 
     include_usage: bool = setting(False, "End the stream with a chunk that holds the usage.")
-    include_obfuscation: Literal[False] = setting(False, "Chunks are never padded.")
+    include_obfuscation: bool = setting(False, "Chunks are never padded.")
 
 
 class _ResponseFormat(Schema):
@@ -55,6 +61,10 @@ class GenerationRequest(Schema):
 
     temperature: float | None = setting(None, "0 is greedy.", ge=0, le=100)
     top_p: float = setting(1.0, "The probability to keep.", ge=0, le=1)
+    top_k: StrictInt = setting(0, "As in llama.cpp. 0 or less keeps all.")
+    min_p: float = setting(0.0, "As in llama.cpp.", ge=0, le=1)
+    repeat_penalty: float = setting(1.0, "As in llama.cpp: it sees the prompt too.", gt=0)
+    repeat_last_n: StrictInt = setting(64, "The window of repeat_penalty. -1 is the whole context.", ge=-1)
     frequency_penalty: float = setting(0.0, "For each time a token was generated.", ge=-2, le=2)
     presence_penalty: float = setting(0.0, "Once, if a token was generated.", ge=-2, le=2)
     logit_bias: dict[Annotated[int, Field(ge=0)], Annotated[float, Field(ge=-100, le=100)]] = setting(
@@ -88,6 +98,8 @@ class GenerationRequest(Schema):
                 given[name] = documents.shallow(json.loads(addressed[name]))
             except (ValueError, RecursionError):
                 given[name] = addressed[name]
+        for name in _HARMLESS.split():
+            given.pop(name, None)
         for name in given:
             if name not in known and not name.startswith("samplers."):
                 raise InputError(f"unknown field {name!r:.60}: {suggestion(name, known)}")
@@ -162,6 +174,8 @@ class GenerationRequest(Schema):
         if self.logit_bias:
             bias = {str(token): amount for token, amount in self.logit_bias.items()}
             before["logit_bias"] = {"type": "logit_bias", "bias": bias}
+        for stage in imported.penalties(self.repeat_last_n, self.repeat_penalty):
+            before["repeat_penalty"] = stage
         if self.frequency_penalty or self.presence_penalty:
             amounts = {"frequency": self.frequency_penalty, "presence": self.presence_penalty}
             field = "frequency_penalty" if self.frequency_penalty else "presence_penalty"
@@ -179,6 +193,11 @@ class GenerationRequest(Schema):
             after["temperature"] = {"type": "temperature", "t": self.temperature}
         if self.top_p < 1:
             after["top_p"] = {"type": "top_p", "p": self.top_p}
+        if self.top_k > 0 or self.min_p:
+            cuts = {"top_k": imported.top_k(self.top_k), "top_p": imported.cutoff("top_p", self.top_p, 1)}
+            cuts["min_p"] = imported.cutoff("min_p", self.min_p, 0)
+            # These are llama.cpp's fields, so they bring its order, in which temperature is last.
+            after = {name: stage for name, own in cuts.items() for stage in own} | after
         for field, stage in (before | after).items():
             if any(own["type"] == stage["type"] for own in filters):
                 raise InputError(f"{field}: samplers has a {stage['type']} stage too; give one of the two")

@@ -10,7 +10,7 @@ from experiments.analysis.study import Study
 from experiments.analysis.wording import count
 from experiments.history import extensions, searches, store
 from experiments.spec.tuning_plan import body_of
-from storage import experiments, growth
+from storage import experiments, growth, trials
 from storage.database import Database
 from storage.records import ExperimentRecord
 
@@ -96,6 +96,11 @@ def _how_tuned(db: Database, record: ExperimentRecord, names: set[str], held_out
         f"Search {search.id} gave each method a budget of {count(tune.budget, 'candidates')}, and chose "
         f"{goal}{bound} on {prompts}." + (" None of those is among the prompts here." if held_out else "")
     ]
+    if failed := next(trials.stream(db, search.id, trials.BULKY, status="failed"), None):
+        notes.append(
+            f"{count(search.failed, 'trials')} of that search failed, and a candidate with a failed trial "
+            f"could not win. The first error was: {failed.outcome.error}"
+        )
     methods = dict.fromkeys(config.family for config in experiments.configurations(db, search.id))
     notes += [
         f"{method} has no tuned configuration here: none of its candidates finished{bound}."

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from experiments.analysis.candidates import Search
+from experiments.analysis.wording import count
 from experiments.children.control import Control, Listener
 from experiments.errors import Cancelled, InputError
 from experiments.execution.host import Executor
@@ -20,6 +21,9 @@ from storage import growth, jobs, trials
 from storage.database import Database
 from storage.growth import Origin
 from storage.records import ExperimentRecord
+
+RETRIES = 2
+"""A killed worker is not the fault of the candidates that it ran, so their trials run again this often."""
 
 
 class SearchJob(Job):
@@ -53,6 +57,11 @@ class SearchJob(Job):
             self._plan = plan_tuning(searches.as_written(self.db, record))
         if (begun := searches.confirmation_of(self.db, record)) is not None:
             job = _Confirmation.resume(self.db, begun.id)
+            if record.failed:
+                listener.warning(
+                    f"the search keeps its {count(record.failed, 'failed trials')}, since its winners have "
+                    "already been chosen: run its file again for a search without them"
+                )
         else:
             self._check_baselines(executor, listener)
             search = self._search(executor, listener)
@@ -81,17 +90,24 @@ class SearchJob(Job):
             check_all(executor, plan.held_out, configs[len(stored) :], control, hashes[len(stored) :])
 
     def _search(self, executor: Executor, listener: Listener) -> Search:
-        plan, db = self._plan, self.db
+        plan, db, given_up = self._plan, self.db, 0
         while True:
             configs = store.configurations_of(db, self.id)
             listener.progress(f"Searching: up to candidate {len(configs):,} of {plan.candidates:,}")
             failure = super()._run(executor, listener)
+            for _ in range(RETRIES):
+                if (failed := store.find(db, self.id).failed) > given_up:
+                    listener.progress(f"Running {count(failed - given_up, 'failed trials')} again")
+                    failure = super()._run(executor, listener)
+            given_up = store.find(db, self.id).failed
             search = searches.scored(db, store.find(db, self.id), results.study(db, [self.id]))
             for method in search.methods:
                 if all(candidate.score is None for candidate in search.of(method)):
                     raise InputError(f"tune: {why_no_winner(search, method)} {failure or ''}".strip())
             if failure:
-                listener.warning(f"a candidate with a failed trial cannot win: {failure}")
+                listener.warning(
+                    f"a candidate cannot win if a trial of it fails {RETRIES + 1} times: {failure}"
+                )
             if not (batch := _next_batch(plan, search)):
                 return search
             if self.cancelled():

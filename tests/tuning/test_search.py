@@ -1,13 +1,18 @@
 import io
+import itertools
+import os
+import signal
 
 import pytest
 
 from experiments.children.control import Listener
-from experiments.errors import InputError
+from experiments.children.process import Child
+from experiments.errors import InputError, TrialError
 from experiments.history import bundle, searches, store
 from experiments.jobs.extend import ExtendJob
 from experiments.jobs.replay import submit_replay
 from experiments.tuning import starting
+from experiments.worker.messages import GenerateGroup
 from storage import experiments, trials
 from storage.database import Database
 from workbench.result import Result
@@ -140,3 +145,38 @@ def test_a_confirmation_grows_only_by_prompts_that_the_search_never_saw(db, file
     judged = set(result.trials["prompt"])
     grown = finish(ExtendJob(db, result.id, more))
     assert set(grown.trials["prompt"]) == judged | {"Day 6", "Day 7"} and grown.record.ok == 5 * 4
+
+
+@pytest.mark.slow
+def test_a_killed_worker_does_not_change_the_search(db, file, finish, monkeypatch):
+    whole = everything(db, finish(starting.submit(db, file())))
+    ask, groups = Child.ask, itertools.count(1)
+
+    def killing(child, request, *arguments):
+        # The first group is killed twice, and a later one once.
+        if isinstance(request, GenerateGroup) and next(groups) in (1, 2, 4):
+            os.kill(child.pid, signal.SIGKILL)
+        return ask(child, request, *arguments)
+
+    monkeypatch.setattr(Child, "ask", killing)
+    result = finish(starting.submit(db, file()))
+    assert next(groups) > 5 and result.search.record.failed == 0
+    assert everything(db, result) == whole
+
+
+def test_a_candidate_that_always_fails_is_given_up_and_the_result_says_so(db, file, finish, monkeypatch):
+    ask, attempts = Child.ask, []
+
+    def failing(child, request, *arguments):
+        if isinstance(request, GenerateGroup) and any(
+            setup.settings["max_tokens"] == 2 for setup in request.setups.values()
+        ):
+            attempts.append(request)
+            raise TrialError("it broke")
+        return ask(child, request, *arguments)
+
+    monkeypatch.setattr(Child, "ask", failing)
+    tune = {"space": {"max_tokens": [1, 2, 3]}, "at_once": 1}
+    result = finish(starting.submit(db, file(tune, configs={})))
+    assert (result.status, len(attempts)) == ("finished", 3)
+    assert "3 trials of that search failed" in " ".join(result.compare().notes)

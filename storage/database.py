@@ -15,7 +15,7 @@ import psutil
 from sqlalchemy import Connection, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from storage import versions
+from storage import privacy, versions
 from storage.errors import DAMAGED, StorageError
 
 BUSY_TIMEOUT_S = 60
@@ -51,7 +51,7 @@ class Database:
         self.path = path
         self._checked = False
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            privacy.create_database(path)
             with self._explained():
                 versions.bring_up_to_date(path, "WAL" if _is_local(path) else "DELETE", BUSY_TIMEOUT_S)
         except OSError as error:

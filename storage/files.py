@@ -1,7 +1,9 @@
 """Writing a file all or nothing."""
 
 import errno
+import glob
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,3 +25,9 @@ def replacing(target: Path) -> Iterator[Path]:
         if error.errno in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT):
             error.filename = str(target)
         raise
+
+
+def remove_drafts(folder: Path, name: str) -> None:
+    """Those that a killed `replacing` left, of files whose names begin with `name`. None may be in use."""
+    for draft in folder.glob(f"{glob.escape(name)}*.partial"):
+        shutil.rmtree(draft, ignore_errors=True)

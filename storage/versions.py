@@ -1,6 +1,7 @@
 """Which version a database file has, and its migration to the present one."""
 
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,10 +9,14 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import StaticPool, create_engine
 
+from storage import privacy
 from storage.errors import DAMAGED, StorageError
-from storage.files import replacing
+from storage.files import remove_drafts, replacing
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+
+LAST_PUBLIC = "0006"
+"""Releases up to this format left their files readable by every user."""
 
 
 def known_revisions() -> list[str]:
@@ -34,9 +39,13 @@ def bring_up_to_date(path: Path, journal_mode: str, timeout_s: float) -> None:
             return
         with FileLock(path.with_name(f"{path.name}.lock")):
             revision = _revision(connection, path)
+            remove_drafts(path.parent, f"{path.name}.before-")
+            if revision is None or revision <= LAST_PUBLIC:
+                others = [f"{path.name}*", "derived", "locks", "plugins", "uploads"]
+                privacy.close_to_others(path.parent, path.name, others)
             if revision not in (None, head):
                 check_pages(connection, path)
-                _back_up(connection, path.with_name(f"{path.name}.before-{head}.bak"))
+                _back_up(connection, path, path.with_name(f"{path.name}.before-{head}.bak"))
             connection.execute(f"PRAGMA journal_mode = {journal_mode}")
             if revision != head:
                 _migrate(connection)
@@ -65,8 +74,9 @@ def check_pages(connection: sqlite3.Connection, path: Path) -> None:
         raise StorageError(f"the database {path} {DAMAGED} ({' '.join(str(verdict).split())})")
 
 
-def _back_up(connection: sqlite3.Connection, target: Path) -> None:
+def _back_up(connection: sqlite3.Connection, source: Path, target: Path) -> None:
     with replacing(target) as draft, closing(sqlite3.connect(draft)) as copy:
+        shutil.copymode(source, draft)
         connection.backup(copy)
 
 

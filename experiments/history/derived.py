@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from storage import trial_columns
+from storage import privacy, trial_columns
 from storage.database import Database
 from storage.files import replacing
 from storage.records import ExperimentRecord
@@ -29,7 +29,7 @@ class Derived:
     """Make it before reading any trial: what is saved then can never pass for a later state's."""
 
     def __init__(self, db: Database, record: ExperimentRecord) -> None:
-        self._folder = _folder(db, record.id)
+        self._database, self._folder = db.path, _folder(db, record.id)
         self._stamp = f"{FORMAT} {record.uuid} {trial_columns.stamp(db, record.id)}"
         self._large = record.ok >= FEWEST_TRIALS
         self._small: dict[str, Arrays] = {}
@@ -53,7 +53,8 @@ class Derived:
             return
         # On a full or read-only disk the values are simply worked out again next time.
         with suppress(OSError):
-            self._folder.mkdir(parents=True, exist_ok=True)
+            privacy.folder_beside(self._database, self._folder.parent.name)
+            self._folder.mkdir(exist_ok=True)
             with replacing(self._folder / f"{name}.npz") as draft, draft.open("wb") as stream:
                 np.savez(stream, allow_pickle=False, stamp=self._stamp, **arrays)
 

@@ -134,7 +134,6 @@ def test_short_jobs_cannot_starve_a_study_and_a_silent_waiter_is_passed_over():
 
 def test_tickets_quote_no_prompt_and_garbled_ones_block_nothing(tmp_path, monkeypatch):
     assert claims.Claim.of(ExperimentRecord("Completion: a secret", "api", 7)).what == "API call #7"
-    assert claims.Claim.of(ExperimentRecord("Mine\x1b[2J", "experiment", 8)).what == '#8 "Mine[2J"'
     monkeypatch.setenv("WORKBENCH_MACHINE_LOCK", str(tmp_path / "lock"))
     (folder := tmp_path / "lock.line").mkdir()
     (folder / "cut.ticket").write_text('{"what": "x", "sho')
@@ -236,7 +235,7 @@ def test_a_command_line_study_gives_way_and_a_suspended_waiter_blocks_nobody(run
             until(stored_ok)
             assert run().status == "finished"
             with hold.machine(Control()):
-                assert [ticket.what for ticket in waiters()] == ['#1 "Long"']
+                assert [(ticket.what, ticket.name) for ticket in waiters()] == [("#1", "Long")]
                 assert any("Waiting for another job" in told for told in process.stderr)
                 process.send_signal(signal.SIGSTOP)
             assert run(repeats=claims.SHORT_TRIALS + 1).status == "finished"
@@ -340,7 +339,13 @@ def test_suspended_holders_are_passed_and_the_job_that_passed_them_has_the_machi
 def test_ctrl_z_lets_others_go_on_and_the_interrupted_trial_is_timed_again(run, tiny_model, tmp_path, home):
     (home / "plugins").mkdir(parents=True)
     (home / "plugins" / "gate.py").write_text(GATE.format(folder=str(tmp_path)))
-    base = {"model": tiny_model, "max_tokens": 40, "ignore_eos": True, "threads": 1, "samplers": [{"type": "gate"}]}
+    base = {
+        "model": tiny_model,
+        "max_tokens": 40,
+        "ignore_eos": True,
+        "threads": 1,
+        "samplers": [{"type": "gate"}],
+    }
     file = write_experiment(tmp_path, {"prompts": ["a"], "seeds": [1], "base": base})
     command = [*COMMAND, "run", file]
     # The kernel ignores Ctrl-Z in a process group that no shell could wake.
@@ -392,3 +397,13 @@ def test_ctrl_z_waits_for_the_end_of_a_write(monkeypatch):
         assert raised == [signal.SIGTSTP] and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL
     finally:
         signal.signal(signal.SIGTSTP, before)
+
+
+def test_only_a_users_own_jobs_learn_the_name_of_a_study():
+    claim = claims.Claim.of(ExperimentRecord("Secret\x1b[2J", "replay", 8))
+    with claims.claiming(claim), hold.machine(Control()):
+        files = list(line.folder_of(machine_lock_path()).iterdir())
+        assert [file.stat().st_mode & 0o077 for file in files if "Secret" in file.read_text()] == [0]
+        (holder,) = line.Line(machine_lock_path()).tickets()
+    assert ': #8 "Secret[2J" (' in line.waiting_message(line.Ticket(what="", short=True), holder, [])
+    assert not list(line.folder_of(machine_lock_path()).glob("*.name"))

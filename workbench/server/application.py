@@ -45,6 +45,4 @@ def build(
         **page.appearance(),
     )
     app: ASGIApp = Confinement(routes, transfers)
-    return Gate(
-        Login(app, logins, port, session_s) if logins else without_login(app), loopback_only=not logins
-    )
+    return Gate(Login(app, logins, port, session_s) if logins else without_login(app), owner_only=not logins)

@@ -85,7 +85,9 @@ def _run(
     gc.freeze()
     gc.enable()
 
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="on", ws="none"))
+    # Without a login a client is known by its address, which no header may then replace.
+    config = uvicorn.Config(app, log_level="warning", lifespan="on", ws="none", proxy_headers=bool(logins))
+    server = uvicorn.Server(config)
     # It simply ends with the process. Asked to stop, it would wait for every open page to be closed.
     thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
     thread.start()

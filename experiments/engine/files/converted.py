@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +11,7 @@ import filelock
 from experiments import paths
 from experiments.engine.files.store import Progress, file_sha256, recall, remember, short_hash
 from experiments.errors import InputError, one_line, suggestion
-from storage.files import replacing
+from storage.files import remove_drafts, replacing
 
 FORMAT = 1
 """Raise this when the converter's output changes, so that older files are made again."""
@@ -57,8 +56,7 @@ def cached_conversion(
             target.with_suffix(".lock"), f"Waiting for another process to convert {name}", progress
         ):
             if not (sha256 := sound_sha256()):
-                for left_by_a_kill in target.parent.glob(f"{target.name}.*.partial"):
-                    shutil.rmtree(left_by_a_kill, ignore_errors=True)
+                remove_drafts(target.parent, f"{target.name}.")
                 with replacing(target) as draft:
                     write(draft)
                 sha256 = file_sha256(target, progress)

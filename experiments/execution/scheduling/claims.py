@@ -17,18 +17,19 @@ class Claim:
     short: bool = True
     gives_way: bool = True
     withdrawn: Callable[[], bool] = lambda: False
+    name: str = ""
+    """Only the user's own jobs are told it. Every user of the machine can read `what`."""
 
     @classmethod
     def of(cls, record: ExperimentRecord) -> "Claim":
-        # Every user of the machine can read it, and the name of a call or a Playground run quotes its prompt.
-        name = "".join(filter(str.isprintable, record.name))[:60]
-        private = {"api": "API call", "playground": "Playground run"}.get(record.kind)
-        what = f"{private} #{record.id}" if private else f'#{record.id} "{name}"'
+        kind = {"api": "API call", "playground": "Playground run"}.get(record.kind)
+        # The name of a call or a Playground run quotes its prompt.
+        what, name = (f"{kind} #{record.id}", "") if kind else (f"#{record.id}", record.name)
         if record.kind == "benchmark":
-            return cls(what, short=False, gives_way=False)
+            return cls(what, short=False, gives_way=False, name=name)
         # A search knows only its first batch of trials.
         is_small = record.total <= SHORT_TRIALS and record.kind != "search"
-        return cls(what, is_small or record.kind == "playground")
+        return cls(what, is_small or record.kind == "playground", name=name)
 
 
 _claim: ContextVar[Claim | None] = ContextVar("claim", default=None)

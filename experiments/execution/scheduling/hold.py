@@ -73,7 +73,9 @@ class Hold:
         path, claim = machine_lock_path(), current_claim()
         self._lock, self._line, self._claim = MachineLock(path), _line_at(path), claim
         self._control, self._make_room = control, make_room
-        self._ticket = Ticket(what=claim.what, short=claim.short, slice_s=1 if claim.short else SLICE_S)
+        self._ticket = Ticket(
+            what=claim.what, name=claim.name, short=claim.short, slice_s=1 if claim.short else SLICE_S
+        )
         self._is_guest = claim.short
         self._slice_s = SHORT_S if claim.short else SLICE_S
         self._used_s = self._counted_from = self._step_s = self._waited_s = 0.0

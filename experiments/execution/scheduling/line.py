@@ -29,6 +29,8 @@ class Ticket(BaseModel, allow_inf_nan=False):
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
     pid: int = Field(default_factory=os.getpid)
     what: str = Field(max_length=200, pattern=r"^[^\p{Cc}]*$")
+    name: str = Field("", exclude=True)
+    """The experiment's. It has a file of its own, which other users cannot read."""
     short: bool
     holds: bool = False
     lock: int = 0
@@ -73,6 +75,13 @@ class Line:
             self._folder.chmod(0o1777)
         if self._folder.is_symlink():
             raise OSError(f"{self._folder} is a link")
+        if ticket.name:
+            with suppress(FileExistsError):
+                named = os.open(
+                    self._path(ticket).with_suffix(".name"), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
+                )
+                with open(named, "wb") as file:
+                    file.write(ticket.name.encode(errors="replace"))
         descriptor = os.open(self._path(ticket), os.O_WRONLY | os.O_CREAT | SAFELY)
         try:
             os.chmod(descriptor if os.chmod in os.supports_fd else self._path(ticket), 0o644)
@@ -82,8 +91,9 @@ class Line:
             os.close(descriptor)
 
     def remove(self, ticket: Ticket) -> None:
-        with suppress(OSError):
-            self._path(ticket).unlink()
+        for suffix in (".ticket", ".name"):
+            with suppress(OSError):
+                self._path(ticket).with_suffix(suffix).unlink()
         self._own.pop(ticket.key, None)
 
     def tickets(self) -> list[Ticket]:
@@ -117,12 +127,18 @@ class Line:
 
 
 def _read(path: Path) -> Ticket:
+    ticket, name = Ticket.model_validate_json(_start_of(path)), ""
+    with suppress(OSError):
+        name = _start_of(path.with_suffix(".name")).decode(errors="replace")
+    return ticket.model_copy(update={"key": path.stem, "name": name})
+
+
+def _start_of(path: Path) -> bytes:
     descriptor = os.open(path, os.O_RDONLY | SAFELY)
     try:
-        ticket = Ticket.model_validate_json(os.read(descriptor, _TICKET_BYTES))
+        return os.read(descriptor, _TICKET_BYTES)
     finally:
         os.close(descriptor)
-    return ticket.model_copy(update={"key": path.stem})
 
 
 def _is_silent(ticket: Ticket) -> bool:
@@ -142,6 +158,8 @@ def waiting_message(own: Ticket, holder: Ticket | None, ahead: list[Ticket]) -> 
     message = "Waiting for another job on this machine"
     if jobs and jobs[0].what:
         message += f": {jobs[0].what}"
+        if name := "".join(filter(str.isprintable, jobs[0].name))[:60]:
+            message += f' "{name}"'
     if len(jobs) > 1:
         message += f", and {len(jobs) - 1} more in line"
     seconds = sum(ticket.slice_s for ticket in ahead)

@@ -10,16 +10,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from experiments import limits
 from experiments.errors import InputError
 from workbench.server.access.address import is_loopback
+from workbench.server.access.peers import is_own_or_root
 from workbench.server.refusals import Refusal, is_browser
 
 _BODY_LIMITS = {"/gradio_api/upload": limits.BUNDLE, "/login": limits.Limit(8192, "bytes", "A login form")}
 
 
 class Gate:
-    """`loopback_only` keeps out a web page whose own name has been pointed at this machine."""
+    """`owner_only` is for a server without a login. It keeps out the other users of this machine, and a
+    web page whose own name has been pointed at it.
+    """
 
-    def __init__(self, app: ASGIApp, loopback_only: bool) -> None:
-        self._app, self._loopback_only = app, loopback_only
+    def __init__(self, app: ASGIApp, owner_only: bool) -> None:
+        self._app, self._owner_only = app, owner_only
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -28,6 +31,8 @@ class Gate:
         exchange = _Exchange(scope["path"], receive, send)
         headers = Headers(scope=scope)
         try:
+            if self._owner_only:
+                _check_user(scope)
             self._check_source(scope["method"], headers)
             exchange.check_size(int(headers.get("content-length", 0)))
             await self._app(scope, exchange.receive, exchange.send)
@@ -52,7 +57,7 @@ class Gate:
             origin = urlsplit(headers.get("origin", f"//{host}")).netloc.lower()
         except ValueError:
             raise Refusal(400, "the Host or Origin header is malformed") from None
-        if self._loopback_only and not local:
+        if self._owner_only and not local:
             raise Refusal(403, "without a login this server answers only as localhost or 127.0.0.1")
         # An image or a script is fetched with no Origin. A link from elsewhere may still open the page.
         embedded = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not (
@@ -60,6 +65,16 @@ class Gate:
         )
         if origin != host or embedded:
             raise Refusal(403, "this server does not answer other web pages")
+
+
+def _check_user(scope: Scope) -> None:
+    client, server = scope.get("client"), scope.get("server")
+    if not (client and server and is_own_or_root(tuple(client), tuple(server))):
+        raise Refusal(
+            403,
+            "without a login this server answers only the user who started it: "
+            "to share it, start it with --login-file",
+        )
 
 
 class _Exchange:

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from experiments import paths
 from experiments.errors import InputError
+from experiments.history import store
+from storage import privacy
 from storage.files import replacing
 from workbench.ui.gradio_internals import transfers
 
@@ -23,7 +25,7 @@ KEPT_DAYS = 30
 
 def keep(upload: Path) -> str:
     """Returns a token for `find`, which ends in the file's name."""
-    (folder := paths.home() / "uploads").mkdir(parents=True, exist_ok=True)
+    folder = privacy.folder_beside(store.database().path, "uploads")
     for old in folder.glob("*.gz"):
         with suppress(FileNotFoundError):
             if time.time() - old.stat().st_mtime > KEPT_DAYS * 86_400:

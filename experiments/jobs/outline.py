@@ -11,6 +11,7 @@ from experiments.metrics.measures import check_primary
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, expand, trials_per_configuration
 from experiments.spec.experiment import Experiment
+from experiments.spec.overruled import refuse_overruled
 from experiments.spec.tuning_plan import plan_tuning
 from storage.database import Database
 
@@ -49,6 +50,7 @@ def outline(db: Database, experiment: Experiment, extend: int | str | None = Non
         part = Part(grown.asked, configs, len(addition.trials))
         return Outline(grown.asked, configs, [part], terms, addition.warnings, mode_is_free=False)
     configs = expand(experiment)
+    refuse_overruled(experiment)
     planning.refuse_untimed(experiment, configs)
     if experiment.tune is None:
         part = Part(experiment, configs, len(configs) * trials_per_configuration(experiment))

@@ -23,6 +23,7 @@ from experiments.sampling.foreign import hints
 from experiments.schema import Schema, setting
 from experiments.spec import likelihood
 from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
+from experiments.spec.prompts.source import MappingKey
 from experiments.spec.settings import Settings
 from experiments.spec.tuning import Tune
 
@@ -61,6 +62,11 @@ class Experiment(Schema):
     name: Name = setting("Untitled", "Shown in History and on charts.")
     prompts: tuple[Prompt, ...] = setting(
         help="A list of prompts, {file: PATH}, {task: NAME} or {set: NAME}.", min_length=1
+    )
+    mapping: dict[MappingKey, Value] = setting(
+        {},
+        "How the prompts' file was read. It is filled in for you, and the page reads an added file by it.",
+        exclude_if=lambda mapping: not mapping,
     )
     seeds: tuple[Seed, ...] = setting(
         help="Each prompt runs once for each. Default: one drawn seed.",

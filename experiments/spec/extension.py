@@ -3,7 +3,7 @@
 import json
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +16,7 @@ from experiments.spec import planning
 from experiments.spec.expansion import Configuration, baseline_among, expand, refuse_for_mode
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
+from experiments.spec.overruled import refuse_overruled
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.tuning_plan import body_of
 from storage.records import PlannedTrial, TrialKey
@@ -23,7 +24,7 @@ from storage.records import PlannedTrial, TrialKey
 _OWN = ("prompts", "base", "configs", "sweep", "tune")
 """Any other key that the addition leaves out is the stored experiment's."""
 _GROWING = ("seeds", "repeats", "latency_sample")
-_KEPT = ("name", "order_seed")
+_KEPT = ("name", "order_seed", "mapping")
 _JUDGING = ("primary", "margin")
 _REPLACED = (*_JUDGING, "run_code", "stall_timeout_s")
 FIXED = tuple(key for key in Experiment.model_fields if key not in (*_OWN, *_GROWING, *_KEPT, *_REPLACED))
@@ -74,7 +75,8 @@ def extension(stored: Experiment, stored_configs: Sequence[Configuration], addit
             before, after = (to_jsonable_python(getattr(each, key)) for each in (stored, asked))
             raise InputError(f"{difference(key, before, after)}: an extension can only add trials")
 
-    prompts, places = _prompts(stored.prompts, asked.prompts)
+    refuse_overruled(asked, stored)
+    prompts, places = _prompts(stored.prompts, _on_the_stored_task(stored.prompts, asked.prompts))
     configs, positions = _configurations(stored_configs, expand(asked))
     limits.CONFIGURATIONS.check(len(configs), "the extended experiment")
     refuse_for_mode(stored, configs)
@@ -113,7 +115,23 @@ def _short(text: str) -> str:
     return text if len(text) <= 120 else f"{text[:58]}…{text[-58:]}"
 
 
-def _prompts(stored: Sequence[Prompt], asked: Sequence[Prompt]) -> tuple[tuple[Prompt, ...], frozenset[int]]:
+def _on_the_stored_task(stored: Sequence[Prompt], asked: Sequence[Prompt]) -> Iterator[Prompt]:
+    """A prompt that names no check or examples takes those that the stored prompts have in common."""
+    checks = defaultdict(set)
+    for prompt in stored:
+        checks[prompt.expected is None].add(prompt.check)
+    examples = {prompt.shots for prompt in stored}
+    for prompt in asked:
+        taken: dict[str, Any] = {}
+        if prompt.check is None and len(usual := checks[prompt.expected is None]) == 1:
+            taken["check"] = next(iter(usual))
+        if not prompt.shots and not prompt.tokens and len(examples) == 1:
+            taken["shots"] = stored[0].shots
+        where = f"the prompt {prompt.label[:40]!r}, checked as the stored ones are"
+        yield Prompt.parse(dict(prompt) | taken, where) if any(taken.values()) else prompt
+
+
+def _prompts(stored: Sequence[Prompt], asked: Iterable[Prompt]) -> tuple[tuple[Prompt, ...], frozenset[int]]:
     """All of them, and the places of those asked for. A prompt that is listed twice is there twice."""
     free = defaultdict(list)
     for place, prompt in enumerate(stored):
@@ -140,11 +158,13 @@ def _configurations(
     result, positions = list(stored), set()
     by_name = {config.name: position for position, config in enumerate(stored)}
     unnamed = [by_name[name] for name in by_name.keys() - {config.name for config in asked}]
+    restated = {config.settings.model_dump_json() for config in asked}
+    is_whole = all(stored[at].settings.model_dump_json() in restated for at in unnamed)
     new = []
     for config in asked:
         position = by_name.get(config.name)
         if position is None:
-            position = next((at for at in sorted(unnamed) if _is_renamed(stored[at], config)), None)
+            position = next((at for at in sorted(unnamed) if _is_renamed(stored[at], config, is_whole)), None)
             if position is None:
                 new.append(config)
                 continue
@@ -164,9 +184,12 @@ def _configurations(
     return result, frozenset(positions)
 
 
-def _is_renamed(stored: Configuration, asked: Configuration) -> bool:
-    """A new axis of the sweep, or the first named configuration, changes a name and nothing else."""
-    related = stored.family in (asked.family, "default")
+def _is_renamed(stored: Configuration, asked: Configuration, is_whole: bool) -> bool:
+    """A new axis of the sweep, or the first named configuration, changes a name and nothing else.
+
+    So does any new name in an addition that `is_whole`: one that restates every stored configuration.
+    """
+    related = is_whole or stored.family in (asked.family, "default")
     return related and stored.settings.stored() == asked.settings.stored()
 
 

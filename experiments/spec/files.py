@@ -140,6 +140,7 @@ def _read_prompts(data: dict[str, Any], find: Finder, listener: Listener, limit:
     seed = Experiment.parse({"prompts": "-", "order_seed": data.get("order_seed")}).order_seed
     resolved = readers.resolve(source, find, listener)
     data["prompts"] = resolved.prompts(resolved.path(), seed, data.get("mode"))
+    data["mapping"] = resolved.keys.mapping()
     if (base := resolved.base) and isinstance(own := data.get("base") or {}, dict):
         data["base"] = base | own
 

@@ -8,6 +8,7 @@ from experiments.errors import InputError
 from experiments.history.searches import tuned_name
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
+from experiments.spec.overruled import without_paths
 from experiments.spec.tuning_plan import TuningPlan
 
 _LONGEST_STEM = 190
@@ -42,7 +43,7 @@ def confirmation(plan: TuningPlan, search: Search) -> tuple[Experiment, list[Con
                 config.overridden(point), name=unique, family=unique, point={}, baseline=renamed.get(baseline)
             )
         )
-    return plan.held_out.model_copy(update={"configs": overrides, "sweep": {}}), configs
+    return without_paths(plan.held_out.model_copy(update={"configs": overrides, "sweep": {}})), configs
 
 
 def why_no_winner(search: Search, method: str) -> str:

@@ -5,11 +5,13 @@ from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec.experiment import Experiment
+from experiments.spec.overruled import refuse_overruled
 from experiments.tuning.search_job import SearchJob
 from storage.database import Database
 
 
 def submit(db: Database, experiment: Experiment, control: Control | None = None) -> Job:
+    refuse_overruled(experiment)
     if experiment.tune is None:
         return Job.submit(db, experiment, control=control)
     return SearchJob.start(db, experiment)

@@ -150,6 +150,14 @@ def test_a_file_may_hold_only_what_is_new(db, file):
     ]
 
 
+def test_a_stored_configuration_under_a_new_name_does_not_run_again(db, file):
+    number = planned(db, file(**PILOT))
+    configs = {"greedy": {}, "k 8": SAMPLED, "k 3": SAMPLED | {"samplers.top_k.k": 3}}
+    addition = added(db, number, file(**PILOT | {"configs": configs}))
+    assert [config.name for config in addition.extension.configs] == ["greedy", "k", "k 3"]
+    assert {trial.key.config for trial in addition.trials} == {2}
+
+
 def test_a_new_sweep_value_is_compared_with_the_baseline_at_that_value(db, file):
     number = planned(db, file(**PILOT, sweep={"samplers.temperature.t": [1], "max_tokens": [2]}))
     other_order = {"configs": dict(reversed(PILOT["configs"].items()))}

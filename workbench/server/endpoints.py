@@ -13,6 +13,7 @@ from experiments.history import store, users
 from experiments.jobs.job import Job
 from experiments.presets import catalog
 from experiments.spec import documents, files
+from experiments.spec.overruled import refuse_overruled
 from storage.database import Database
 from workbench.exporting import Selection
 from workbench.server.access.admitting_queue import AdmittingQueue
@@ -43,6 +44,7 @@ class Endpoints:
             data = documents.parse(experiment) if isinstance(experiment, str) else experiment
             described = files.from_data(data, None)
         self._queue.admit_call(described)
+        refuse_overruled(described)
         # Gradio calls this from its own queue, outside the request that the login saw.
         with users.acting_as(request.request.scope.get("user", "") if request.request else ""):
             number = self._queue.add_admitted(Job.submit(self._queue.db, described, "api"))

@@ -3,7 +3,7 @@
 import codecs
 import os
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, JsonValue, field_validator, model_validator
 
@@ -23,6 +23,8 @@ def _as_field(value: Any) -> Any:
 
 
 Field = Annotated[str, BeforeValidator(_as_field)]
+MappingKey = Literal["header", "text", "messages", "turns", "expected", "check"]
+"""The keys that say how a record becomes a prompt, and so would read another file of the same kind."""
 
 
 class _File(Schema):
@@ -104,6 +106,9 @@ class PromptSource(_Wording):
         if not (self.file or self.task or self.set) or (self.file and self.set):
             raise ValueError("give a list of prompts, {file: PATH}, {task: NAME} or {set: NAME}")
         return self
+
+    def mapping(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(get_args(MappingKey)), exclude_none=True)
 
 
 class Task(_Wording):

@@ -108,11 +108,21 @@ def cancel_planned(db: Database, experiment_id: int) -> None:
         connection.execute(query.values(status="cancelled"))
 
 
+def keep_stopped_text(db: Database, experiment_id: int, key: TrialKey, text: str) -> None:
+    """What a trial had written when it was cancelled. A trial that finished is left alone."""
+    same = (trials.c[name] == value for name, value in key._asdict().items())
+    query = update(trials).where(
+        trials.c.experiment_id == experiment_id, trials.c.status == "cancelled", *same
+    )
+    with db.write() as connection:
+        connection.execute(query.values(text=text))
+
+
 def reopen(db: Database, experiment_id: int) -> None:
     """Plan cancelled trials again. A failed one keeps its error until it has run again."""
     query = update(trials).where(trials.c.experiment_id == experiment_id, trials.c.status == "cancelled")
     with db.write() as connection:
-        connection.execute(query.values(status="planned"))
+        connection.execute(query.values(status="planned", text=None))
 
 
 def find(db: Database, id_or_uuid: int | str) -> TrialRecord | None:

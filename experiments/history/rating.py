@@ -12,6 +12,7 @@ from experiments.errors import InputError
 from storage import votes
 from storage.database import Database
 from storage.records import VoteRecord, Winner
+from storage.trials import find as find_trial
 
 Exchange = tuple[str, str]
 """What the user said, and the reply."""
@@ -148,7 +149,11 @@ def cast(db: Database, study: Study, left: str, right: str, winner: str, rater: 
     if not one or not other or one.config == other.config or one.prompts != other.prompts:
         raise InputError("a vote is on two configurations' outputs for one prompt")
     vote = VoteRecord(left, right, choices[winner], user=rater)
-    return vote.uuid if votes.cast(db, vote) else None
+    if votes.cast(db, vote):
+        return vote.uuid
+    if not (find_trial(db, left) and find_trial(db, right)):
+        raise InputError("the vote was not stored, because the experiment has been deleted")
+    return None
 
 
 def undo(db: Database, study: Study, vote_uuid: str, rater: str = "") -> Ballot:

@@ -47,7 +47,7 @@ def find(db: Database, experiment: int | str) -> ExperimentRecord:
         ownership.mark_if_interrupted(db, record)
         record = experiments.find(db, record.id)
     if record is None:
-        raise InputError(f"there is no experiment {experiment}: `workbench list` shows those that are stored")
+        raise InputError(f"there is no experiment {experiment}: it was deleted, or never stored here")
     return record
 
 
@@ -61,9 +61,7 @@ def find_trial(db: Database, trial: int | str) -> TrialRecord:
 
 def experiment_of(db: Database, record: ExperimentRecord) -> Experiment:
     if record.kind == "benchmark":
-        raise InputError(
-            f"experiment {record.id} is a benchmark, which has no trials: `workbench bench` runs it"
-        )
+        raise InputError(f"experiment {record.id} is a benchmark, which has no trials")
     return Experiment.stored(
         experiments.definition(db, record.id) | {"name": record.name}, f"experiment {record.id}"
     )

@@ -14,6 +14,7 @@ from experiments.execution.host import Executor
 from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.history import ownership, store, users
 from experiments.jobs.job import Job
+from storage import trials
 from storage.database import Database
 from storage.errors import StorageError
 from storage.records import ACTIVE, TrialKey
@@ -189,6 +190,8 @@ class Queue:
             before.under_way.wait(HEAD_START_S)
         try:
             job.run(self._executor, feed)
+            for key, text in feed.live.texts.values():
+                trials.keep_stopped_text(self.db, job.id, key, text)
         except StorageError as error:
             # The one cause that the job may have been unable to store.
             _log.error("Experiment %d stopped: %s", job.id, error)

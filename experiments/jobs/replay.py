@@ -27,7 +27,7 @@ class TrialCheck:
     original: int
     replay: int
     config: str
-    verdict: Literal["identical", "different", "failed", "no original"]
+    verdict: Literal["identical", "different", "failed", "not run", "no original"]
     first_difference: int | None
     """The position, from 0, of the first token that differs."""
     original_token: int | None
@@ -50,13 +50,18 @@ class ReplayReport:
         return {check.verdict for check in self.trials} - {"no original"} == {"identical"}
 
     def summary(self) -> str:
-        compared = [check for check in self.trials if check.verdict != "no original"]
+        compared = [check for check in self.trials if check.verdict not in ("no original", "not run")]
+        not_run = sum(check.verdict == "not run" for check in self.trials)
         if not compared:
+            if not_run:
+                return "Nothing was checked: the replay was stopped first. Resume it to run its trials."
             return "Nothing was checked: none of these trials finished in the original."
         same = sum(check.verdict == "identical" for check in compared)
         text = f"{same} of {len(compared)} trials gave identical tokens"
         if failed := sum(check.verdict == "failed" for check in compared):
-            text += f", and {failed} did not finish"
+            text += f", and {failed} failed"
+        if not_run:
+            text += f". The replay was stopped before it ran {not_run} more"
         if ratios := [check.latency_ratio for check in compared if check.latency_ratio]:
             text += f". Time per token was {statistics.geometric_mean(ratios):.2f} times the original's"
             text += f" (trials range from {min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
@@ -182,7 +187,7 @@ def _pairs(db: Database, original_id: int, replay_id: int) -> Iterator[tuple[Tri
 
 def _check(old: TrialRecord, new: TrialRecord, config: str) -> TrialCheck:
     if new.outcome.status != "ok" or old.outcome.status != "ok":
-        verdict: Any = "failed" if new.outcome.status != "ok" else "no original"
+        verdict: Any = {"ok": "no original", "failed": "failed"}.get(new.outcome.status, "not run")
         return TrialCheck(old.id, new.id, config, verdict, None, None, None, None)
     before, after = ((trial.outcome.measures or {}).get("ms_per_token") for trial in (old, new))
     ratio = after / before if before and after and math.isfinite(after / before) else None

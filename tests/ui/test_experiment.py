@@ -8,6 +8,7 @@ from experiments.children.control import Control
 from experiments.execution.scheduling.hold import machine
 from experiments.history import store
 from experiments.spec import documents, files
+from experiments.spec.overruled import without_paths
 from storage import experiments
 from tests.prompts.test_mapping import lines
 from tests.prompts.test_tasks import RECORDS, TRAIN
@@ -136,7 +137,7 @@ def test_presets_and_files_make_the_round_trip(page, server, tmp_path):
     expect(tab.locator(".stat.trials b")).to_have_text("320")
     expected = json.loads(json.dumps(EVERYTHING).replace("I enter.", "I leave.").replace('"numpy", ', ""))
     expected["base"]["max_tokens"] = 9
-    assert files.to_yaml(downloaded(page)) == files.to_yaml(files.load(expected))
+    assert files.to_yaml(downloaded(page)) == files.to_yaml(without_paths(files.load(expected)))
 
 
 def test_a_task_runs_from_its_pasted_file_across_a_reload(page, server, server_home, tiny_model, tmp_path):

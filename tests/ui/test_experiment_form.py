@@ -1,4 +1,6 @@
+import html
 import json
+import re
 
 import pytest
 
@@ -9,12 +11,14 @@ from experiments.jobs.replay import submit_replay
 from experiments.presets import catalog
 from experiments.spec import documents, files
 from experiments.spec.expansion import expand
+from experiments.spec.overruled import without_paths
 from tests.prompts.test_tasks import RECORDS
-from workbench.ui.experiment import loading
+from workbench.ui.experiment import loading, preview, prompts, reading, tab
 from workbench.ui.experiment.draft import Draft
 from workbench.ui.experiment.form import Form, blank, to_form
 from workbench.ui.experiment.prompts import MOST_TYPED
 from workbench.ui.kit import uploads
+from workbench.ui.kit.panel import Fields
 
 HOSTILE = "<img src=x onerror=alert(1)> ${1+1} {{value}}"
 
@@ -83,8 +87,9 @@ def read(form):
     ],
 )
 def test_the_form_loses_nothing(source):
-    experiment = files.load(source)
-    form, draft = read(to_form(experiment))
+    given = files.load(source)
+    form, draft = read(to_form(given))
+    assert expand(experiment := without_paths(given)) == expand(given)
     assert files.to_yaml(draft.valid()) == files.to_yaml(experiment)
     assert files.from_data(documents.parse(draft.file(form, whole=True)), None) == experiment
     pasted = loading.from_text(draft.file(form), "the box", form.setup["prompts"]["uploads"])
@@ -174,7 +179,7 @@ def test_a_tasks_settings_are_shown_and_what_is_shown_runs(tmp_path):
         ({}, {}, ["length_penalty"]),
         (
             {"samplers.top_p.p": 0.5, "threads": 1},
-            {"samplers.top_p.p": 0.5, "threads": 1},
+            {"samplers": [{"type": "top_p", "p": 0.5}, {"type": "sample"}], "threads": 1},
             ["length_penalty"],
         ),
         ({"length_penalty": 3}, {"length_penalty": 3}, []),
@@ -187,3 +192,63 @@ def test_a_replays_copy_keeps_its_sweep_and_shared_settings(overrides, base, swe
     submit_replay(db, 1, None, overrides).abandon("cancelled")
     copy = read(loading.from_params(db, {"clone": "2"}).form)[1].valid()
     assert (copy.base, copy.configs, list(copy.sweep)) == (shared | base, keys["configs"], sweep)
+
+
+def test_an_extensions_cards_keep_their_names_and_a_tuned_value_is_in_its_chain():
+    db, tuned = store.database(), {"samplers": [{"type": "top_p"}], "samplers.top_p.p": 0.7}
+    Job.submit(db, files.load({"prompts": ["a"], "configs": {"top-p": tuned}})).abandon("cancelled")
+    (card,) = loading.from_params(db, {"extend": "1"}).form.columns["configs"]
+    chain = [{"type": "top_p", "p": 0.7}, {"type": "sample"}]
+    assert card == {"name": "top-p", "automatic": False, "settings": {"samplers": chain}}
+
+
+def fields_in(reply):
+    found = re.findall(r'<input type="hidden" name="(\w+)" value="([^"]*)"', reply.regions["all"])
+    return Fields({name: html.unescape(value) for name, value in found if name != "drawn"})
+
+
+def test_no_load_and_no_undo_loses_a_typed_form(shell):
+    def act(action, fields, **more):
+        replies = tab.PANELS["experiment"][action](shell, fields.but(**more))
+        return fields_in(next(reply for reply in replies if "all" in reply.regions))
+
+    def named(fields, name):
+        return fields.but(setup=json.dumps(fields.nested("setup") | {"name": name}))
+
+    fields = named(act("open", Fields()), "First")
+    for preset in ("dry", "holtzman"):
+        fields = act("start_from", fields, from_preset=preset)
+    assert act("undo", fields).nested("setup")["name"] == "First" and not act("undo", fields)["earlier"]
+    fields = act("undo", named(fields, "Second"))
+    assert [each.nested("setup")["name"] for each in (fields, act("undo", fields))] == ["First", "Second"]
+
+
+@pytest.mark.parametrize(
+    ("before", "stored", "after"),
+    [
+        ({"text": "Q: {{ other }}", "check": "number"}, {}, {"text": "Q: {{ other }}", "check": "number"}),
+        ({"text": "other", "shots": 2}, {}, {"text": "question", "shots": 2}),
+        ({}, {"text": "Q: {{ question }}", "expected": "a"}, {"text": "Q: {{ question }}", "expected": "a"}),
+    ],
+)
+def test_an_upload_keeps_what_was_typed_and_starts_from_the_stored_mapping(tmp_path, before, stored, after):
+    (file := tmp_path / "new.csv").write_text("question,a\nOne and one?,2\n")
+    value = prompts.blank() | {"source": "file", "file": before}
+    prompts.attach(value, "file", file)
+    reading.map_anew(value, stored)
+    assert value["file"] == after | {"file": "new.csv"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "advice"),
+    [
+        ("question,answer\na,b", {}, "choose “question” under Prompt and “answer” under Expected answer"),
+        ("question,answer\na,b", {"text": "question"}, "against it, choose “answer” under Expected answer"),
+        ("What is one and one?,2\nAnd two?,4", {}, "choose “Data” under First row and “1” under Prompt"),
+    ],
+)
+def test_advice_on_a_file_names_the_forms_controls(tmp_path, rows, keys, advice):
+    (file := tmp_path / "a.csv").write_text(rows)
+    found = reading.read(keys | {"file": "a.csv"}, {"a.csv": uploads.keep(file)})
+    told = preview.for_the_form(str(found.error or found.warnings[0]))
+    assert advice in told and "under prompts" not in told and "`" not in told

@@ -6,16 +6,18 @@ from playwright.sync_api import expect
 import workbench
 from experiments.errors import InputError
 from experiments.history import store
+from experiments.jobs.extend import plan_addition
 from experiments.jobs.job import Job
+from experiments.jobs.replay import report, submit_replay
 from experiments.spec import files
 from storage import experiments, trials
 from storage.records import ExperimentRecord, Outcome
 from tests.processes import until
 from tests.ui.audit import audit
 from tests.ui.results import HOSTILE, address, assert_inert, export, press, run, settle, unfold
-from workbench.ui.history import changes, listing
+from workbench.ui.history import changes, extending, listing
 from workbench.ui.history.detail import open_history
-from workbench.ui.kit import jobs
+from workbench.ui.kit import jobs, uploads
 from workbench.ui.kit.panel import Fields
 
 
@@ -65,7 +67,7 @@ def test_an_experiment_from_start_to_deletion_and_back(page, server, server_home
     unfold(panel, "Score again")
     panel.get_by_label("Judge model").fill(str(tiny_model))
     press(panel, "Score the outputs")
-    expect(panel.locator(".passing")).to_contain_text("Scoring was added")
+    expect(panel.locator(".passing")).to_contain_text(re.compile("Scoring was added|The job has ended"))
     expect(status).to_have_text("finished")
     assert all(trial.outcome.measures["judge_perplexity"] > 1 for trial in trials.stream(db, job.id))
 
@@ -292,3 +294,29 @@ def test_replays_keep_their_verdict_when_the_original_is_deleted(shell, tiny_mod
     assert f"Its replays (#{replay.id}) stay" in open_history(shell, Fields(id="1")).regions["all"]
     changes.delete(shell, Fields(id="1"))
     assert "2 of 2 trials gave identical tokens" in open_history(shell, Fields(id="2")).regions["all"]
+
+
+def test_a_search_that_failed_stays_among_the_jobs(shell):
+    experiments.create(shell.db, ExperimentRecord("Search: lost", "search", status="interrupted"), {})
+    assert "Search: lost" in next(jobs.follow(shell, Fields(recent="5"))).regions["all"]
+
+
+def test_trials_that_a_cancelled_replay_never_ran_did_not_fail(shell, tiny_model):
+    replay = submit_replay(shell.db, run(tiny_model, "Whole", {}).id)
+    replay.abandon("cancelled")
+    checked = report(shell.db, replay.id)
+    assert [check.verdict for check in checked.trials] == ["not run"] * 2 and not checked.identical
+    assert "the replay was stopped first" in open_history(shell, Fields(id=str(replay.id))).regions["all"]
+
+
+@pytest.mark.parametrize("more", ["q,a\n1+1,2\n2+2,4\n3+3,6\n", "prompt,expected\nSum: 3+3,6\n"])
+def test_an_added_file_is_read_as_the_stored_one_was(shell, tmp_path, more):
+    (first := tmp_path / "first.csv").write_text("q,a\n1+1,2\n2+2,4\n")
+    source = {"file": first, "text": "Sum: {{ q }}", "expected": "a", "check": "number", "shots": 1}
+    Job.submit(shell.db, files.load({"prompts": source})).abandon("cancelled")
+    (second := tmp_path / "second.csv").write_text(more)
+    record = store.find(shell.db, 1)
+    stored = store.experiment_of(shell.db, record)
+    asked = extending.described(shell.db, record, stored, Fields(file=uploads.keep(second)))
+    old, new = plan_addition(shell.db, record, asked).extension.experiment.prompts
+    assert (new.text, new.expected, new.check, new.shots) == ("Sum: 3+3", "6", "number", old.shots)

@@ -1,13 +1,16 @@
 import re
 import threading
+from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import expect
 
 from experiments.errors import InputError
+from experiments.history import users
 from tests.ui.results import address, settle
 from workbench.ui.kit import streams, uploads
 from workbench.ui.kit.panel import Fields, Reply
+from workbench.ui.shell import TABS
 
 
 def start(action):
@@ -45,6 +48,23 @@ def test_an_action_ends_when_its_page_has_left(monkeypatch, says_so):
         streams.close(key)
     assert ended.wait(10)
     assert "lost touch" in streams.more(key)["replies"][0]["error"]
+
+
+def test_a_page_that_another_user_opened_does_nothing():
+    act, _, _ = streams.server_functions(None, {"panel": {"go": lambda *_: Reply(notice="done")}})
+    with users.acting_as("bo"):
+        own, stale = (
+            act({"panel": "panel", "action": "go", "fields": {"page_user": name}})["replies"][0]
+            for name in ("bo", "ada")
+        )
+    assert (own["notice"], stale["notice"]) == ("done", "") and "Reload" in stale["error"]
+
+
+def test_any_address_that_the_page_writes_can_be_reloaded(server):
+    """Gradio's own route takes `page` and `deep_link`, and a tab may give its fields any name."""
+    for tab in TABS:
+        with urlopen(f"{server.url}/?tab={tab}&page=2&deep_link=x&request=1&user=a") as response:
+            assert response.status == 200
 
 
 def test_only_an_upload_is_read_as_one(tmp_path, monkeypatch):

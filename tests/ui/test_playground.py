@@ -77,7 +77,6 @@ def test_four_knobs_act_and_the_run_is_replayed_after_a_restart(
     name = "llama.cpp + dry, 3 beams, manual pinning, opencl RoPE"
     expect(field(card, "Name of the configuration")).to_have_value(name)
     press(page, "Generate")
-    press(page, "Show charts")
     expect(page.locator("#playground-chart .js-plotly-plot")).to_contain_text("llama.cpp + dry")
     expect(page.locator("#playground-tree .js-plotly-plot")).to_be_visible()
     expect(page.locator("#playground-chart [name=chart]:checked")).to_have_count(1)
@@ -181,10 +180,9 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     setting(card, "byte").fill("66")
     field(card, "DRY: help and parameters").click()
     setting(card, "breakers").fill(r'"\n", "."')
-    field(card, "Selector").select_option("sample")
+    expect(field(card, "Selector")).to_have_value("sample")
 
     press(page, "Generate")
-    press(page, "Show charts")
     expect(page.locator("#playground-chart .js-plotly-plot")).to_be_visible()
     dry, *rest = experiments.configurations(store.database(), newest().id)[2].settings["samplers"]
     assert dry["breakers"] == ["\n", "."]
@@ -204,6 +202,10 @@ def test_chains_are_edited_text_stays_text_and_a_run_is_stopped(page, server, se
     press(page, "Stop")
     expect(page.locator("#playground-status")).to_contain_text(re.compile(r"Stopped after \d+ of 30 trials"))
     assert newest().status == "cancelled"
+    stopped = outputs.locator(".generated").all_text_contents()
+    page.reload()
+    expect(outputs.locator(".generated")).to_have_count(len(stopped))
+    assert outputs.locator(".generated").all_text_contents() == stopped
 
     press(page, "Carry to Experiment")
     carried = page.locator("#tab-experiment .configuration")
@@ -218,7 +220,9 @@ def test_the_answer_is_on_the_first_screen_and_nothing_acts_twice(page, server, 
     names = field(cards, "Name of the configuration")
     field(page, "Load an example").select_option("temperature")
     expect(cards).to_have_count(3)
-    press(page, "Undo")
+    field(page, "Load an example").select_option("knobs")
+    expect(cards).to_have_count(4)
+    press(page, "Back to what I typed")
     expect(setting(shared, "max_tokens")).to_have_value("40")
 
     cards.first.get_by_role("button", name="Copy").dblclick()
@@ -244,6 +248,10 @@ def test_the_answer_is_on_the_first_screen_and_nothing_acts_twice(page, server, 
         page.locator("#playground-top, .configuration, .output > .stats, .output > .part > .generated")
     )
     expect(page.locator("[data-knob=Resolved]").first).to_contain_text("flash attention off")
+    expect(page.locator(".output > .stats .change")).to_have_count(3 * 4)
+    expect(page.locator("#playground-outputs").get_by_text("too few runs")).to_have_count(1)
+    page.reload()
+    expect(page.locator("#playground-chart .js-plotly-plot")).to_be_visible()
     audit(page)
 
     setting(cards.first, "beam_width").fill("3")
@@ -260,11 +268,13 @@ def test_another_tools_preset_and_the_newer_settings_reach_the_run(
     shared, cards = open_playground(page, server, tiny_model, max_tokens=20)
     field(cards.first, "Start from").select_option(label="Another tool's preset…")
     field(cards.first, "Another tool's preset").fill("--top-k many")
-    press(page, "Use this text")
     expect(cards.first.get_by_role("alert")).to_contain_text("many")
     (file := tmp_path / "generation_config.json").write_text('{"num_beams": 2, "repetition_penalty": 1.3}')
+    field(cards.first, "Another tool's preset").fill("--top-k 3 --ignore-eos")
+    expect(cards.first.locator("summary")).to_contain_text("ignore end tokens: on")
     cards.first.locator("[type=file]").set_input_files(file)
     expect(setting(cards.first, "beam_width")).to_have_value("2")
+    expect(cards.first.locator("summary")).not_to_contain_text("ignore")
 
     card = cards.nth(1)
     field(card, "Add a stage").select_option("json_schema")
@@ -304,7 +314,7 @@ def test_eight_browsers_and_a_command_at_once(visitor, server, server_home, tiny
 
     for prompt, page in pages.items():
         # Outputs are shown as they are stored, which is before their job has ended.
-        expect(page.get_by_role("button", name="Show charts")).to_be_enabled()
+        expect(page.get_by_role("button", name="Open in Compare")).to_be_enabled()
         expect(page.locator(".output .evidence")).to_have_count(2)
         assert page.locator(".output .generated").first.text_content() == alone[prompt]
     added = [record for record in experiments.search(db) if record not in before]

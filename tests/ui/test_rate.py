@@ -12,6 +12,8 @@ from storage import votes
 from storage.database import Database
 from tests.ui.audit import LAPTOP, assert_in_view, audit
 from tests.ui.results import HOSTILE, address, assert_inert, press, run
+from workbench.ui.kit.panel import Fields
+from workbench.ui.rate.tab import PANELS
 
 CONFIGS = {"Alder": {}, "Birch": {"samplers": [{"type": "temperature", "t": 2}]}}
 
@@ -34,7 +36,7 @@ def test_votes_are_blind_and_become_a_quality_axis(page, server, server_home, ti
             page.keyboard.press("U")
             expect(panel.locator(".tally")).to_contain_text("1 vote")
             assert panel.locator(".pair").inner_html() == pair
-            expect(panel.get_by_role("button", name="Undo")).to_be_disabled()
+            page.keyboard.press("ArrowDown")
         if cast == 0:
             panel.get_by_role("button", name="Tie").click()
         else:
@@ -165,3 +167,20 @@ def test_raters_keep_their_own_votes_at_once_and_through_a_bundle(tiny_model, tm
         carry(other, db)
     kept = {vote.user: vote.winner for vote in votes.touching(db, [number])}
     assert kept == {"A": "left", "B": "left", "C": "left", "D": "tie"}
+
+
+def test_votes_are_undone_one_by_one_and_none_is_cast_on_a_deleted_experiment(shell, tiny_model):
+    number = run(tiny_model, "Undone", CONFIGS).id
+
+    def act(action, fields):
+        ballot = PANELS["rate"][action](shell, fields).regions["ballot"]
+        return fields.but(**dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', ballot)))
+
+    fields = first = act("next", Fields(ids=str(number), winner="tie"))
+    for action, stored in [("vote", 1), ("next", 1), ("vote", 2), ("undo", 1), ("undo", 0)]:
+        fields = act(action, fields)
+        assert len(votes.touching(shell.db, [number])) == stored
+    assert (fields["left"], fields["cast"]) == (first["left"], "")
+    store.delete(shell.db, number)
+    with pytest.raises(InputError, match="not stored, because the experiment has been deleted"):
+        act("vote", fields)

@@ -28,6 +28,9 @@ class Confinement:
                 send = _revalidated(send)
             elif not self._is_a_transfer(file):
                 raise Refusal(403, "this file is not served")
+        elif path == "/":
+            # The address belongs to our scripts. Gradio would take `page` for the name of one of its pages.
+            scope = {**scope, "query_string": b""}
         elif not (path.startswith("/v1/") or _ROUTES.fullmatch(path)):
             raise Refusal(404, "there is no such route")
         await self._app(scope, receive, send)

@@ -79,15 +79,15 @@ class Draft:
             follow_task(form, {})
             return prompts.to_data(value)
         seed = Experiment.parse({"prompts": "-", "order_seed": form.keys.get("order_seed")}).order_seed
-        wanted = json.dumps([keys, value["uploads"], seed])
+        wanted = json.dumps([keys, value["uploads"], seed, mode := form.keys.get("mode")])
         if wanted != self._read_from or (afresh and self.reading.error):
-            self.reading, self._read_from = reading.read(keys, value["uploads"], seed), wanted
+            self.reading, self._read_from = reading.read(keys, value["uploads"], seed, mode), wanted
         read, self._source = self.reading, keys
         if read.offers:
             follow_task(form, read.base)
         if read.error:
             raise read.error if isinstance(read.error, Blamed) else Blamed(str(read.error), "prompts")
-        return prompts.to_data(value) | {"prompts": read.prompts}
+        return prompts.to_data(value) | {"prompts": read.prompts, "mapping": read.mapping}
 
     def estimate_time(self, db: Database) -> None:
         if self.outline is None:
@@ -123,7 +123,9 @@ class Draft:
             return files.to_yaml(self.experiment)
         base = base_over(self.reading.base, self.experiment.base)
         bare = Experiment.parse({"prompts": "-"}).prompts
-        data = files.to_data(self.experiment.model_copy(update={"prompts": bare, "base": base}))
+        data = files.to_data(
+            self.experiment.model_copy(update={"prompts": bare, "mapping": {}, "base": base})
+        )
         return documents.dump(data | prompts.to_data(value))
 
     def file_name(self) -> str:

@@ -3,21 +3,23 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.schema import Schema
 from experiments.spec import documents
+from experiments.spec.expansion import expand
 from experiments.spec.experiment import Arrivals, Experiment
+from experiments.spec.overruled import without_paths
 from experiments.spec.settings import Settings
 from workbench.ui.experiment import prompts
 from workbench.ui.kit.panel import Blamed, blame
 from workbench.ui.settings.form import blame_columns, from_columns, to_columns
 from workbench.ui.settings.seeds import parse_seeds, seeds_text
 
-OWN_CONTROLS = ("name", "prompts", "seeds", "repeats", "base", "configs", "sweep", "tune")
+OWN_CONTROLS = ("name", "prompts", "mapping", "seeds", "repeats", "base", "configs", "sweep", "tune")
 NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings}
 """Keys whose own keys the form lists, as `arrivals.rate`. The first of those turns the key on."""
 
@@ -38,18 +40,25 @@ def blank() -> Form:
     return Form(setup, {}, to_columns({}, {}), {"axes": [], "tune": {"space": []}})
 
 
-def is_blank(form: Form) -> bool:
-    has_settings = form.columns["base"] or any(config["settings"] for config in form.columns["configs"])
-    return not has_settings and form._replace(columns={}) == blank()._replace(columns={})
+def extend(form: Form, experiment_id: int) -> None:
+    """Make the form add to a stored experiment. Its cards keep their names, by which they are stored."""
+    form.setup["extends"] = experiment_id
+    for config in form.columns["configs"]:
+        config["automatic"] = False
 
 
 def to_form(experiment: Experiment, listed: prompts.Value | None = None) -> Form:
     """`listed` stands in for its prompts."""
+    # A card shows its chain, so a path beside the chain would overrule what is typed there.
+    with suppress(InputError):
+        expand(experiment)
+        experiment = without_paths(experiment)
     setup = {
         "name": experiment.name,
         "seeds": seeds_text(experiment.seeds),
         "repeats": str(experiment.repeats),
         "prompts": listed or prompts.of_list(experiment.prompts),
+        "mapping": experiment.mapping,
         # The form shows one card either way, but a sweep names its configurations differently.
         "named": bool(experiment.configs),
     }
@@ -72,6 +81,7 @@ def to_data(form: Form, drawn_seed: int) -> dict[str, Any]:
     tune = form.plan["tune"]
     return {
         "name": setup["name"].strip() or None,
+        "mapping": setup.get("mapping"),
         "seeds": seeds,
         "repeats": setup["repeats"].strip() or None,
         "sweep": _values_by_name(form.plan["axes"], "sweep"),

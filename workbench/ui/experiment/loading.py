@@ -12,29 +12,32 @@ from experiments.spec.prompts.source import PromptSource
 from experiments.spec.text_files import read_text
 from storage.database import Database
 from workbench.ui.experiment import prompts
-from workbench.ui.experiment.form import Form, to_form
+from workbench.ui.experiment.form import Form, extend, to_form
 
 
 class Loaded(NamedTuple):
     form: Form
     message: str
+    is_stored: bool = False
+    """Whether it can be loaded again, as a preset can."""
 
 
 def from_params(db: Database, params: Mapping[str, str]) -> Loaded | None:
     if name := params.get("preset"):
         form = from_text(read_text(catalog.preset_file(name)), name, {}, name).form
-        return Loaded(form, f"Preset {name}: {catalog.presets()[name]}")
+        return Loaded(form, f"Preset {name}: {catalog.presets()[name]}", is_stored=True)
     if number := params.get("clone") or params.get("extend"):
         record = store.find(db, number)
         experiment = cloning.clone(db, record)
         listed = prompts.of_list(experiment.prompts, f"experiment-{record.id}-prompts")
         form = to_form(experiment, listed)
         if params.get("clone"):
-            return Loaded(form, f"Loaded a copy of experiment {record.id}.")
+            return Loaded(form, f"Loaded a copy of experiment {record.id}.", is_stored=True)
         if refusal := why_not_extendable(db, record):
             raise InputError(refusal)
-        form.setup["extends"] = record.id
-        return Loaded(form, f"Loaded experiment {record.id}. Add prompts, seeds or configurations to it.")
+        extend(form, record.id)
+        told = f"Loaded experiment {record.id}. Add prompts, seeds or configurations to it."
+        return Loaded(form, told, is_stored=True)
     if params.get("draft"):
         return from_text(params["draft"], "the Playground's columns", {})
     return None

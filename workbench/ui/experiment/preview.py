@@ -1,8 +1,7 @@
 """The prompts that were read, for the eye."""
 
+import re
 from collections.abc import Sequence
-
-from markupsafe import Markup, escape
 
 from experiments.spec.prompts.prompt import Prompt
 from workbench.charts.tables import Table
@@ -11,6 +10,20 @@ from workbench.ui.experiment.prompts import MOST_TYPED
 
 ROWS = 50
 _LONGEST_TEXT = 20_000
+_CONTROLS = {
+    **dict.fromkeys(("text", "messages", "turns"), "Prompt"),
+    "expected": "Expected answer",
+    "check": "Check",
+    "encoding": "Encoding",
+    "task": "Published task",
+}
+_ADVICE = (
+    (r"add `shots: \{file: PATH\}`, .*", "upload examples, or type their number under Examples"),
+    (r"add `file: PATH`", "upload the prompts"),
+    (r"`header: false`", "`“Data” under First row`"),
+    (r" \(`header: \[.*?\)|under prompts, | under prompts", ""),
+    (r"\b(add|write|use|choose as in) `", "choose `"),
+)
 
 
 def table(prompts: Sequence[Prompt]) -> Table:
@@ -40,11 +53,12 @@ def ending(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else "…" + text[-_LONGEST_TEXT:]
 
 
-def with_code(message: str) -> Markup:
-    """What a message puts in backticks is set as code."""
-    parts = message.split("`")
-    if len(parts) % 2 == 0:
-        return escape(message)
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts)
-    )
+def for_the_form(message: str) -> str:
+    """Advice on which lines to write in an experiment file, reworded to name the form's controls."""
+    for pattern, words in _ADVICE:
+        message = re.sub(pattern, words, message)
+    return re.sub(r"`(\w+): ([^`]+)`", _choice, message).replace("`", "")
+
+
+def _choice(line: re.Match[str]) -> str:
+    return f"“{line[2]}” under {_CONTROLS[line[1]]}" if line[1] in _CONTROLS else line[0]

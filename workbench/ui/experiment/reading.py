@@ -12,6 +12,7 @@ from experiments.spec.prompts.fields import BODIES
 from experiments.spec.prompts.guesses import Unmapped
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.prompts.source import PromptSource
+from experiments.templates import is_template
 from workbench.charts.text import shorten
 from workbench.ui.experiment import prompts
 
@@ -21,6 +22,7 @@ class Reading(Listener):
     prompts: list[Prompt] = field(default_factory=list)
     base: dict[str, Any] = field(default_factory=dict)
     """The task's settings."""
+    mapping: dict[str, Any] = field(default_factory=dict)
     offers: dict[str, Any] = field(default_factory=dict)
     """For the menus: the file's `fields` with an example of each, its `type`, and the keys `in_effect`."""
     warnings: list[str] = field(default_factory=list)
@@ -30,34 +32,44 @@ class Reading(Listener):
         self.warnings.append(message)
 
 
-def read(keys: Mapping[str, Any], tokens: Mapping[str, str], order_seed: int = 0) -> Reading:
+def read(
+    keys: Mapping[str, Any], tokens: Mapping[str, str], order_seed: int = 0, mode: str | None = None
+) -> Reading:
     reading = Reading()
     try:
         given = PromptSource.parse(keys, "prompts")
         source = readers.resolve(given, prompts.finder(tokens), reading)
         reading.base, reading.offers = source.base, {"in_effect": source.keys.model_dump(exclude_none=True)}
-        path = source.path()
+        reading.mapping, path = source.keys.mapping(), source.path()
         reading.offers["type"] = {"table": formats.type_of(path) in formats.TABLE_TYPES}
         reading.offers["type"]["text"] = formats.type_of(path) in formats.TEXT_TYPES
         with suppress(InputError):  # Reading the prompts says why.
             first = source.first_record(path).items()
             reading.offers["fields"] = [(name, shorten(str(value), 40)) for name, value in list(first)[:200]]
-        reading.prompts = source.prompts(path, order_seed)
+        reading.prompts = source.prompts(path, order_seed, mode)
     except InputError as error:
         reading.error = error
     return reading
 
 
-def map_anew(value: prompts.Value) -> str:
-    """After an upload: keep the mapping if it reads the file, or take the likeliest and say so."""
-    kept = {key: own for key, own in value["file"].items() if key in ("file", "limit", "sample")}
-    for keys in (value["file"], kept):
+def map_anew(value: prompts.Value, stored: Mapping[str, Any]) -> str:
+    """After an upload: keep the mapping if it reads the file, or try the `stored` one, or take the likeliest.
+
+    What was typed stays in any case: a template, the check and the examples.
+    """
+    chosen = {"header", "encoding", *BODIES, "expected"}
+    kept = {key: own for key, own in value["file"].items() if key not in chosen or _is_template(own)}
+    tried = [value["file"], kept]
+    if stored:
+        is_mapped = not value["file"].keys().isdisjoint(BODIES)
+        tried.insert(int(is_mapped), dict(stored) | kept)
+    for keys in tried:
         error = read(keys | {"limit": 1, "sample": None, "shots": 0}, value["uploads"]).error
         if error is None:
             value["file"] = keys
             return ""
     value["file"] = kept
-    if not isinstance(error, Unmapped):
+    if not isinstance(error, Unmapped) or not kept.keys().isdisjoint(BODIES):
         return ""
     # An answer is only ever scored at the user's word.
     value["file"] |= {key: own for key, own in error.guess.items() if key != "expected"}
@@ -65,3 +77,7 @@ def map_anew(value: prompts.Value) -> str:
     if "header" in error.guess:
         return f"The first row does not look like a header, so column {name} was taken as the prompt."
     return f"No field is named prompt, so {name!r:.60} was taken. The menus below choose another."
+
+
+def _is_template(value: object) -> bool:
+    return isinstance(value, str) and is_template(value)

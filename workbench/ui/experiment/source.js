@@ -121,7 +121,7 @@ export function sourceEditor(offered, prompts, kind, changed) {
     const holds = field(body, "It holds", "Of a conversation, the model answers the last question, or each.", reads);
     holds.classList.add("holds");
     const checks = [
-      ["", kind === "task" ? "As in the task" : has("check") ? "Each record's own" : "contains, if there is an answer"],
+      ["", kind === "task" ? "As in the task" : has("check") ? "Each record's own" : "answer, if one is expected"],
     ];
     const check = menu(
       [...checks, ...offered.checks.map((/** @type {string} */ name) => [name, name])],
@@ -147,9 +147,9 @@ export function sourceEditor(offered, prompts, kind, changed) {
       ["false", "Data"],
     ];
     const header = menu(headers, named ?? (keys.header === false ? "false" : ""), (value) => {
-      for (const key of [...Object.keys(BODIES), "expected"]) delete keys[key];
-      Object.assign(keys, value ? { header: false, text: 1 } : {});
-      if (!value) delete keys.header;
+      for (const key of [...Object.keys(BODIES), "expected"]) if (!isTemplate(keys[key])) delete keys[key];
+      assign(keys, "header", value ? false : undefined);
+      if (value && !Object.keys(BODIES).some((key) => key in keys)) keys.text = 1;
     });
     const encoding = menu(encodings, keys.encoding ?? "", (name) => assign(keys, "encoding", name || undefined));
     return [

@@ -1,7 +1,6 @@
 """The Experiment tab: a whole experiment file as a form, what it will cost, and the queue."""
 
 import hashlib
-import json
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,10 +13,11 @@ from experiments.spec.text_files import read_text
 from workbench import estimates
 from workbench.ui.experiment import checking, choices, loading, preview, prompts, reading
 from workbench.ui.experiment.draft import Draft, draft_of
-from workbench.ui.experiment.form import Form, blank, is_blank
+from workbench.ui.experiment.form import Form, blank, extend
 from workbench.ui.experiment.loading import Loaded
 from workbench.ui.kit import downloads, jobs
 from workbench.ui.kit.panel import Actions, Blamed, Call, Fields, Replies, Reply, blame, macros
+from workbench.ui.settings import earlier
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell
 
@@ -44,7 +44,7 @@ def _summary(draft: Draft) -> Reply:
     view = macros("experiment/summary")
     with draft.lock:
         regions = {
-            "facts": view.facts(draft, estimates),
+            "facts": view.facts(draft, estimates, preview),
             "check": view.check(draft),
             "outcome": view.outcome(draft),
             "preview": macros("experiment/preview").preview(draft, preview),
@@ -62,18 +62,20 @@ def _read(shell: Shell, fields: Fields, form: Form, afresh: bool = False) -> tup
     return draft, regions | ({"columns": _columns(form)} if changed else {})
 
 
-def _draw(shell: Shell, fields: Fields, form: Form, message: str = "") -> tuple[Draft, Reply]:
-    draft, regions = _read(shell, fields, form)
+def _draw(shell: Shell, fields: Fields, loaded: Loaded) -> tuple[Draft, Reply]:
+    draft, regions = _read(shell, fields, form := loaded.form)
+    if loaded.is_stored:
+        fields = fields.but(untouched=earlier.fingerprint(form))
     regions |= {"columns": _columns(form), "starts": _starts(shell)}
-    return draft, Reply({"all": macros("experiment/tab").whole(fields, form, regions, choices, message)})
+    html = macros("experiment/tab").whole(fields, form, regions, choices)
+    return draft, Reply({"all": html}, notice=loaded.message)
 
 
 def _load(shell: Shell, fields: Fields, loaded: Loaded) -> tuple[Draft, Reply]:
     """What the form held is kept for Undo."""
-    had_work = fields["setup"] and not is_blank(_form(fields))
-    previous = json.dumps({name: fields[name] for name in Form._fields}) if had_work else ""
-    fields = fields.but(previous=previous, seed=secrets.randbelow(2**31))
-    return _draw(shell, fields, loaded.form, loaded.message)
+    if fields["setup"]:
+        fields = earlier.put_aside(fields, _form(fields))
+    return _draw(shell, fields.but(seed=secrets.randbelow(2**31)), loaded)
 
 
 def _following(draft: Draft, news: Iterator[None]) -> Replies:
@@ -98,7 +100,9 @@ def _open(shell: Shell, fields: Fields) -> Replies:
         draft, regions = _read(shell, fields, _form(fields))
         yield Reply(regions | {"starts": _starts(shell)})
     else:
-        draft, reply = _draw(shell, fields, _form(fields) if fields["restored"] else blank())
+        draft, reply = _draw(
+            shell, fields, Loaded(_form(fields), "") if fields["restored"] else Loaded(blank(), "", True)
+        )
         yield reply
     yield from _following(draft, checking.look_unasked(shell, draft))
 
@@ -113,8 +117,11 @@ def _start_from(shell: Shell, fields: Fields) -> Replies:
 
 
 def _undo(shell: Shell, fields: Fields) -> Replies:
-    """It is a load like any other, so what was typed since can be brought back in turn."""
-    return _show(shell, fields, Loaded(_form(Fields(fields.nested("previous"))), "The earlier form is back."))
+    form, fields = earlier.brought_back(fields, _form(fields))
+    again = " Undo again for the other." if fields["earlier"] else ""
+    draft, reply = _draw(shell, fields, Loaded(Form(*form), f"The earlier form is back.{again}"))
+    yield reply
+    yield from _following(draft, checking.look_unasked(shell, draft))
 
 
 def _ended(shell: Shell, fields: Fields) -> Reply:
@@ -130,7 +137,8 @@ def _pasted(fields: Fields) -> Loaded:
     setup = _form(fields).setup
     with blame("file"):
         loaded = loading.from_text(fields["file"], "the text", setup["prompts"]["uploads"])
-    loaded.form.setup["extends"] = setup.get("extends")
+    if setup.get("extends"):
+        extend(loaded.form, setup["extends"])
     return loaded
 
 
@@ -139,12 +147,10 @@ def _upload_file(shell: Shell, fields: Fields) -> Replies:
     notes: list[str] = []
     try:
         text = read_text(path, warn=notes.append)
-        form, message = loading.from_text(
-            text, path.name, _form(fields).setup["prompts"]["uploads"], path.stem
-        )
+        loaded = loading.from_text(text, path.name, _form(fields).setup["prompts"]["uploads"], path.stem)
     except EXPECTED as error:
         raise InputError(f"{path.name}: {one_line(error)}") from None
-    return _show(shell, fields, Loaded(form, " ".join([message, *notes])))
+    return _show(shell, fields, loaded._replace(message=" ".join([loaded.message, *notes])))
 
 
 def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Reply]:
@@ -157,25 +163,21 @@ def _upload_prompts(slot: str) -> Callable[[Shell, Fields], Reply]:
                 formats.refuse_other_type(path)
             prompts.attach(value, slot, path)
         if slot == value["source"] == "file":
-            message = reading.map_anew(value)
-        return _redraw_setup(shell, fields, form, message)
+            message = reading.map_anew(value, form.setup.get("mapping", {}))
+        regions = _read(shell, fields, form)[1] | {"setup": macros("experiment/tab").setup(form, choices)}
+        # A review follows, since one that was asked for meanwhile knew nothing of the new prompts.
+        return Reply(regions, notice=message, then=Call("experiment", "review", {}))
 
     return upload
 
 
-def _edit_copy(shell: Shell, fields: Fields) -> Reply:
+def _edit_copy(shell: Shell, fields: Fields) -> Replies:
     draft, _ = _read(shell, fields, form := _form(fields))
     value, copy = form.setup["prompts"], prompts.typed(draft.valid().prompts)
     value |= {"source": "typed", "typed": copy["typed"], "examples": value["examples"] | copy["examples"]}
     # The task's settings stay, now as the user's own.
     form.columns.pop("from_task", None)
-    return _redraw_setup(shell, fields, form, columns=_columns(form))
-
-
-def _redraw_setup(shell: Shell, fields: Fields, form: Form, message: str = "", **others: str) -> Reply:
-    """A review follows, since one that was asked for meanwhile knew nothing of the new prompts."""
-    regions = _read(shell, fields, form)[1] | {"setup": macros("experiment/tab").setup(form, choices)}
-    return Reply(regions | {"status": "", **others}, notice=message, then=Call("experiment", "review", {}))
+    return _show(shell, fields, Loaded(form, "The typed prompts are now a copy of those."))
 
 
 def _review(shell: Shell, fields: Fields) -> Replies:
@@ -231,7 +233,9 @@ PANELS: dict[str, Actions] = {
     "experiment": {
         "open": _open,
         "ended": _ended,
-        "clear": lambda shell, fields: _show(shell, fields, Loaded(blank(), "The form is empty again.")),
+        "clear": lambda shell, fields: _show(
+            shell, fields, Loaded(blank(), "The form is empty again.", True)
+        ),
         "start_from": _start_from,
         "undo": _undo,
         "paste": lambda shell, fields: _show(shell, fields, _pasted(fields), FILE_BOX),

@@ -99,8 +99,16 @@ def score(shell: Shell, fields: Fields) -> Reply:
     with blame("judge"):
         judge = ModelSettings.parse({"model": name}, "judge") if name else None
     shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge, bool(fields["run_code"])))
-    told = "Scoring was added to the queue. Compare has the new scores when no job is shown here."
+    told = "Scoring was added to the queue."
     return replace(open_history(shell, fields), notice=told)
+
+
+def ended(shell: Shell, fields: Fields) -> Reply:
+    """The notice takes the place of the one that said that the job was queued."""
+    page = open_history(shell, fields)
+    if page.error or fields["job"] != fields["id"]:
+        return page
+    return replace(page, notice=f"The job has ended: {store.find(shell.db, fields['id']).status}.")
 
 
 def _id(shell: Shell, fields: Fields) -> int:

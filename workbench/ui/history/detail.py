@@ -129,5 +129,7 @@ def _report(db: Database, record: ExperimentRecord, page: int) -> str:
             "If it was deleted here, the notes above have the verdict."
         )
     report = replay.report(db, record.id)
-    checks = sorted(report.trials, key=lambda check: check.verdict == "identical")
+    checks = sorted(
+        report.trials, key=lambda check: (check.verdict == "not run", check.verdict == "identical")
+    )
     return draw.replay(report, checks[(page - 1) * PAGE : page * PAGE], page, len(checks) > page * PAGE)

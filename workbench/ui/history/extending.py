@@ -1,8 +1,11 @@
 """The form that adds prompts, seeds, sweep values or a configuration to a stored experiment."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from experiments.children.control import Listener
 from experiments.errors import InputError
 from experiments.history import searches, store
 from experiments.jobs.extend import plan_addition
@@ -10,8 +13,10 @@ from experiments.presets import catalog
 from experiments.spec import documents
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Experiment
+from experiments.spec.prompts.guesses import Unmapped
 from experiments.spec.prompts.prompt import Prompt
-from experiments.spec.prompts.readers import read_prompts
+from experiments.spec.prompts.readers import no_files, read_prompts, resolve
+from experiments.spec.prompts.source import PromptSource
 from experiments.spec.tuning_plan import body_of
 from storage import growth
 from storage.database import Database
@@ -107,13 +112,26 @@ def _prompts(stored: Experiment, seen: Sequence[Prompt], fields: Fields) -> list
         lines = enumerate(fields["prompts"].split("\n"), 1)
         offered = [Prompt.parse(line, f"line {number}") for number, line in lines if line.strip()]
     with blame("prompt_file"):
-        offered += read_prompts(uploads.find(fields["file"])) if fields["file"] else []
+        offered += _read_as_stored(stored, uploads.find(fields["file"])) if fields["file"] else []
     with blame("set"):
         offered += read_prompts(catalog.prompt_set_file(fields["set"])) if fields["set"] else []
     known = set(map(body_of, (*stored.prompts, *seen)))
-    new = [prompt for prompt in offered if body_of(prompt) not in known]
+    examples = {shot.text for prompt in stored.prompts for shot in prompt.shots}
+    new = [prompt for prompt in offered if body_of(prompt) not in known and prompt.text not in examples]
     most = fields.whole("most")
     return new if most is None else new[: max(most - len(stored.prompts), 0)]
+
+
+def _read_as_stored(stored: Experiment, path: Path) -> list[Prompt]:
+    """By the stored mapping, or by the usual names if the file lacks the mapping's fields."""
+    for mapping in (stored.mapping, {}):
+        keys = PromptSource.parse({**mapping, "file": path.name})
+        with suppress(Unmapped):
+            return resolve(keys, no_files, Listener()).prompts(path, mode=stored.mode)
+    raise InputError(
+        f"{path.name} has neither the fields that this experiment's prompts came from, nor one named prompt: "
+        "extend it under Experiment, where you can choose the fields"
+    )
 
 
 def _values(stored: Sequence[Any], fields: Fields, name: str) -> list[Any]:

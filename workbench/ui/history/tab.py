@@ -6,7 +6,7 @@ from workbench.ui.kit.panel import Actions, Reply
 PANELS: dict[str, Actions] = {
     "history": {
         "open": detail.open_history,
-        "ended": detail.open_history,
+        "ended": changes.ended,
         "search": lambda shell, fields: listing.rows(shell, fields.but(page=1)),
         "turn": listing.rows,
         "tick": lambda shell, fields: Reply(address={"picked": fields["picked"]}),

@@ -54,9 +54,9 @@ def _follow(shell: Shell, fields: Fields) -> Replies:
         return
     for live in shell.queue.watch(record.id):
         record, text = store.find(shell.db, record.id), "".join(text for _, text in live.texts.values())
-        made = (
-            None if record.status in ACTIVE else next(trials.stream(shell.db, record.id, status="ok"), None)
-        )
+        trial = next(trials.stream(shell.db, record.id))
+        made = trial if record.status not in ACTIVE and trial.outcome.status == "ok" else None
+        text = text or trial.outcome.text or ""
         status = macros("kit/jobs").status(record, live)
         yield Reply({"all": macros("inspect/tab").branch(record, status, text, made)})
 

@@ -92,7 +92,7 @@ def f32_sentence(trial: StoredTrial, drift: Drift) -> str:
     )
     if drift.max_logit < ROUNDING_LOGITS:
         return text + "The divergence is rounding."
-    return text + "That is more than rounding explains: check the backend with workbench doctor --verify."
+    return text + "That is more than rounding explains. RoPE kernels, in the Lab tab, checks each kernel."
 
 
 ACTIONS: Actions = {"open": _open, "measure": _measure}

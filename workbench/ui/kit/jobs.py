@@ -11,7 +11,7 @@ from workbench.ui.kit.panel import Actions, Call, Fields, Replies, Reply, macros
 from workbench.ui.shell import Shell
 
 _ENDED = ("finished", "failed", "cancelled", "interrupted")
-_LISTED = ("experiment", "replay")
+_LISTED = ("experiment", "replay", "search")
 
 
 def awaiting(job_list: str, experiment_id: int) -> Call:

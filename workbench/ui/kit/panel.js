@@ -5,7 +5,7 @@ import { pause, probe, reconnected } from "./connection.js";
 import { controlsIn, read, write } from "./controls.js";
 import { discardDraft } from "./drafts.js";
 import { host } from "./host.js";
-import { keep, recall } from "./memory.js";
+import { keep, recall, user } from "./memory.js";
 import { placeBeside } from "./refusals.js";
 import { notice, replace } from "./regions.js";
 
@@ -50,6 +50,7 @@ export class Panel extends HTMLElement {
   /** @param {Fields | null} address Null after a plain click on the tab. */
   async #visit(address) {
     const params = this.hasAttribute("addressed") ? address : null;
+    this.#clear(".passing");
     if (this.hasAttribute("keeps")) {
       // Used once: a reload or Back would otherwise load a preset over what has been typed since.
       if (params) remember({ tab: this.closest("work-tab")?.getAttribute("name") ?? "" }, false);
@@ -101,7 +102,7 @@ export class Panel extends HTMLElement {
     const request = { number: ++this.#requests, action, source };
     this.#drop(this.#newest.get(action));
     this.#newest.set(action, request);
-    if (source) for (const each of this.querySelectorAll(".passing")) each.remove();
+    if (source) this.#clear(".passing");
     const replied = new Promise((resolve) => this.#exchange(request, fields, resolve));
     this.#waiting.set(replied, (source ?? this).closest("[data-busy]")?.getAttribute("data-busy") ?? "Working…");
     this.#showWaiting();
@@ -134,6 +135,11 @@ export class Panel extends HTMLElement {
     if (request) Object.assign(request, { outdated: true, stream: undefined });
   }
 
+  /** @param {string} notices */
+  #clear(notices) {
+    for (const each of this.querySelectorAll(notices)) each.remove();
+  }
+
   #showWaiting() {
     this.ariaBusy = String(this.#waiting.size > 0);
     this.dataset.working = [...this.#waiting.values()].findLast(Boolean) ?? "";
@@ -141,8 +147,8 @@ export class Panel extends HTMLElement {
 
   /** @param {Request} request @param {Fields} fields @param {(answered: boolean) => void} replied */
   async #exchange(request, fields, replied) {
-    const screen = { dark: host.isDark() ? "1" : "", screen_width: this.clientWidth };
-    const asked = { panel: this.getAttribute("name"), action: request.action, fields: { ...fields, ...screen } };
+    const page = { dark: host.isDark() ? "1" : "", screen_width: this.clientWidth, page_user: user };
+    const asked = { panel: this.getAttribute("name"), action: request.action, fields: { ...fields, ...page } };
     let answer = await host.server.act(asked);
     while (true) {
       const isCut = Boolean(request.stream) && (!answer || answer.lost);
@@ -175,6 +181,7 @@ export class Panel extends HTMLElement {
     if (request.outdated) return;
     const scope = source?.closest("[data-scope]");
     for (const [name, html] of Object.entries(reply.regions ?? {})) this.#fill(request, name, html);
+    if (reply.notice || reply.error) this.#clear(reply.error ? ".passing" : ".passing.info");
     if (reply.notice) this.#tell(request, scope, notice(reply.notice, "info"));
     if (reply.error) this.#tell(request, scope, notice(reply.error, "error"), reply.cause);
     if (number < this.#view) return;

@@ -14,6 +14,7 @@ from time import monotonic
 from typing import Any
 
 from experiments.errors import EXPECTED, InputError, one_line
+from experiments.history import users
 from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply
 from workbench.ui.shell import Shell
 
@@ -82,6 +83,9 @@ def server_functions(shell: Shell, panels: Mapping[str, Actions]) -> list[Callab
     def replies(panel: str, action: str, fields: dict[str, Any]) -> Replies:
         if action not in panels.get(panel, ()):
             raise InputError(f"unknown action {action!r}")
+        # A tab that stayed open would otherwise vote and start jobs under the name of whoever logged in next.
+        if fields.get("page_user", users.logged_in()) != users.logged_in():
+            raise InputError("Someone else has logged in since this page was opened. Reload it to go on.")
         outcome = panels[panel][action](shell, Fields().but(**fields))
         yield from [outcome] if isinstance(outcome, Reply) else outcome
 

@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from experiments.analysis.wording import amount, number
+from experiments.analysis.rows import Row
+from experiments.analysis.scoreboard import MARKS
+from experiments.analysis.verdicts import Verdict
+from experiments.analysis.wording import amount, change_text, number, shifts
 from experiments.history import store
 from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.queue import Live
+from experiments.metrics.columns import Measure
 from storage import trials
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
@@ -41,6 +45,26 @@ class Stat(NamedTuple):
     value: str
     interval: str
     help: str
+    change: str = ""
+    """From the first column, with the scoreboard's mark."""
+    change_help: str = ""
+    verdict: str = ""
+
+    @classmethod
+    def of(cls, row: Row, measure: Measure) -> "Stat":
+        scale = 100 if measure.unit == "share" else 1
+        ends = [number(scale * end) for end in (row.low, row.high) if end is not None]
+        interval = " to ".join(ends) if len(set(ends)) == 2 else ""
+        label, help = _HEADLINE.get(row.metric, measure.label), f"{row.metric}: {measure.definition}"
+        stat = cls(label, amount(row.estimate, measure), interval, help)
+        if row.change is None:
+            return stat
+        (change, *_), unit = shifts(row, measure)
+        return stat._replace(
+            change=f"{change}{unit} {MARKS.get(row.verdict, row.verdict)}",
+            change_help=f"From {row.baseline}: {change_text(row, measure)}, {row.reading}",
+            verdict=row.verdict,
+        )
 
 
 @dataclass
@@ -55,7 +79,6 @@ class Column:
     error: str = ""
     stats: list[Stat] = field(default_factory=list)
     more_stats: list[Stat] = field(default_factory=list)
-    verdict: str = ""
     rounding: Rounding | None = None
 
 
@@ -64,6 +87,7 @@ class Columns:
         self.db, self.id = db, experiment_id
         self._ended = 0
         self._running = True
+        self._headline = ""
         self._notes: list[str] = []
         self.each = [
             Column(config.name, HUES[position % len(HUES)], config.settings)
@@ -74,13 +98,15 @@ class Columns:
         self._running = record.status in ACTIVE
         for position, (_, text) in live.texts.items():
             self.each[position].text = text
-        if self._ended == record.ok + record.failed:
+        if self._running and self._ended == record.ok + record.failed:
             return
         self._ended = record.ok + record.failed
         for trial in trials.stream(self.db, self.id, trials.BULKY):
             column, outcome = self.each[trial.key.config], trial.outcome
             if outcome.status == "failed":
                 column.error = outcome.error or ""
+            elif outcome.status == "cancelled":
+                column.text = column.text or outcome.text or ""
             elif outcome.status == "ok" and all(kept.key.seed != trial.key.seed for kept in column.trials):
                 column.trials.append(trials.find(self.db, trial.id) or trial)
 
@@ -88,26 +114,28 @@ class Columns:
         comparison = selection.comparison()
         divergences = {note.config: note for note in drift_notes(selection.study)}
         rows = {(row.config, row.metric): row for row in comparison.rows}
-        self._notes = comparison.notes
-        for column, summary in zip(self.each, comparison.summaries, strict=True):
+        self._headline, self._notes = " ".join(comparison.scoreboard.headline), comparison.notes
+        shown = {row.verdict for row in comparison.rows if row.metric in _HEADLINE}
+        marks = [f" {mark} means {verdict}." for verdict, mark in MARKS.items() if mark and verdict in shown]
+        self._notes = [
+            f"Under each figure is its change from the first column.{''.join(marks)}",
+            *self._notes,
+        ]
+        if shown == {Verdict.BASELINE, Verdict.TOO_FEW}:
+            self._headline = "These are too few runs to be sure of any change. Run again with error bars."
+        for column in self.each:
             if not column.trials:
                 continue
-            column.verdict, divergence = summary.text, divergences.get(column.name)
+            divergence = divergences.get(column.name)
             drifted = StoredTrial(self.db, divergence.trial if divergence else column.trials[0].id)
             column.rounding = Rounding.of(drifted, divergence)
             for row in filter(None, (rows.get((column.name, metric)) for metric in (*_HEADLINE, *_FOLDED))):
-                measure = comparison.measures[row.metric]
-                scale = 100 if measure.unit == "share" else 1
-                ends = [number(scale * end) for end in (row.low, row.high) if end is not None]
-                interval = " to ".join(ends) if len(set(ends)) == 2 else ""
-                label = _HEADLINE.get(row.metric, measure.label)
                 stats = column.stats if row.metric in _HEADLINE else column.more_stats
-                help = f"{row.metric}: {measure.definition}"
-                stats.append(Stat(label, amount(row.estimate, measure), interval, help))
+                stats.append(Stat.of(row, comparison.measures[row.metric]))
 
     def html(self) -> str:
         views = [(column, self._view(column)) for column in self.each]
-        return str(macros("playground/tab").columns(views, self._running, self._notes))
+        return str(macros("playground/tab").columns(views, self._running, self._headline, self._notes))
 
     def _view(self, column: Column) -> Mapping[str, Any] | None:
         if not column.trials:

@@ -7,6 +7,7 @@ from typing import Any
 from experiments.spec import files
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Experiment
+from experiments.spec.overruled import refuse_overruled
 from workbench.charts.text import shorten
 from workbench.ui.kit.panel import Blamed, blame
 from workbench.ui.settings.form import blame_columns, from_columns
@@ -31,7 +32,7 @@ def experiment_of(prompt: str, seeds: str, repeats: str, columns: Mapping[str, A
         described["repeats"] = repeats.strip() or None
         files.from_data(described, None)
     with blame_columns(columns):
-        expand(experiment := files.from_data(described | from_columns(columns), None))
+        refuse_overruled(experiment := files.from_data(described | from_columns(columns), None))
     if (runs := len(experiment.seeds) * experiment.repeats) > MOST_RUNS:
         raise Blamed(
             f"seeds times repeats is {runs:,}, and the Playground takes {MOST_RUNS}: use the Experiment tab",

@@ -16,18 +16,18 @@ from workbench.ui.kit.chart import chart_panel
 from workbench.ui.kit.panel import Actions, Blamed, Fields, Replies, Reply, controls, macros
 from workbench.ui.playground import draft
 from workbench.ui.playground.columns import Columns
-from workbench.ui.playground.examples import EXAMPLES, FIRST
+from workbench.ui.playground.examples import EXAMPLES, FIRST, Example
 from workbench.ui.playground.placement import planned_html
+from workbench.ui.settings import earlier
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell, link
 
 _CHARTS = "tradeoff,speed,time_split,repetition_by_position,token_latency,latency_by_position,metric"
-_FORM = ("prompt", "seeds", "repeats", "columns")
 
 
 def _open(shell: Shell, fields: Fields) -> Replies:
     if not fields["columns"]:
-        yield _whole(FIRST.fields())
+        yield _whole(_with_example(Fields(), FIRST))
     elif fields["restored"]:
         yield _whole(fields)
     if fields["job"] and (record := experiments.find(shell.db, fields["job"])):
@@ -40,23 +40,26 @@ def _whole(fields: Fields) -> Reply:
 
 def _form(fields: Fields) -> dict[str, str]:
     editor = columns_editor(fields.nested("columns"), "playground-settings", least=2, most=4)
-    return {"prompt": macros("playground/tab").prompt(fields, EXAMPLES), "settings": editor} | _edited(
-        fields
-    ).regions
+    prompt = macros("playground/tab").prompt(fields, EXAMPLES)
+    return {"prompt": prompt, "settings": editor} | _edited(fields).regions
+
+
+def _typed(fields: Fields) -> list[object]:
+    return [fields["prompt"], fields["seeds"], fields["repeats"], fields.nested("columns")]
+
+
+def _with_example(fields: Fields, example: Example) -> Fields:
+    return fields.but(**example.fields(), untouched=earlier.fingerprint(_typed(example.fields())))
 
 
 def _example(_: Shell, fields: Fields) -> Reply:
     example = EXAMPLES.get(fields["example"], FIRST)
-    return _replace(fields, example.fields(), macros("playground/tab").loaded(example.title))
+    return Reply(_form(_with_example(earlier.put_aside(fields, _typed(fields)), example)))
 
 
 def _undo(_: Shell, fields: Fields) -> Reply:
-    return _replace(fields, Fields(fields.nested("replaced")), "")
-
-
-def _replace(old: Fields, new: Fields, told: str) -> Reply:
-    replaced = json.dumps({name: old[name] for name in _FORM})
-    return Reply(_form(old.but(**new)) | {"undo": told}, {"replaced": replaced})
+    (prompt, seeds, repeats, columns), fields = earlier.brought_back(fields, _typed(fields))
+    return Reply(_form(fields.but(prompt=prompt, seeds=seeds, repeats=repeats, columns=json.dumps(columns))))
 
 
 def _fingerprint(fields: Fields) -> str:
@@ -84,7 +87,7 @@ def _generate(shell: Shell, fields: Fields) -> Replies:
         yield Reply({"status": ""})
         raise
     record = store.find(shell.db, shell.queue.add(job, stream=True))
-    cleared = {"status": controls.working("Starting…", 0), "stale": "", "undo": "", "charts": ""}
+    cleared = {"status": controls.working("Starting…", 0), "stale": "", "charts": ""}
     yield Reply(cleared | _buttons(job.id), {"job": record.uuid, "ran": _fingerprint(fields)}, show="status")
     yield from _follow(shell, job.id)
 
@@ -104,19 +107,15 @@ def _follow(shell: Shell, number: int) -> Iterator[Reply]:
         if not any(column.trials for column in columns.each):
             yield Reply(_buttons())
             return
-        columns.compare(Selection(shell.db, [number]))
+        columns.compare(selection := Selection(shell.db, [number]))
     except Exception:
         yield Reply(_buttons())
         raise
     yield Reply({"outputs": columns.html()} | _buttons(finished=number))
-
-
-def _charts(shell: Shell, fields: Fields) -> Reply:
-    number = store.find(shell.db, fields["job"]).id
-    charts = chart_panel("playground-chart", selection := Selection(shell.db, [number]), _CHARTS)
-    if any(config.settings.strategy.is_search for config in store.configurations_of(shell.db, number)):
+    charts = chart_panel("playground-chart", selection, _CHARTS)
+    if any(trial.outcome.tree for column in columns.each for trial in column.trials):
         charts += chart_panel("playground-tree", selection, "beam_tree")
-    return Reply({"charts": charts}, show="charts")
+    yield Reply({"charts": charts})
 
 
 def _generate_with_error_bars(shell: Shell, fields: Fields) -> Replies:
@@ -138,7 +137,6 @@ PANELS: dict[str, Actions] = {
         "generate": _generate,
         "error_bars": _generate_with_error_bars,
         "stop": jobs.stop,
-        "charts": _charts,
         "compare": lambda _, fields: Reply(go=link("compare", ids=fields["ids"])),
         "carry": _carry,
     }

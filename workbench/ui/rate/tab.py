@@ -10,11 +10,12 @@ from dataclasses import replace
 from experiments.analysis import notes
 from experiments.analysis.raters import raters
 from experiments.analysis.samples import samples_of
+from experiments.analysis.study import Study
 from experiments.history import rating, users
 from workbench.charts.tables import Table, comparison_table
 from workbench.ui.kit import picker
 from workbench.ui.kit.panel import Actions, Call, Fields, Reply, macros
-from workbench.ui.kit.selection import FIELDS, config_names, on_screen, selection_of
+from workbench.ui.kit.selection import FIELDS, chosen_ids, config_names, on_screen, selection_of
 from workbench.ui.shell import Shell
 
 
@@ -45,24 +46,32 @@ def _open(shell: Shell, fields: Fields) -> Reply:
 def _vote(shell: Shell, fields: Fields) -> Reply:
     study = on_screen(shell.db, fields).study
     vote = rating.cast(shell.db, study, fields["left"], fields["right"], fields["winner"], _rater(fields))
-    reply = _next(shell, fields, vote)
-    return (
-        reply if vote else replace(reply, notice="You had voted on that pair already, and that vote stands.")
-    )
+    if vote is None:
+        return replace(
+            _next(shell, fields), notice="You had voted on that pair already, and that vote stands."
+        )
+    return _next(shell, fields.but(cast=f"{fields['cast']},{vote}"))
 
 
 def _undo(shell: Shell, fields: Fields) -> Reply:
-    ballot = rating.undo(shell.db, on_screen(shell.db, fields).study, fields["last_vote"], _rater(fields))
-    return Reply({"ballot": macros("rate/tab").ballot(ballot, None)})
+    *earlier, last = fields.many("cast") or [""]
+    ballot = rating.undo(shell.db, _study(shell, fields), last, _rater(fields))
+    return Reply({"ballot": macros("rate/tab").ballot(ballot, earlier)})
 
 
-def _next(shell: Shell, fields: Fields, last_vote: str | None = None) -> Reply:
-    """Only the next pair offers to undo a vote: after the win rates, a second vote would not be blind."""
-    study, last = on_screen(shell.db, fields).study, frozenset((fields["left"], fields["right"]))
-    ballot = rating.next_ballot(shell.db, study, random.SystemRandom(), last, _rater(fields))
-    if ballot.pair is None and ballot.votes and not last_vote:
+def _next(shell: Shell, fields: Fields) -> Reply:
+    """Votes can be undone until the win rates are shown, after which a second vote would not be blind."""
+    last, cast = frozenset((fields["left"], fields["right"])), fields.many("cast")
+    ballot = rating.next_ballot(shell.db, _study(shell, fields), random.SystemRandom(), last, _rater(fields))
+    if ballot.pair is None and ballot.votes and not cast:
         return _rates(shell, fields)
-    return Reply({"ballot": macros("rate/tab").ballot(ballot, last_vote)})
+    return Reply({"ballot": macros("rate/tab").ballot(ballot, cast)})
+
+
+def _study(shell: Shell, fields: Fields) -> Study:
+    """As it is on the screen, unless one of its experiments has been deleted since."""
+    chosen_ids(shell.db, fields)
+    return on_screen(shell.db, fields).study
 
 
 def _rates(shell: Shell, fields: Fields) -> Reply:
@@ -80,5 +89,13 @@ def _rates(shell: Shell, fields: Fields) -> Reply:
 
 
 PANELS: dict[str, Actions] = {
-    "rate": {"open": _open, "find": picker.find, "vote": _vote, "next": _next, "undo": _undo, "rates": _rates}
+    "rate": {
+        "open": _open,
+        "find": picker.find,
+        "vote": _vote,
+        "next": _next,
+        "new_rater": lambda shell, fields: _next(shell, fields.but(cast="")),
+        "undo": _undo,
+        "rates": _rates,
+    }
 }

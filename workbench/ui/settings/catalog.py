@@ -3,14 +3,15 @@
 import re
 from typing import Any
 
-from experiments import plugins
-from experiments.rope.devices import INSTALL_HINT, list_devices
+from experiments import registry
+from experiments.rope.devices import INSTALL_HINT, usable_devices
 from experiments.rope.settings import OPENCL_BACKENDS
 from experiments.sampling.base import SAMPLERS, TOP_KS
 from experiments.sampling.chains import NAMED_CHAINS
 from experiments.sampling.constraints import Constraint
 from experiments.sampling.top_k import TopKFilter
 from experiments.schema import Schema
+from experiments.spec.overruled import KEEP_THE_BEST
 from experiments.spec.settings import Settings
 from workbench.ui.kit.privacy import unless_it_has_a_path
 from workbench.ui.settings.labels import label_of
@@ -27,6 +28,7 @@ def catalog(_: object = None) -> dict[str, Any]:
         name: {
             "label": label_of(name),
             "goesFirst": issubclass(cls, Constraint),
+            "keepsBest": cls in KEEP_THE_BEST,
             "help": (cls.__doc__ or "").strip().partition("\n")[0],
             "selector": cls.is_selector,
             "fields": fields_of(cls),
@@ -45,10 +47,7 @@ def catalog(_: object = None) -> dict[str, Any]:
         "revealedBy": _REVEALED_BY,
         "stages": stages,
         "chains": NAMED_CHAINS,
-        "failures": [
-            "A plug-in did not load. " + unless_it_has_a_path(f"{source}: {why}")
-            for source, why in plugins.load().items()
-        ],
+        "failures": [unless_it_has_a_path(text[0].upper() + text[1:]) for text in registry.warnings()],
     }
 
 
@@ -56,7 +55,7 @@ def opencl(_: object = None) -> dict[str, Any]:
     """Apart from the catalogue, because the first probe takes a second."""
     return {
         "backends": OPENCL_BACKENDS,
-        "devices": [device.label for device in list_devices()],
+        "devices": [device.label for device in usable_devices()],
         "hint": f"OpenCL is unavailable: {INSTALL_HINT}.",
     }
 

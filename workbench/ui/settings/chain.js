@@ -2,16 +2,19 @@
 import { copyOf, fill, h, iconButton } from "../kit/dom.js";
 import { fieldRow, sameValue } from "./fields.js";
 import { presetBox } from "./foreign.js";
-import { stagesOf } from "./names.js";
+import { idleStage, stagesOf } from "./names.js";
 
 const FOREIGN = "another tool";
 
 // `setOthers` takes the settings that a preset has besides its chain, where there is a place for them.
-export function chainEditor(catalog, given, set, setOthers) {
-  const root = h("div.chain");
-  let stages = stagesOf(catalog, given);
+// While another tool's preset is being read, its text is the value, so a run never starts without it.
+export function chainEditor(catalog, given, set, setOthers, searches = () => false) {
+  const [list, below] = [h("ol"), h("div")];
+  const isText = typeof given === "string" && !(given in catalog.chains);
+  let stages = stagesOf(catalog, isText ? [] : given);
   let unfolded = null;
-  let foreign = null;
+  let foreign = isText && pasteBox(given);
+  let told = "";
   const kindOf = (stage) =>
     catalog.stages[stage.type] ?? { label: stage.type, help: "No sampler has this name. Is its plug-in missing?", fields: {} };
   const mainOf = (stage) => Object.entries(kindOf(stage).fields).slice(0, 1)
@@ -25,6 +28,7 @@ export function chainEditor(catalog, given, set, setOthers) {
   }
 
   function edit(change, focus) {
+    [foreign, told] = [null, ""];
     change();
     set(copyOf(stages));
     show(focus);
@@ -88,45 +92,59 @@ export function chainEditor(catalog, given, set, setOthers) {
     const stage = { type };
     if (!mainOf(stage).length && restOf(stage).length) unfolded = stage;
     stages.splice(catalog.stages[type].goesFirst ? 0 : -1, 0, stage);
+    if (idleStage(catalog, stages) !== catalog.stages[type] || searches()) return;
+    stages[stages.length - 1] = { type: "sample" };
+    told = `Greedy became Sample, because ${kindOf(stage).label} would change nothing before Greedy.`;
+  }
+
+  function pasteBox(text) {
+    function take(preset, isNew) {
+      stages = preset.samplers;
+      drawStages();
+      if (!isNew) return;
+      setOthers?.(preset.settings);
+      set(copyOf(stages));
+    }
+    const hold = (typed) => set(typed.trim() ? typed : copyOf(stages));
+    return presetBox(text, { hold, take, close: () => edit(() => {}, ".start"), takesOthers: Boolean(setOthers) });
   }
 
   function start(name) {
-    if (name !== FOREIGN) {
-      [stages, foreign] = [stagesOf(catalog, name), null];
-      return;
+    if (name === FOREIGN) foreign = pasteBox("");
+    else {
+      stages = stagesOf(catalog, name);
+      setOthers?.({});
     }
-    const close = () => {
-      foreign = null;
-      show(".start");
-    };
-    foreign = presetBox(({ tool, samplers, settings, notes }) => edit(() => {
-      stages = samplers;
-      setOthers?.(settings);
-      const others = Object.entries(settings).map(([name, value]) => `${name}: ${JSON.stringify(value)}`).join(", ");
-      const told = [`Read as a preset of ${tool}.`, others && (setOthers ? `It also set ${others}.` : `Left out: ${others}.`), ...notes];
-      foreign = h("div.parameters.foreign", { role: "status" }, told.filter(Boolean).map((text) => h("p.quiet", {}, text)),
-        h("div", {}, h("button.small", { type: "button", onclick: close }, "Close")));
-    }, ".foreign button"), close);
   }
 
+  const drawStages = () => fill(list, stages.map(stageRow));
+
   function draw() {
-    const menu = (name, label, choices, choose) =>
-      h(`select.menu.${name}`, {
-        "aria-label": label, "data-commands": true,
-        onchange: ({ target: { value } }) => edit(() => choose(value), value === FOREIGN ? ".foreign textarea" : `.${name}`),
-      }, h("option", { value: "", disabled: true, selected: true }, label), choices);
-    const named = Object.entries(catalog.chains).map(([name, chain]) =>
-      h("option", { value: name, title: chain.map((stage) => stage.type).join(" → ") }, name));
-    fill(root,
-      h("div.line", {},
-        h("span.name", { title: "samplers: filters act in this order, and the selector picks the token." }, "Samplers"),
-        menu("add", "Add a stage", options(false), add),
-        menu("start", "Start from", [h("option", { value: FOREIGN }, "Another tool's preset…"), named], start)),
-      h("ol", {}, stages.map(stageRow)),
-      foreign,
+    const idle = idleStage(catalog, stages);
+    const note = told || (idle && `${idle.label} changes no token before Greedy, unless beams are searched. Choose Sample to draw.`);
+    drawStages();
+    fill(below, note && h("p.quiet", { role: "status" }, note), foreign,
       stages.includes(unfolded) && parameters(unfolded, stages.indexOf(unfolded)));
   }
 
+  function menu(name, label, choices, choose) {
+    function onchange({ target }) {
+      const { value } = target;
+      target.value = "";
+      edit(() => choose(value), value === FOREIGN ? ".foreign textarea" : `.${name}`);
+    }
+    return h(`select.menu.${name}`, { "aria-label": label, "data-commands": true, onchange },
+      h("option", { value: "", disabled: true, selected: true }, label), choices);
+  }
+
+  const named = Object.entries(catalog.chains).map(([name, chain]) =>
+    h("option", { value: name, title: chain.map((stage) => stage.type).join(" → ") }, name));
+  const root = h("div.chain", {},
+    h("div.line", {},
+      h("span.name", { title: "samplers: filters act in this order, and the selector picks the token." }, "Samplers"),
+      menu("add", "Add a stage", options(false), add),
+      menu("start", "Start from", [h("option", { value: FOREIGN }, "Another tool's preset…"), named], start)),
+    list, below);
   draw();
   return root;
 }

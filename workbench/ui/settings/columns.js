@@ -73,7 +73,7 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
     }, config.name);
     const isOpen = drawn.get(config)?.querySelector("details[open]") != null;
     const full = configs.length >= most;
-    const copy = () => ({ name: "", automatic: true, settings: copyOf(config.settings) });
+    const copy = () => ({ name: "", automatic: true, settings: copyOf(config.settings), pasted: config.pasted });
     return h("section.card.configuration", { style: `--hue: ${hues[index % hues.length]}` },
       h("div.line", { "data-cause": `columns/${index}/name` }, h("span.swatch"), name,
         index === 0
@@ -84,7 +84,7 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
           hidden: full, onclick: () => edit(() => configs.splice(index + 1, 0, copy()), index + 1),
         }, "+ Copy"),
         iconButton("×", "Remove this configuration", () => edit(() => configs.splice(index, 1), index), configs.length <= least)),
-      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base, cause: `columns/${index}`, isOpen }, edited));
+      settingsEditor(catalog, config.settings, { first: knobs, without, inherited: base, cause: `columns/${index}`, isOpen, owner: config }, edited));
   }
 
   function draw() {
@@ -93,7 +93,7 @@ defineEditor("columns", (catalog, value, changed, { shared, knobs, without, hues
     drawn = new Map(configs.map((config, index) => [config, cards.children[index]]));
   }
 
-  const sharedEditor = settingsEditor(catalog, base, { first: shared, without, cause: "columns/base" }, () => edit(() => {}));
+  const sharedEditor = settingsEditor(catalog, base, { first: shared, without, cause: "columns/base", owner: value }, () => edit(() => {}));
   draw();
   resolve();
   return [

@@ -6,8 +6,9 @@ import { fieldRow, sameValue } from "./fields.js";
 import { phrase } from "./names.js";
 
 // `first` are in view and the rest folded away. `inherited` holds what applies where nothing is overridden.
+// `owner` keeps, as `pasted`, the settings that came with another tool's preset, which the next preset replaces.
 // `cause` is the path by which a refusal finds it. The element has `showResolved`, for what automatic values come to.
-export function settingsEditor(catalog, settings, { first, without, inherited = {}, cause, isOpen }, changed) {
+export function settingsEditor(catalog, settings, { first, without, inherited = {}, cause, isOpen, owner }, changed) {
   const base = (name) => (name in inherited ? inherited[name] : catalog.fields[name].default);
   const effective = (name) => (name in settings ? settings[name] : base(name));
   const dependants = (knob) => Object.keys(catalog.revealedBy).filter((name) => catalog.revealedBy[name][0] === knob);
@@ -35,8 +36,11 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   }
 
   function setOthers(others) {
+    const before = owner.pasted ?? {};
+    for (const [name, value] of Object.entries(before)) if (sameValue(settings[name], value)) delete settings[name];
     Object.assign(settings, others);
-    Object.keys(others).forEach(redraw);
+    owner.pasted = others;
+    Object.keys({ ...before, ...others }).forEach(redraw);
   }
 
   function described(name) {
@@ -51,7 +55,7 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   function row(name) {
     const sameChain = (chain) => sameValue(chain, base(name));
     rows[name] = name === "samplers"
-      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain), setOthers)
+      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain), setOthers, () => effective("beam_width") > 1)
       : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value));
     rows[name].dataset.cause = `${cause}/${name}`;
     return rows[name];

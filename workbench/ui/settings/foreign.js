@@ -5,21 +5,44 @@ import { notice } from "../kit/regions.js";
 
 /** @typedef {{tool: string, samplers: object[], settings: object, notes: string[], error?: string}} Preset */
 
-/** @param {(preset: Preset) => void} take @param {() => void} close */
-export function presetBox(take, close) {
+const TYPING_PAUSE_MS = 300;
+
+/** It reads the text as it is typed. `hold` gets the text at once, and `take` the preset once it has been read.
+ * The `first` text is the value already, so its stages are only shown.
+ * @param {string} first
+ * @param {{hold(text: string): void, take(preset: Preset, isNew: boolean): void, close(): void, takesOthers: boolean}} chain */
+export function presetBox(first, { hold, take, close, takesOthers }) {
+  let reads = 0;
+  const told = h("div.collapsing", { role: "status" });
   const text = h("textarea", {
     rows: 3,
     spellcheck: "false",
     "aria-label": "Another tool's preset",
     placeholder: "--top-k 30 --min-p 0.02 --temp 0.7",
+    oninput() {
+      const turn = ++reads;
+      hold(text.value);
+      told.replaceChildren();
+      if (text.value.trim()) setTimeout(() => turn === reads && read({ text: text.value }), TYPING_PAUSE_MS);
+    },
   });
-  const told = h("div.collapsing");
+  text.value = first;
+  if (first) read({ text: first }, false);
 
   /** @param {{text: string} | {upload?: string}} source */
-  async function read(source) {
+  async function read(source, isNew = true) {
+    const turn = ++reads;
     const preset = await host.server.preset(source);
-    if (preset && !preset.error) take(preset);
-    else told.replaceChildren(notice(preset?.error ?? "The server did not answer. Is it still running?", "error"));
+    if (turn !== reads || !text.isConnected) return;
+    if (!preset || preset.error) {
+      told.replaceChildren(notice(preset?.error ?? "The server did not answer. Is it still running?", "error"));
+      return;
+    }
+    take(preset, isNew);
+    const others = Object.entries(preset.settings).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
+    const besides = others.length ? [`${takesOthers ? "It also set" : "Left out:"} ${others.join(", ")}.`] : [];
+    const lines = [`Read as a preset of ${preset.tool}.`, ...besides, ...preset.notes];
+    told.replaceChildren(...lines.map((line) => h("p.quiet", {}, line)));
   }
 
   const file = h("input", {
@@ -27,7 +50,7 @@ export function presetBox(take, close) {
     hidden: true,
     async onchange() {
       const uploaded = await host.upload(file.files[0]).catch(() => undefined);
-      file.value = "";
+      file.value = text.value = "";
       read({ upload: uploaded?.path });
     },
   });
@@ -42,7 +65,6 @@ export function presetBox(take, close) {
     h(
       "div.line",
       {},
-      button("Use this text", () => read({ text: text.value })),
       button("Open a file…", () => file.click()),
       button("Close", close),
       file,

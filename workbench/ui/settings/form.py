@@ -61,6 +61,9 @@ def blame_columns(value: Mapping[str, Any]) -> Iterator[None]:
                 raise Blamed(fault, f"columns/base/{name}") from None
             name = next((name for name in named if name in own), "")
             raise Blamed(f"{config['name']}: {fault}", f"columns/{position}/{name}") from None
+        for position, config in enumerate(value["configs"]):
+            if str(error).startswith(f"{config['name']}: samplers: "):
+                raise Blamed(str(error), f"columns/{position}/samplers") from None
         raise
 
 

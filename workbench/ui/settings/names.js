@@ -29,6 +29,12 @@ export function stagesOf(catalog, chain) {
   return catalog.stages[stages.at(-1)?.type]?.selector ? stages : [...stages, { type: "sample" }];
 }
 
+/** The last filter, if it keeps the likeliest token and Greedy follows. @param {any} catalog @param {Settings[]} stages */
+export function idleStage(catalog, stages) {
+  const kind = stages.at(-1)?.type === "greedy" && catalog.stages[stages.at(-2)?.type];
+  return kind?.keepsBest ? kind : undefined;
+}
+
 /** "Flash attention off", or only the label where the value is long. @param {any} field @param {unknown} value */
 export function phrase(field, value, between = " ") {
   const text = value instanceof Object ? JSON.stringify(value) : wordFor(field, value);
@@ -55,7 +61,8 @@ function chainName(catalog, stages, chains) {
   const types = (/** @type {Settings[]} */ chain) => chain.slice(0, -1).map((stage) => stage.type);
   const selector = stages.at(-1)?.type;
   const hasTwin = chains.some((chain) => sameValue(types(chain), types(stages)) && chain.at(-1)?.type !== selector);
-  const isPlain = described.length > 1 && !hasTwin && ["greedy", "sample"].includes(selector);
+  const isPlain =
+    described.length > 1 && !hasTwin && !idleStage(catalog, stages) && ["greedy", "sample"].includes(selector);
   return (isPlain ? described.slice(0, -1) : described).join(" + ");
 }
 

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from experiments import limits
 from experiments.errors import InputError
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, baseline_among, expand, refuse_for_mode
+from experiments.spec.expansion import Configuration, baseline_among, ending_as, expand, refuse_for_mode
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
 from experiments.spec.overruled import refuse_overruled
@@ -76,6 +76,7 @@ def extension(stored: Experiment, stored_configs: Sequence[Configuration], addit
             raise InputError(f"{difference(key, before, after)}: an extension can only add trials")
 
     refuse_overruled(asked, stored)
+    asked = ending_as(stored_configs[0].settings, asked)
     prompts, places = _prompts(stored.prompts, _on_the_stored_task(stored.prompts, asked.prompts))
     configs, positions = _configurations(stored_configs, expand(asked))
     limits.CONFIGURATIONS.check(len(configs), "the extended experiment")

@@ -61,7 +61,7 @@ def test_under_auto_it_acts_only_on_a_model_without_a_chat_template(tmp_path, ti
 
 
 @pytest.mark.parametrize("template", ["raw", "auto"])
-@pytest.mark.parametrize("before", [{}])
+@pytest.mark.parametrize("before", [{}, {"raw_stop": []}])
 def test_an_extension_ends_its_outputs_as_the_stored_ones(template, before):
     stored = study(template=template, **before)
     grown = extension(stored, expand(stored), study(prompts=["Q: 7?\nA:"], template=template))

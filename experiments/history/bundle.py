@@ -25,6 +25,7 @@ from experiments.history.bundle_format import (
 from storage import environments, experiments, growth, trials, votes
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
+from storage.top_h_rule import keep_top_h_rule
 
 # What zipfile and json raise for damage. Only the decompressors' errors are their own.
 _DAMAGE = (
@@ -141,6 +142,10 @@ def _checked(file: IO[bytes]) -> tuple[zipfile.ZipFile, dict[str, Manifest]]:
         manifests = read_manifests(archive)
         for folder, manifest in manifests.items():
             check_trials(archive, manifest, folder)
+            if manifest.format < 3:
+                configs = ((config.settings, config.point) for config in manifest.configs)
+                definitions = [manifest.definition, manifest.request or {}]
+                keep_top_h_rule(configs, definitions, manifest.environments.values())
     except _DAMAGE as error:
         raise InputError(f"it is not a bundle, or is damaged: {error}") from None
     return archive, manifests

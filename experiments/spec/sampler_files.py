@@ -8,7 +8,7 @@ from typing import Any
 from experiments import limits
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError
-from experiments.sampling.foreign import llama, transformers, webui
+from experiments.sampling.foreign import llama, ollama, transformers, webui
 from experiments.sampling.foreign.imported import Imported
 from experiments.sampling.settings import SamplingSettings
 from experiments.spec import documents
@@ -34,14 +34,19 @@ _SHARED_KEYS |= {
 
 
 def read_preset(text: str, name: str = "") -> Imported:
-    """The chain in a preset, a generation_config.json or llama.cpp's flags. `name` is its file's, if any.
+    """The chain in a preset, a generation_config.json, a Modelfile or flags. `name` is its file's, if any.
 
     Its stages are valid and written out in full, and the last is the selector.
     """
     try:
         limits.PROMPT.check(len(text), "it")
         bare = unfenced(text.lstrip("\ufeff").replace("\r\n", "\n"))
-        result = llama.from_flags(bare) if llama.looks_like_flags(bare) else _from_document(bare, name)
+        if llama.looks_like_flags(bare):
+            result = llama.from_flags(bare)
+        elif ollama.looks_like_a_modelfile(bare):
+            result = ollama.from_modelfile(bare)
+        else:
+            result = _from_document(bare, name)
         chain = SamplingSettings.parse({"samplers": result.samplers})
         DecodingSettings.parse(result.settings | {"max_tokens": max(result.settings.get("min_tokens", 1), 1)})
     except InputError as error:
@@ -71,7 +76,7 @@ def _from_document(text: str, name: str) -> Imported:
         return webui.from_webui(data)
     raise InputError(
         "it has no sampler setting: give a preset of text-generation-webui or SillyTavern, "
-        "a generation_config.json, or llama.cpp's flags"
+        "a generation_config.json, an Ollama Modelfile, or llama.cpp's flags"
     )
 
 
@@ -92,7 +97,7 @@ def read_sampler_files(data: dict[str, Any], folder: Path | None, warn: Callable
             warn(f"{name}: it also sets {_shown(preset.settings)}")
         # Flags stay as they were typed, since in a sweep they name their configuration.
         keeps_text = isinstance(value, str) and not preset.settings
-        return value if keeps_text else preset.samplers, preset.settings
+        return value if keeps_text else preset.flags or preset.samplers, preset.settings
 
     configs = data.get("configs")
     for group in (data.get("base"), *(configs.values() if isinstance(configs, dict) else ())):

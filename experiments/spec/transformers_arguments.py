@@ -6,8 +6,8 @@ from typing import Any
 from experiments.plugins import is_built_in
 from experiments.sampling.base import Sampler
 from experiments.sampling.constraints import LogitBias
-from experiments.sampling.foreign.transformers import TOP_H_DIFFERS
 from experiments.sampling.repetition import WHOLE_CONTEXT, NoRepeatNgram, Penalties
+from experiments.sampling.top_h import TopH
 from experiments.spec.llama_cli import in_use
 from experiments.spec.settings import Settings
 
@@ -41,6 +41,7 @@ _LOST = {
     "thinking": "give the template's own switch to apply_chat_template",
     "template_args": "give them to apply_chat_template",
     "stop": "generate needs the tokenizer for stop_strings, and keeps the string in its output",
+    "raw_stop": "it is among stop_strings only for a raw prompt, and generate keeps the string",
     "heal": "generate needs the tokenizer for token_healing, and heals by its own rule",
     "thinking_budget": "Transformers has no budget for a thought",
     "forced_tokens": "add them to input_ids",
@@ -80,7 +81,7 @@ def transformers_arguments(settings: Settings) -> dict[str, Any]:
         arguments |= {"length_penalty": settings.length_penalty, "early_stopping": settings.early_stopping}
     optional = {
         "min_new_tokens": settings.max_tokens if settings.ignore_eos else settings.min_tokens,
-        "stop_strings": list(settings.stop),
+        "stop_strings": list(settings.stops(chat=settings.template != "raw")),
         "token_healing": settings.heal,
         "prompt_lookup_num_tokens": settings.speculate == "lookup" and (settings.draft_tokens or 7),
     }
@@ -107,7 +108,9 @@ def _stages(settings: Settings, lost: list[str]) -> dict[str, Sampler]:
 
 
 def _differences(stage: Sampler) -> list[str]:
-    found = [f"top_h keeps other tokens: {TOP_H_DIFFERS}"] * (stage.type == "top_h")
+    found = []
+    if isinstance(stage, TopH) and stage.rule != "transformers":
+        found.append(f"top_h keeps other tokens: its rule is {stage.rule}, and will be transformers")
     if isinstance(stage, LogitBias) and stage.text:
         found.append("logit_bias by text is left out: Transformers takes token ids only")
     if isinstance(stage, Penalties | NoRepeatNgram) and not stage.include_prompt:

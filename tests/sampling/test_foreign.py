@@ -50,6 +50,16 @@ def outline(stages):
         ({"do_sample": True, "top_p": 0.8, "temperature": 0.5}, "temperature=0.5 top_k=50 top_p=0.8 sample"),
         ({"do_sample": True, "top_k": 0, "min_p": None, "repetition_penalty": 1.1}, "penalties=1.1 sample"),
         ({"eos_token_id": 2, "temperature": 0.5}, "greedy"),
+        ({"do_sample": True, "user_token_id": 7, "boi_token_id": 8, "newer": 3}, "top_k=50 sample"),
+        ({"temp": 2, "spaces_between_special_tokens_aphrodite": True, "tabby_model": "a"},
+         "temperature=2.0 sample"),
+        ({"temp": 1, "typical": 0.9, "samplers": ["typical_p", "typ_p"]}, "typical=0.9 sample"),
+        ({"rep_pen": 1.1, "rep_pen_range": 0, "sampler_order": [6, 5]}, "sample"),
+        ({"rep_pen": 1.1, "rep_pen_range": 0, "dry_multiplier": 1, "dry_penalty_last_n": 0,
+          "samplers": ["penalties", "dry"]}, "sample"),
+        ("FROM tiny\nPARAMETER temperature 0.6", "top_k=40 top_p=0.9 temperature=0.6 sample"),
+        ("--fit on --reasoning off -n -1 --kv-unified --top-k 0 -p '- a' --min-p 0",
+         "top_p=0.95 temperature=0.8 sample"),
         ("--temp 0.5", "top_k=40 top_p=0.95 min_p=0.05 temperature=0.5 sample"),
         ("./llama-cli -m a.gguf -fa \\\n  --top_k 0 --top-p=1 --min-p 0 --temp 1 --jinja", "sample"),
         ("```sh\n--samplers 'temp;top-k' --top-k 3\n```", "temperature=0.8 top_k=3 sample"),
@@ -116,7 +126,12 @@ def test_what_is_passed_over_is_said(preset, note):
         ("name: Not a preset", "no sampler setting"),
         ("", "empty"),
         ("--tmp 1", "did you mean '--temp'"),
-        ("--temp 1 --lora a.gguf", "--lora is not a flag that the workbench has"),
+        ("--temp 1 --cfg-scale 2", "--cfg-scale is not a flag that the workbench has"),
+        ("--temp 1 2", "'2' is not a flag or a flag's value"),
+        ("FROM a\nPARAMETER temprature 1", "did you mean 'temperature'"),
+        ("FROM a\nPARAMETER top_k", "top_k should be a number"),
+        ("FROM a\nPARAMTER top_k 1", "no line of a Modelfile"),
+        ('FROM a\nSYSTEM """Be\nPARAMETER top_k 1', "not closed"),
         ("--temp --top-k 3", "--temp needs a value"),
         ("--samplers infill", "lacks the sampler 'infill'"),
         ("--grammar-file a.gbnf", "names a file"),
@@ -126,6 +141,17 @@ def test_what_is_passed_over_is_said(preset, note):
 def test_what_cannot_be_honoured_is_refused_by_name(preset, message):
     with pytest.raises(InputError, match=message):
         read(preset)
+
+
+def test_a_modelfile_gives_its_stops_and_system_message_too():
+    found = read(
+        '# An example\nFROM ./a.gguf\nTEMPLATE """{{ .Prompt }}\nPARAMETER top_k 1\n"""\n'
+        'SYSTEM """Say "hi".\nBe brief."""\nparameter stop "<|end|>"\nPARAMETER stop User:\n'
+        "PARAMETER num_ctx 8192\nPARAMETER mirostat 2\nPARAMETER repeat_penalty 1.1\n"
+    )
+    assert outline(found.samplers) == "penalties=1.1 top_k=40 top_p=0.9 temperature=0.8 sample"
+    assert found.settings == {"stop": ["<|end|>", "User:"], "system": 'Say "hi".\nBe brief.'}
+    assert "mirostat is left out" in found.notes[0] and found.notes[1].endswith("TEMPLATE num_ctx")
 
 
 def test_a_file_is_read_into_its_experiment_with_what_else_it_sets(tmp_path):

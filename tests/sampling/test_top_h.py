@@ -17,7 +17,7 @@ def by_the_paper(logits, alpha):
 # All four have an entropy of 1.280. The first two, renormalised, have 0.683, and the first three 1.061.
 @pytest.mark.parametrize(("alpha", "count"), [(0.01, 1), (0.53, 1), (0.54, 2), (0.82, 2), (0.83, 3), (1, 4)])
 def test_survivors_worked_out_on_paper(model, alpha, count):
-    assert survivors(model, [{"type": "top_h", "alpha": alpha}], FOUR) == list(range(count))
+    assert survivors(model, [{"type": "top_h", "alpha": alpha, "rule": "paper"}], FOUR) == list(range(count))
 
 
 @pytest.mark.parametrize("alpha", [0.4, 0.8, 0.99])
@@ -25,7 +25,25 @@ def test_survivors_worked_out_on_paper(model, alpha, count):
 def test_it_equals_the_papers_loop(model, alpha, before):
     for row, spread in zip(noise(model, 3), (0.2, 1, 4), strict=True):
         row = np.round(row * spread, 1)
-        assert survivors(model, [*before, {"type": "top_h", "alpha": alpha}], row) == by_the_paper(row, alpha)
+        stage = {"type": "top_h", "alpha": alpha, "rule": "paper"}
+        assert survivors(model, [*before, stage], row) == by_the_paper(row, alpha)
+
+
+# Of the 1.280, the running sum has 0.367, 0.728, 1.050 and 1.280.
+@pytest.mark.parametrize(("alpha", "count"), [(0.01, 1), (0.56, 1), (0.57, 2), (0.82, 2), (0.83, 3), (1, 4)])
+def test_by_default_nothing_is_renormalised(model, alpha, count):
+    assert survivors(model, [{"type": "top_h", "alpha": alpha}], FOUR) == list(range(count))
+
+
+@pytest.mark.parametrize("rule", ["authors", "transformers"])
+def test_the_codes_look_at_a_hundred_tokens(model, rule):
+    for row in noise(model, 3):
+        order = np.argsort(-row, kind="stable")[:100]
+        probs = special.softmax(row.astype(np.float64))[order]
+        terms, count = special.entr(probs if rule == "authors" else probs / probs.sum()), 1
+        while terms[: count + 1].sum() <= 0.4 * terms.sum():
+            count += 1
+        assert survivors(model, [{"type": "top_h", "rule": rule}], row) == sorted(order[:count].tolist())
 
 
 def test_a_certain_token_is_the_only_one(model):

@@ -3,6 +3,7 @@
 import difflib
 import json
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ Stage = dict[str, Any]
 BANNED = -1000.0
 """The lowest logit bias."""
 
+_NO_SAMPLER = re.compile(r"\w+_(token_ids?|model|urls?)|(openrouter|nanogpt|stream|spaces_between)\w*")
+"""Keys that name a token, a model or a server, or say how text is sent."""
+
 
 @dataclass
 class Imported:
@@ -23,6 +27,8 @@ class Imported:
     """What it turns on besides the chain, such as `beam_width`."""
     notes: list[str] = field(default_factory=list)
     """A sentence for each thing that was passed over, or that acts differently here."""
+    flags: str = ""
+    """llama.cpp's sampling flags alone. A model's defaults can make another chain of them than `samplers`."""
 
 
 class Values:
@@ -79,20 +85,26 @@ class Values:
             raise self.wrong(key, "a list as that tool writes it")
         return value
 
+    def rest(self, known: Iterable[str]) -> dict[str, Any]:
+        """Once all else is read: the values of the other keys. A misspelt key is refused."""
+        others, known = {}, {*self._asked, *known}
+        for key, (written, value) in self._given.items():
+            if key not in known and not _NO_SAMPLER.fullmatch(key):
+                if meant := difflib.get_close_matches(key.lower(), sorted(self._asked), n=1, cutoff=0.85):
+                    raise InputError(f"unknown setting {written!r}: did you mean {meant[0]!r}?")
+                others[written] = value
+        return others
+
     def refuse_the_rest(self, lacking: Mapping[str, Collection[Any]], ignored: Iterable[str]) -> None:
         """Once all else is read. `lacking` are the settings that we lack, each with its neutral values."""
-        known, active = {*self._asked, *ignored}, []
-        for key, (written, value) in self._given.items():
-            if key in lacking:
-                if value not in lacking[key]:
-                    active.append(f"{written}: {json.dumps(value, default=str):.40}")
-            elif key not in known:
-                meant = difflib.get_close_matches(key.lower(), sorted(known), n=1, cutoff=0.85)
-                if meant:
-                    raise InputError(f"unknown setting {written!r}: did you mean {meant[0]!r}?")
-                # Tools gain samplers all the time, and save each of them, turned off, in every preset.
-                if value:
-                    active.append(f"{written}: {json.dumps(value, default=str):.40}")
+        given = (
+            self._given[key]
+            for key in self._given
+            if key in lacking and self._given[key][1] not in lacking[key]
+        )
+        # Tools gain samplers all the time, and save each of them, turned off, in every preset.
+        unknown = ((written, value) for written, value in self.rest([*lacking, *ignored]).items() if value)
+        active = [f"{written}: {json.dumps(value, default=str):.40}" for written, value in (*given, *unknown)]
         if active:
             raise InputError(
                 f"it turns on what the workbench lacks ({', '.join(active[:8])}): remove that to run the rest"

@@ -1,9 +1,10 @@
-"""llama.cpp's flags. One that is not given has llama.cpp's default, and its stages keep its order."""
+"""llama.cpp's flags. One that is not given has the model's default or llama.cpp's, as in llama.cpp."""
 
+import difflib
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from experiments.errors import InputError, suggestion
@@ -27,22 +28,19 @@ _SAMPLING = """
     --adaptive-decay --dynatemp-range --dynatemp-exp --mirostat --mirostat-lr --mirostat-ent --logit-bias
     --grammar --json-schema
 """
-_OTHERS_WITH_A_VALUE = """
-    -m --model -hf -hfr --hf-repo -hff --hf-file -a --alias -c --ctx-size -n --predict --n-predict -s --seed
-    -p --prompt -f --file -sys --system-prompt -r --reverse-prompt -t --threads -tb --threads-batch -b
-    --batch-size -ub --ubatch-size -ngl --gpu-layers --n-gpu-layers -ctk --cache-type-k -ctv --cache-type-v
-    -C --cpu-mask --cpu-strict --prio -lm --load-mode -np --parallel --host --port --keep -ot
-    --override-tensor -ncmoe --n-cpu-moe -sm --split-mode -ts --tensor-split -mg --main-gpu -dev --device
-    --chat-template --chat-template-file --chat-template-kwargs --reasoning-format --reasoning-budget
-    --rope-scaling --rope-scale --rope-freq-base --rope-freq-scale --yarn-orig-ctx --yarn-ext-factor
-    --yarn-attn-factor --yarn-beta-slow --yarn-beta-fast -md --model-draft --spec-type --spec-draft-n-max
-"""
-_OTHER_SWITCHES = """
-    --jinja --no-jinja -cnv --conversation -no-cnv --no-conversation -st --single-turn -i --interactive -if
-    --interactive-first -mli --multiline-input -e --escape --mlock --no-mmap --no-warmup --no-display-prompt
-    --no-context-shift --context-shift -v --verbose -sp --special -cb --cont-batching --metrics
-"""
-_SWITCHES_WITH_A_WORD = ("-fa", "--flash-attn", "-co", "--color")
+_FROM_THE_MODEL = {
+    "sequence": "--samplers", "top_k": "--top-k", "top_p": "--top-p", "min_p": "--min-p", "temp": "--temp",
+    "xtc_probability": "--xtc-probability", "xtc_threshold": "--xtc-threshold", "mirostat": "--mirostat",
+    "penalty_last_n": "--repeat-last-n", "penalty_repeat": "--repeat-penalty",
+    "mirostat_tau": "--mirostat-ent", "mirostat_eta": "--mirostat-lr",
+}  # fmt: skip
+"""The flag whose default each of a GGUF's `general.sampling` keys sets."""
+
+_FLAG = re.compile(r"(--?|[–—])[A-Za-z][\w.-]*(=|\Z)")
+_OF_A_SAMPLER = re.compile(
+    r"(?!.*(draft|backend)).*-(sampl\w+|penal\w+|dry|xtc|top|\w*temp|mirostat|cfg|grammar|logit|smoothing)\b"
+)
+"""Forks and other versions have samplers that we lack. Any other flag sets none, and there are hundreds."""
 _ALIASES = {"typ": "typp", "typicalp": "typp", "nucleus": "topp", "temp": "temperature", "tfsz": "tfs"}
 _ESCAPES = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 
@@ -54,9 +52,14 @@ def looks_like_flags(text: str) -> bool:
     )
 
 
-def from_flags(text: str) -> Imported:
+def from_flags(text: str, recommended: Mapping[str, Any] | None = None) -> Imported:
+    """`recommended` are a model's `general.sampling` values, by their last names. The text may be empty."""
     given, passed_over = _parse(text)
-    values = Values({flag: own[-1] for flag, own in given.items()})
+    written = [
+        word for flag, own in given.items() if flag != "--ignore-eos" for v in own for word in (flag, v)
+    ]
+    defaults = {flag: (recommended or {}).get(key) for key, flag in _FROM_THE_MODEL.items()}
+    values = Values(defaults | {flag: own[-1] for flag, own in given.items()})
     number, temperature = values.number, max(values.number("--temp", 0.8), 0)
     selector = imported.mirostat(
         values.whole("--mirostat", 0), number("--mirostat-ent", 5), number("--mirostat-lr", 0.1)
@@ -65,7 +68,7 @@ def from_flags(text: str) -> Imported:
     if selector:
         chain = imported.temperature(temperature) + selector
     else:
-        names = _order(values, list(given))
+        names = _order(values, ["--samplers", *given])
         names.sort(key=lambda name: name == "adaptive_p")
         chain = [each for name in names for each in stages[name]]
     notes = [f"passed over, as no part of a chain: {' '.join(passed_over)}"] if passed_over else []
@@ -74,7 +77,7 @@ def from_flags(text: str) -> Imported:
         cause = "Mirostat replaces the other stages" if selector else "the order of samplers leaves it out"
         notes.append(f"{', '.join(idle)} is left out, as in llama.cpp: {cause}")
     settings = {"ignore_eos": True} if given["--ignore-eos"] else {}
-    return Imported("llama.cpp", _constraints(given) + chain, settings, notes)
+    return Imported("llama.cpp", _constraints(given) + chain, settings, notes, shlex.join(written))
 
 
 def _asked_for(stages: dict[str, list[Stage]], given: dict[str, list[str]]) -> dict[str, list[Stage]]:
@@ -89,26 +92,23 @@ def _parse(text: str) -> tuple[dict[str, list[str]], list[str]]:
     """Every value of each sampling flag, and the other flags."""
     words = _words(text)
     given: dict[str, list[str]] = defaultdict(list)
-    sampling, valued, switches = _SAMPLING.split(), _OTHERS_WITH_A_VALUE.split(), _OTHER_SWITCHES.split()
-    passed_over = []
+    sampling, passed_over = _SAMPLING.split(), []
     while words:
-        word = words.pop()
-        written, joined, value = word.partition("=")
+        written, joined, value = words.pop().partition("=")
         flag = written.replace("_", "-")
         flag = _SPELLINGS.get(flag, flag)
-        if flag in sampling or flag in valued:
+        if flag in sampling:
             if not joined and (not words or words[-1] in sampling):
                 raise InputError(f"{written} needs a value")
-            value = value if joined else words.pop()
-        elif flag in _SWITCHES_WITH_A_WORD and words[-1:] in (["on"], ["off"], ["auto"]):
-            words.pop()
-        if flag in sampling or flag == "--ignore-eos":
+            given[flag].append(value if joined else words.pop())
+        elif flag == "--ignore-eos":
             given[flag].append(value)
-        elif flag in (*valued, *switches, *_SWITCHES_WITH_A_WORD):
-            passed_over.append(written)
         else:
-            raise _unknown(written, sampling)
-    if not given:
+            _refuse_unless_harmless(written, flag, sampling)
+            passed_over.append(written)
+            while words and not _FLAG.match(words[-1]):
+                words.pop()
+    if text and not given:
         raise InputError("there is no sampling flag in it, such as --temp")
     return given, passed_over
 
@@ -123,17 +123,17 @@ def _words(text: str) -> list[str]:
     return words[::-1] if not words or words[0][:1] in "-–—" else words[:0:-1]
 
 
-def _unknown(word: str, sampling: Sequence[str]) -> InputError:
+def _refuse_unless_harmless(word: str, flag: str, sampling: Sequence[str]) -> None:
     if word[:1] in ("–", "—"):
-        return InputError(f"{word} begins with a long dash, where a flag has two hyphens")
-    if not word.startswith("-"):
-        return InputError(f"{word!r:.60} is not a flag or a flag's value: quote a value that has spaces")
-    if word in ("--grammar-file", "--json-schema-file", "-jf"):
-        return InputError(f"{word} names a file: give its text to --grammar or --json-schema")
-    hint = suggestion(word, sampling)
-    return InputError(
-        f"{word:.60} is not a flag that the workbench has: {hint if '?' in hint else 'remove it'}"
-    )
+        raise InputError(f"{word:.60} begins with a long dash, where a flag has two hyphens")
+    if not _FLAG.match(word):
+        raise InputError(f"{word!r:.60} is not a flag or a flag's value: quote a value that has spaces")
+    if flag in ("--grammar-file", "--json-schema-file", "-jf"):
+        raise InputError(f"{word} names a file: give its text to --grammar or --json-schema")
+    meant = difflib.get_close_matches(flag.lower(), [*sampling, "--ignore-eos"], n=1, cutoff=0.84)
+    if meant or _OF_A_SAMPLER.match(flag):
+        hint = f"did you mean {meant[0]!r}?" if meant else "remove it"
+        raise InputError(f"{word:.60} is not a flag that the workbench has: {hint}")
 
 
 def _stages(values: Values, temperature: float, breakers: list[str]) -> dict[str, list[Stage]]:
@@ -184,7 +184,7 @@ def _order(values: Values, flags: list[str]) -> list[str]:
         # The versions that had tail-free sampling ran it here.
         return [*names[: names.index("typ_p")], "tfs", *names[names.index("typ_p") :]]
     if chosen[-1] == "--samplers":
-        return sampler_names(values.get("--samplers").split(";"))
+        return sampler_names(str(values.get("--samplers")).split(";"))
     letters = ORDER | {"a": "adaptive_p", "f": "tfs"}
     return sampler_names([letters.get(letter, letter) for letter in values.get("--sampling-seq")])
 

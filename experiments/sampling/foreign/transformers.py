@@ -13,8 +13,6 @@ MARKS = frozenset(
 )
 """Keys that no other tool writes."""
 
-TOP_H_DIFFERS = "Transformers cuts top_h from its 100 likeliest tokens, by another sum than the paper's"
-
 _IGNORED = """
     transformers_version _from_model_config _commit_hash bos_token_id eos_token_id pad_token_id max_length
     max_new_tokens max_time decoder_start_token_id use_cache cache_implementation cache_config max_cache_len
@@ -27,7 +25,9 @@ _IGNORED = """
 _LACKING: dict[str, list[Any]] = {
     "encoder_repetition_penalty": [1], "guidance_scale": [1], "num_beam_groups": [1], "min_length": [0, 1],
     "forced_bos_token_id": [], "forced_eos_token_id": [], "encoder_no_repeat_ngram_size": [0],
-    "begin_suppress_tokens": [[]], "penalty_alpha": [0],
+    "begin_suppress_tokens": [[]], "penalty_alpha": [0], "diversity_penalty": [0], "dola_layers": [],
+    "exponential_decay_length_penalty": [], "constraints": [[]], "force_words_ids": [[]],
+    "forced_decoder_ids": [[]], "watermarking_config": [],
 }  # fmt: skip
 
 
@@ -42,7 +42,7 @@ def from_generation_config(data: Mapping[Any, Any]) -> Imported:
     ]
     sampling = [
         *imported.temperature(number("temperature", 1)),
-        *stage(alpha, "top_h", alpha=alpha),
+        *stage(alpha, "top_h", alpha=alpha, rule="transformers"),
         *imported.top_k(whole("top_k", 50)),
         *cutoff("top_p", number("top_p", 1), 1),
         *cutoff("min_p", number("min_p", 0), 0),
@@ -53,7 +53,6 @@ def from_generation_config(data: Mapping[Any, Any]) -> Imported:
     notes = []
     if values.switch("do_sample"):
         chain += sampling
-        notes += [f"top_h keeps other tokens here: {TOP_H_DIFFERS}"] * bool(alpha)
     else:
         chain.append({"type": "greedy"})
         if idle := [each["type"] for each in sampling if each != {"type": "top_k", "k": 50}]:
@@ -70,7 +69,11 @@ def from_generation_config(data: Mapping[Any, Any]) -> Imported:
     )
     # It changes nothing but the scores of beams.
     lacking = _LACKING | {"renormalize_logits": [False, "beam_width" not in settings]}
-    values.refuse_the_rest(lacking, _IGNORED.split())
+    if unread := values.rest([*lacking, *_IGNORED.split()]):
+        notes.append(
+            f"passed over, as Transformers' generate has no such setting: {' '.join(map(str, unread))}"
+        )
+    values.refuse_the_rest(lacking, [*_IGNORED.split(), *map(str, unread)])
     return Imported("Transformers", chain, settings, notes)
 
 

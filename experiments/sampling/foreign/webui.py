@@ -15,6 +15,7 @@ TAVERN_NAMES = {
     "freq_pen": "frequency_penalty", "presence_pen": "presence_penalty", "dynatemp": "dynamic_temperature",
     "min_temp": "dynatemp_low", "max_temp": "dynatemp_high", "nsigma": "top_n_sigma", "typical": "typical_p",
     "encoder_rep_pen": "encoder_repetition_penalty", "mirostat": "mirostat_mode", "grammar": "grammar_string",
+    "ignore_eos_token_aphrodite": "ignore_eos_token", "n_aphrodite": "n",
 }  # fmt: skip
 
 MARKS = frozenset(
@@ -37,6 +38,7 @@ MARKS = frozenset(
 )
 """Keys that a generation_config.json does not have."""
 
+_WEBUI = "text-generation-webui"
 _WEBUI_ORDER = """
     repetition_penalty presence_penalty frequency_penalty dry top_n_sigma temperature dynamic_temperature
     quadratic_sampling top_k top_p typical_p epsilon_cutoff eta_cutoff tfs top_a min_p adaptive_p mirostat xtc
@@ -53,7 +55,9 @@ _IGNORED = """
     max_tokens_second add_bos_token skip_special_tokens spaces_between_special_tokens include_reasoning
     speculative_ngram legacy_api custom_model generic_model bypass_status_check openrouter_allow_fallbacks
     extensions json_schema_allow_empty negative_prompt rep_pen_size samplers_priorities streaming_kobold
-    use_default_badwordsids samplers sampler_order sampler_priority temperature_last
+    use_default_badwordsids samplers sampler_order sampler_priority temperature_last type
+    best_of_aphrodite log_probs_aphrodite prompt_log_probs_aphrodite auto_max_new_tokens static_cache
+    enable_thinking reasoning_effort prompt_lookup_num_tokens
 """
 _LACKING: dict[str, list[Any]] = {
     "encoder_repetition_penalty": [1], "guidance_scale": [1], "penalty_alpha": [0], "skew": [0],
@@ -65,7 +69,7 @@ _CHAT_COMPLETION_KEYS = (
 
 
 def from_webui(data: Mapping[Any, Any]) -> Imported:
-    return _read("text-generation-webui", Values(data))
+    return _read(_WEBUI, Values(data))
 
 
 def from_sillytavern(data: Mapping[Any, Any]) -> Imported:
@@ -81,17 +85,24 @@ def _read(tool: str, values: Values) -> Imported:
     notes: list[str] = []
     stages = _stages(values, is_tavern, notes)
     orders = _orders(values, is_tavern)
-    chains = {backend: _chain(stages, order) for backend, order in orders.items()}
+    chains = {backend: _chain(_on(backend, stages, values), order) for backend, order in orders.items()}
     backend, chain = next(iter(chains.items()))
+    if backend == _WEBUI and (chain != _chain(_on("llama.cpp", stages, values), orders[backend])):
+        notes.append(
+            f"it is read as {_WEBUI}'s Transformers loader reads it. Under llama.cpp, a range of 0 "
+            "turns a penalty or DRY off, and XTC does not spare line breaks and end tokens"
+        )
     if not values.switch("do_sample", True):
         acting = ("penalties", "dry", "no_repeat_ngram", "xtc")
         chain = [*(each for each in chain if each["type"] in acting), {"type": "greedy"}]
     else:
         if others := [name for name, other in chains.items() if other != chain]:
-            notes.append(f"its order for {backend} is used, and that for {' and '.join(others)} differs")
+            notes.append(f"its chain for {backend} is used, and that for {' and '.join(others)} differs")
         used = {each["type"] for each in chain}
         if idle := [own[0]["type"] for own in stages.values() if own and own[0]["type"] not in used]:
-            notes.append(f"{', '.join(idle)} is left out: in its order for {backend}, that has no effect")
+            notes.append(
+                f"{', '.join(idle)} is left out: its order or a range of 0 turns it off in {backend}"
+            )
     settings = imported.changed(
         {
             "beam_width": values.whole("num_beams", 1),
@@ -111,7 +122,7 @@ def _read(tool: str, values: Values) -> Imported:
 
 
 def _stages(values: Values, is_tavern: bool, notes: list[str]) -> dict[str, list[Stage]]:
-    """By their names in sampler_priority. A range of 0 is the whole context."""
+    """By their names in sampler_priority. A range of 0 is the whole context here: see `_on`."""
     number, whole = values.number, values.whole
     window = whole("repetition_penalty_range", 0 if is_tavern else 1024) or -1
     low, high = number("dynatemp_low", 0 if is_tavern else 1), number("dynatemp_high", 2 if is_tavern else 1)
@@ -167,6 +178,17 @@ def _stages(values: Values, is_tavern: bool, notes: list[str]) -> dict[str, list
     }
 
 
+def _on(backend: str, stages: dict[str, list[Stage]], values: Values) -> dict[str, list[Stage]]:
+    """The stages as this backend runs them."""
+    if backend == _WEBUI:
+        return stages
+    has_no_window = values.whole("repetition_penalty_range", -1) == 0
+    off = list(_PENALTIES) if has_no_window else []
+    if backend == "llama.cpp" and values.whole("dry_penalty_last_n", -1) == 0:
+        off.append("dry")
+    return stages | {name: [] for name in off}
+
+
 def _breakers(values: Values, written: Any, notes: list[str]) -> list[str]:
     if isinstance(written, str):
         try:
@@ -188,8 +210,9 @@ def _orders(values: Values, is_tavern: bool) -> dict[str, list[str]]:
     orders = {}
     written = values.get("sampler_priority")
     if written or not ("samplers" in values or "sampler_order" in values):
-        orders["text-generation-webui"] = _webui_order(values, written, is_tavern)
-    if names := llama.sampler_names(values.items("samplers", str)):
+        orders[_WEBUI] = _webui_order(values, written, is_tavern)
+    # It lists typical sampling under its old name and its new one, of which llama.cpp knows one.
+    if names := list(dict.fromkeys(llama.sampler_names(values.items("samplers", str)))):
         listed = [each for name in names for each in _LLAMA_STAGES.get(name, [name])]
         # Before it could order the penalties, llama.cpp ran them first.
         first = [name for name in (*_PENALTIES, "dry") if name not in listed and "tfs" in names]
@@ -202,7 +225,7 @@ def _orders(values: Values, is_tavern: bool) -> dict[str, list[str]]:
     if values.whole("mirostat_mode", 0):
         alone = {"llama.cpp": ["temperature"], "KoboldCpp": ["dry", *_PENALTIES, "temperature"]}
         orders |= {backend: [*before, "mirostat"] for backend, before in alone.items() if backend in orders}
-    return orders or {"text-generation-webui": _webui_order(values, None, is_tavern)}
+    return orders or {_WEBUI: _webui_order(values, None, is_tavern)}
 
 
 def _webui_order(values: Values, written: Any, is_tavern: bool) -> list[str]:

@@ -5,13 +5,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from experiments.decoding.prompting import for_chat
+from experiments.decoding.strategy import MAIN
 from experiments.engine.files.converted import find_conversion
+from experiments.engine.files.recommended import chat_template
 from experiments.engine.settings import QUANTS
 from experiments.execution.work import case_of
 from experiments.history import store
 from experiments.history.configs import chosen_configs
 from experiments.spec.llama_cli import llama_cli
 from experiments.spec.llama_server import llama_server
+from experiments.spec.llama_template import for_llama_cpp
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings
 from experiments.spec.transformers_arguments import transformers_arguments
@@ -33,10 +37,7 @@ def for_other_tool(db: Database, ids: Sequence[int], only: Sequence[str], format
     """A llama-cli command for each, or JSON: one configuration's object, or those of several by name."""
     chosen = list(_as_run(db, ids, only))
     if format == "llama-cli":
-        return "\n".join(
-            f"# {' '.join(each.name.split())}\n{llama_cli(each.settings, each.cpus, each.files)}"
-            for each in chosen
-        )
+        return "\n".join(map(_command, chosen))
     found = {
         each.name: _request(each) if format == "llama-server" else transformers_arguments(each.settings)
         for each in chosen
@@ -44,11 +45,26 @@ def for_other_tool(db: Database, ids: Sequence[int], only: Sequence[str], format
     return json.dumps(found if len(found) != 1 else found.popitem()[1], indent=2, ensure_ascii=False) + "\n"
 
 
+def _templated(config: _AsRun) -> tuple[Settings, list[str]]:
+    settings, messages = config.settings, case_of(config.first_prompt, 0).messages
+    source = chat_template(str(config.files.get(MAIN, settings.model)), settings.revision)
+    return for_llama_cpp(settings, source, for_chat(settings, messages))
+
+
+def _command(config: _AsRun) -> str:
+    settings, lost = _templated(config)
+    comments = [" ".join(config.name.split()), *(f"Will not carry over: {line}" for line in lost)]
+    return "".join(f"# {line}\n" for line in comments) + llama_cli(settings, config.cpus, config.files)
+
+
 def _request(config: _AsRun) -> dict[str, Any]:
     """With the first prompt, so that it can be sent as it is."""
     case = case_of(config.first_prompt, 0)
-    body = llama_server(config.settings.for_prompt(case.columns), config.cpus, config.files, case.messages)
-    body["not_carried_over"] += ["json_schema is the first prompt's own"] * config.settings.reads_columns
+    settings, lost = _templated(config)
+    body = llama_server(settings.for_prompt(case.columns), config.cpus, config.files, case.messages)
+    if settings.reads_columns:
+        lost.append("json_schema is the first prompt's own")
+    body["not_carried_over"] += lost
     return body
 
 

@@ -2,23 +2,33 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from experiments.decoding.records import Thought
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.chat_template import variables_of
 from experiments.errors import InputError, suggestion
 
-if TYPE_CHECKING:
-    from experiments.engine.model import Model
-
 LONGEST_MARKER = 120
 _SPACE = re.compile(r"\s*")
 _AFTER_A_QUOTE = re.compile(r"""(^|[\s(:])[`'"]$""")
 _IN_A_SENTENCE = re.compile(r"[^\W\d] $|[,(] ?$")
+
+
+class Templated(Protocol):
+    """A model, or its chat template alone."""
+
+    @property
+    def chat_template(self) -> str | None: ...
+
+    def render_chat(
+        self, messages: Sequence[Mapping[str, str]], variables: Mapping[str, Any] | None
+    ) -> str: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Part(NamedTuple):
@@ -183,13 +193,13 @@ _SWITCHES: tuple[tuple[str, Any, Any], ...] = (  # a variable, and its values fo
 )
 
 
-def declared_markers(model: "Model", prompt: str = "") -> Markers | None:
+def declared_markers(model: Templated, prompt: str = "") -> Markers | None:
     """Of several that the template names, those whose opening the prompt ends with."""
     named = [markers for sign, markers in _MARKERS.items() if sign in (model.chat_template or "")]
     return max(named, key=lambda markers: prompt.rstrip().endswith(markers.opening), default=None)
 
 
-def template_inputs(model: "Model", settings: DecodingSettings) -> tuple[dict[str, Any], str]:
+def template_inputs(model: Templated, settings: DecodingSettings) -> tuple[dict[str, Any], str]:
     """The chat template's variables, and text to follow it. What could not act is refused."""
     known = variables_of(model.chat_template or "") if settings.template_args else frozenset()
     for name in settings.template_args.keys() - known:
@@ -199,7 +209,7 @@ def template_inputs(model: "Model", settings: DecodingSettings) -> tuple[dict[st
     if settings.thinking == "auto":
         return settings.template_args, ""
     markers = declared_markers(model)
-    if (switch := _switch(model)) is None:
+    if (switch := thinking_switch(model)) is None:
         if markers and markers.skipping:
             # gpt-oss's template sets only an effort, but a reply that starts as an answer has no thought.
             return settings.template_args, markers.skipping if settings.thinking == "off" else ""
@@ -213,7 +223,7 @@ def template_inputs(model: "Model", settings: DecodingSettings) -> tuple[dict[st
 
 
 @functools.lru_cache(maxsize=1)
-def _switch(model: "Model") -> tuple[str, Any, Any] | None:
+def thinking_switch(model: Templated) -> tuple[str, Any, Any] | None:
     """The first that changes the prompt. Many templates mention a variable that they then ignore."""
     source, probe = model.chat_template or "", [{"role": "user", "content": "Hello"}]
     for name, on, off in _SWITCHES:

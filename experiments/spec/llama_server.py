@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from experiments.decoding.prompting import Messages
+from experiments.decoding.prompting import TOKEN_IDS, Messages, for_chat, raw_text
 from experiments.sampling.constraints import LogitBias
 from experiments.sampling.dry import Dry
 from experiments.sampling.llama_flags import llama_flags
@@ -58,7 +58,7 @@ def llama_server(
         )
     optional = {
         "logit_bias": [list(pair) for stage in biases for pair in (*stage.bias.items(), *stage.text.items())],
-        "stop": list(settings.stop),
+        "stop": list(settings.stops(chat=settings.template != "raw")),
         "ignore_eos": settings.ignore_eos,
         "chat_template_kwargs": settings.template_args,
     }
@@ -74,7 +74,8 @@ def llama_server(
 
 
 def _prompt(settings: Settings, messages: Messages) -> dict[str, Any]:
+    if messages[0]["role"] == TOKEN_IDS:
+        return {"prompt": [int(token) for token in messages[0]["content"].split()]}
     if settings.template == "raw":
-        return {"prompt": "\n".join(message["content"] for message in messages)}
-    system = [{"role": "system", "content": settings.system}] * (settings.system is not None)
-    return {"messages": [*system * (messages[0]["role"] != "system"), *messages]}
+        return {"prompt": raw_text(messages)}
+    return {"messages": for_chat(settings, messages)}

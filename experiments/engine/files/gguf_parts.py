@@ -8,13 +8,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from experiments.engine.files.store import stamp
 from experiments.errors import InputError
 
 NFC_KEY = "tokenizer.ggml.normalizer.nfc"
 """True if text must be in Unicode's composed form before it is split into tokens."""
 
+SAMPLING_KEYS = (
+    "sequence", "top_k", "top_p", "min_p", "xtc_probability", "xtc_threshold", "temp", "penalty_last_n",
+    "penalty_repeat", "mirostat", "mirostat_tau", "mirostat_eta",
+)  # fmt: skip
+"""Each follows `general.sampling.` in a header."""
+
 _PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
-_UINT16, _UINT32, _BOOL, _STRING = 2, 4, 7, 8
+_UINT16, _UINT32, _INT32, _FLOAT32, _BOOL, _STRING = 2, 4, 5, 6, 7, 8
 
 
 class _Header(NamedTuple):
@@ -23,6 +30,7 @@ class _Header(NamedTuple):
     bytes_by_type: Counter[str]
     tensors: set[str]
     generates_text: bool
+    values: dict[str, Any]
 
 
 class _InitParams(ctypes.Structure):
@@ -70,6 +78,16 @@ def generates_text(path: Path) -> bool:
     return _read_header(path).generates_text
 
 
+def header_values(path: Path) -> dict[str, Any]:
+    """Those of `SAMPLING_KEYS` and `chat_template` that the file has."""
+    return _values(path, *stamp(path))
+
+
+@functools.lru_cache(maxsize=64)
+def _values(path: Path, *_stamp: int) -> dict[str, Any]:
+    return _read_header(path).values
+
+
 def _read_header(path: Path) -> _Header:
     # ggml's reader takes milliseconds where the gguf package's takes seconds.
     from experiments.engine import library
@@ -92,7 +110,21 @@ def _read_header(path: Path) -> _Header:
         # Asking ggml for a value of another type aborts the process.
         return get(header, index) if index >= 0 and ggml.gguf_get_kv_type(header, index) == kind else None
 
+    readers = {
+        _INT32: ggml.gguf_get_val_i32,
+        _UINT32: ggml.gguf_get_val_u32,
+        # No more digits than a float32 holds, so that 0.6 stays 0.6.
+        _FLOAT32: lambda *at: float(f"{ggml.gguf_get_val_f32(*at):.7g}"),
+        _STRING: lambda *at: ggml.gguf_get_val_str(*at).decode(errors="replace"),
+    }
+    keys = [*(f"general.sampling.{name}" for name in SAMPLING_KEYS), "tokenizer.chat_template"]
     try:
+        values = {
+            key.rpartition(".")[2]: found
+            for key in keys
+            for kind, get in readers.items()
+            if (found := value(key.encode(), kind, get)) is not None
+        }
         bytes_by_type: Counter[str] = Counter()
         needed_bytes, tensors = 0, set()
         for index in range(ggml.gguf_get_n_tensors(header)):
@@ -109,7 +141,7 @@ def _read_header(path: Path) -> _Header:
         architecture = value(b"general.architecture", _STRING, ggml.gguf_get_val_str) or b""
         is_causal = value(architecture + b".attention.causal", _BOOL, ggml.gguf_get_val_bool) is not False
         has_tokenizer = ggml.gguf_find_key(header, b"tokenizer.ggml.model") >= 0
-        return _Header(file_type, parts, bytes_by_type, tensors, is_causal and has_tokenizer)
+        return _Header(file_type, parts, bytes_by_type, tensors, is_causal and has_tokenizer, values)
     finally:
         ggml.gguf_free(header)
 
@@ -126,6 +158,8 @@ def _ggml() -> Any:
         "gguf_get_kv_type": (ctypes.c_int, header, index),
         "gguf_get_val_u16": (ctypes.c_uint16, header, index),
         "gguf_get_val_u32": (ctypes.c_uint32, header, index),
+        "gguf_get_val_i32": (ctypes.c_int32, header, index),
+        "gguf_get_val_f32": (ctypes.c_float, header, index),
         "gguf_get_val_bool": (ctypes.c_bool, header, index),
         "gguf_get_val_str": (ctypes.c_char_p, header, index),
         "gguf_get_data_offset": (size, header),

@@ -83,14 +83,14 @@ class Repository:
             sizes = {sibling.rfilename: sibling.size for sibling in info.siblings or ()}
         except _hub_errors() as error:
             trouble = f". The list may be incomplete: {self._cause(error)}"
-            sizes = {file: path.stat().st_size for file in self.files if (path := self._cached(file))}
+            sizes = {file: path.stat().st_size for file in self.files if (path := self.cached(file))}
         offered = []
         for file in model_files(self.files):
             size_bytes = sum(sizes.get(part) or 0 for part in part_names(file))
             offered.append(f"{file} ({size_text(size_bytes)})" if size_bytes else file)
         return f"Write {self.name}:FILE with one of these: {', '.join(offered)}{trouble}"
 
-    def _cached(self, file: str) -> Path | None:
+    def cached(self, file: str) -> Path | None:
         import huggingface_hub
 
         for cache in _caches():
@@ -104,7 +104,7 @@ class Repository:
         """The path of a file in the hub's cache, after downloading it if need be."""
         import huggingface_hub
 
-        if cached := self._cached(file):
+        if cached := self.cached(file):
             return cached
         if file not in self.files:
             alike = [name for name in self.files if Path(name).suffix == Path(file).suffix]

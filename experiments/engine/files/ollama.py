@@ -1,7 +1,9 @@
 """Ollama's store: a manifest for each name and tag, which lists files by their hashes."""
 
+import json
 import os
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -34,8 +36,8 @@ def manifests() -> dict[OllamaSource, Path]:
     return found
 
 
-def weights(source: OllamaSource) -> Path:
-    """The GGUF file of a model. As in Ollama, the case of a name does not matter."""
+def _files(source: OllamaSource, kind: str) -> list[Path]:
+    """A model's files of one kind. As in Ollama, the case of a name does not matter."""
     known = {spelled(each).lower(): path for each, path in manifests().items()}
     name = spelled(source)
     if (manifest := known.get(name.lower())) is None:
@@ -50,10 +52,20 @@ def weights(source: OllamaSource) -> Path:
             f"Ollama's manifest of {name!r} is damaged: fetch it again with ollama pull"
         ) from None
     blobs = manifest.parents[4] / "blobs"
-    models, adapters = (
-        [blobs / layer.digest.replace(":", "-") for layer in layers if layer.media_type.endswith(kind)]
-        for kind in (".image.model", ".image.adapter")
-    )
+    return [blobs / each.digest.replace(":", "-") for each in layers if each.media_type.endswith(f".{kind}")]
+
+
+def parameters(source: OllamaSource) -> dict[str, Any]:
+    """The PARAMETER lines of the model's Modelfile."""
+    try:
+        return next((dict(json.loads(file.read_bytes())) for file in _files(source, "params")), {})
+    except (OSError, ValueError, TypeError):
+        raise InputError(f"the parameters of {spelled(source)!r} are damaged: fetch it again") from None
+
+
+def weights(source: OllamaSource) -> Path:
+    """The GGUF file of a model."""
+    name, models, adapters = spelled(source), _files(source, "model"), _files(source, "adapter")
     if len(models) != 1:
         raise InputError(f"{name!r} is not stored as one GGUF file: it may be one of Ollama's cloud models")
     if adapters:

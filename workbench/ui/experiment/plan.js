@@ -64,7 +64,7 @@ function axesEditor(catalog, axes, changed, { key, title, adds, done, about }, g
 
   function typed(axis, field) {
     const example = { integer: "1, 2, 4", number: "0.5, 0.8, 1.2", array: '["a"], ["b", "c"]' }[field.kind];
-    return h("input", {
+    const control = h("input", {
       type: "text", value: axis.text, spellcheck: "false", "aria-label": `Values of ${axis.name}`,
       placeholder: `Values with commas between${example ? `, such as ${example}` : ""}`,
       oninput(event) {
@@ -72,6 +72,7 @@ function axesEditor(catalog, axes, changed, { key, title, adds, done, about }, g
         changed();
       },
     });
+    return field.menu ? h("model-menu", { of: field.menu, adds: true }, control) : control;
   }
 
   function axisRow(axis, index) {

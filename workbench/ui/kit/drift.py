@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Config, Study
 from experiments.analysis.wording import count, number
+from experiments.engine.files.resolve import names_a_gguf
 from experiments.errors import EXPECTED, one_line
 from experiments.history.stored_trial import StoredTrial
 from experiments.rope.settings import RopeSettings
@@ -52,7 +53,7 @@ def drift_notes(study: Study) -> list[DriftNote]:
             or (quant := study.read(differing[:1], "settings")["settings"].item()["quant"]) == "f32"
         ):
             continue
-        measurable = not config.settings["model"].lower().endswith(".gguf")
+        measurable = not names_a_gguf(config.settings["model"], config.settings.get("revision"))
         text = (
             f"{config.name} leaves {twin.name} in {len(differing):,} of {count(len(both), 'outputs')}. "
             f"With {quant} weights that is expected of rounding: the backends differ in the last bit, the "

@@ -26,11 +26,13 @@ customElements.define(
       });
       this.append(fill(menu, prompt));
       listing ??= host.server.models();
-      const groups = Object.entries((await listing)?.[this.getAttribute("of") ?? "model"] ?? {}).map(([label, models]) => {
+      const offered = (await listing)?.[this.getAttribute("of") ?? "model"] ?? {};
+      const groups = Object.entries(offered).map(([label, models]) => {
         const options = Object.entries(models).map(([name, text]) => h("option", { value: name, title: name }, text));
         return h("optgroup", { label }, options);
       });
-      prompt.text = groups.length ? "On this machine" : "No models were found: type a name";
+      prompt.text = "No models were found: type a name";
+      prompt.hidden = groups.length > 0;
       menu.append(...groups);
     }
   },

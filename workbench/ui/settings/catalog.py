@@ -81,6 +81,7 @@ def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     bounds = {key: shape[key] for key in words if key in shape}
     return {
         "kind": "text" if shape.get("maxLength", 0) > _LONG_TEXT else kind,
+        "menu": shape.get("format") if shape.get("format") in ("model", "embedder") else None,
         "default": spec.get("default"),
         "help": spec.get("description", ""),
         "empty": _when_empty(spec.get("description", "")),

@@ -96,7 +96,7 @@ export function fieldRow(name, field, value, inherited, set) {
   control.setAttribute("aria-label", label);
   control.setAttribute("aria-description", `${name}: ${help}`);
   const row = h(`label.field.is-${field.kind}`, { "data-name": name },
-    h("span.name", {}, label), control, h("span.help", { "aria-hidden": "true" }, h("code", {}, name), " ", help));
+    h("span.name", {}, label), field.menu ? h("model-menu", { of: field.menu }, control) : control, h("span.help", { "aria-hidden": "true" }, h("code", {}, name), " ", help));
   row.showResolved = control.showResolved;
   return row;
 }

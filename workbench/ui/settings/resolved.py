@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from experiments.engine.files.resolve import names_a_gguf
 from experiments.errors import EXPECTED
 from experiments.pinning.plan import make_plan
 from experiments.pinning.topology import Topology, read_topology
@@ -25,7 +26,7 @@ def _resolved(topology: Topology, given: Mapping[str, Any]) -> dict[str, str]:
         settings = Settings.parse(with_overrides({}, given))
         found |= _cache(settings, settings.quant == "f32")
         # A GGUF file keeps its own type, and a page may not have the server open whatever it names.
-        if settings.model.lower().endswith(".gguf"):
+        if names_a_gguf(settings.model, settings.revision):
             usual, at_f32 = _cache(settings, False), _cache(settings, True)
             found |= {
                 name: text if text == at_f32[name] else f"{text}, or {at_f32[name]} at F32"

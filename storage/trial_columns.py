@@ -29,6 +29,14 @@ def stamp(db: Database, experiment_id: int) -> int | None:
         return connection.scalar(select(trial_stamps.c.stamp).filter_by(experiment_id=experiment_id))
 
 
+def prompts_of_other_scorers(db: Database, experiment_id: int, scorer: int) -> set[int]:
+    """The prompts that have a finished trial which this version of the scorer did not score."""
+    query = select(trials.c.prompt_index).filter_by(experiment_id=experiment_id, status="ok")
+    other = func.json_extract(trials.c.evidence, "$.scorer").is_distinct_from(scorer)
+    with db.read() as connection:
+        return set(connection.scalars(query.where(other).distinct()))
+
+
 def scan(db: Database, experiment_id: int) -> Iterator[Page]:
     """The light columns of every trial that has ended, in the order of their keys, from one snapshot."""
     query = select(*map(_undecoded, _SCANNED.values())).where(

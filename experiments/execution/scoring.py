@@ -9,17 +9,24 @@ from experiments.decoding.thoughts import THINK_TAGS
 from experiments.errors import TrialError
 from experiments.execution.work import messages_of
 from experiments.metrics.answers.grading import Grade, Grader
-from experiments.metrics.metric import Output
-from experiments.metrics.scoring import Scores, score_output
+from experiments.metrics.metric import METRICS, Output
+from experiments.metrics.scoring import SCORER, Scores, score_output
 from experiments.metrics.text.quality import Perplexity
+from experiments.plugins import is_built_in
 from experiments.spec.prompts.prompt import Prompt
+from storage.metric_names import new_name
 from storage.records import BeamRecord, Evidence, Outcome
 
 
 def scored(
-    outcome: Outcome, prompt: Prompt, replies: Sequence[str], run_code: bool, control: Control
+    outcome: Outcome,
+    prompt: Prompt,
+    replies: Sequence[str],
+    run_code: bool,
+    control: Control,
+    only_update: bool = False,
 ) -> Outcome:
-    """The outcome with every metric.
+    """The outcome with every metric. `only_update` leaves the scores of plug-ins as they are.
 
     Scores are kept that cannot be had again: of a metric that is gone, and of code that may not run.
     """
@@ -43,15 +50,30 @@ def scored(
         reasoning=outcome.reasoning,
         answer=outcome.answer,
     )
-    if "likelihood" in (outcome.evidence or {}):
+    evidence: Evidence = {**(outcome.evidence or {})}
+    if "likelihood" in evidence:
         # Any other metric would describe the prompt, which is the same in every configuration.
-        return replace(outcome, metrics={Perplexity.name: Perplexity().score(output)})
-    scores = score_output(output, run_code, control)
+        return replace(
+            outcome,
+            metrics={Perplexity.name: Perplexity().score(output)},
+            evidence=evidence | {"scorer": SCORER},
+        )
+    scores = score_output(output, run_code, control, plugins=not only_update)
     if (grade := scores.grade) is not None:
         beams = [_graded(beam, output, scores, run_code, control) for beam in outcome.beams or ()]
         outcome = replace(outcome, extracted=grade.extracted, beams=beams or None)
-    evidence: Evidence = {**(outcome.evidence or {}), "score_errors": scores.errors}
-    return replace(outcome, metrics=(outcome.metrics or {}) | scores.values, evidence=evidence)
+    kept = evidence.get("score_errors", {}) if only_update else {}
+    evidence["score_errors"] = {
+        name: why for name, why in kept.items() if name not in scores.values
+    } | scores.errors
+    stored = dict(outcome.metrics or {})
+    if "scorer" not in evidence:
+        # The first releases had no built-in of these names, so the values are those of a removed plug-in.
+        for name in {"degenerate", "answer_match"} & stored.keys():
+            if is_built_in(METRICS.all()[name]):
+                stored[new_name(name, stored)] = stored.pop(name)
+    evidence["scorer"] = SCORER if run_code or output.check != "tests" else evidence.get("scorer", 0)
+    return replace(outcome, metrics=stored | scores.values, evidence=evidence)
 
 
 def _graded(beam: BeamRecord, best: Output, scores: Scores, run_code: bool, control: Control) -> BeamRecord:
@@ -59,9 +81,10 @@ def _graded(beam: BeamRecord, best: Output, scores: Scores, run_code: bool, cont
     if best.check is None and best.expected is None:
         return beam
     grade, answer = scores.grade, beam.get("answer", beam["text"])
-    if grade is None or answer != best.answer:
+    if grade is None or (answer, beam["finish_reason"]) != (best.answer, best.finish_reason):
+        output = replace(best, reasoning="", answer=answer, finish_reason=beam["finish_reason"])
         try:
-            grade = Grader(replace(best, reasoning="", answer=answer), run_code, control).verdict()
+            grade = Grader(output, run_code, control).verdict()
         except TrialError as error:
             grade = Grade(None)
             scores.errors.setdefault("correct", f"on a further beam: {error}")

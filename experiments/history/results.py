@@ -1,15 +1,21 @@
 """Stored trials as flat rows, and as a study for statistics and charts."""
 
+import logging
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from experiments.analysis.study import Study
+from experiments.analysis.study import BEAMS, Study
 from experiments.history import store
 from experiments.history.configs import chosen_configs
 from experiments.history.origins import with_origins
+from experiments.history.rescoring import update_scores
 from experiments.metrics.columns import CUT_OFF, MEASURED
+from experiments.metrics.measures import AtK
+from experiments.metrics.metric import METRICS
+from experiments.metrics.scoring import SCORER
 from experiments.spec.prompts.prompt import Prompt
-from storage import environments, experiments, trials, votes
+from storage import environments, experiments, trial_columns, trials, votes
 from storage.database import Database
 from storage.records import ConfigRecord, ExperimentRecord, TrialRecord
 
@@ -32,6 +38,7 @@ _LAST = (
 
 def columns(db: Database, experiment_ids: Sequence[int]) -> list[str]:
     """The keys of every row of these experiments."""
+    _outdated_rows(db, experiment_ids)
     scores = [name for number in experiment_ids for name in trials.score_names(db, number)]
     return list(dict.fromkeys([*_FIRST, *scores, *_LAST]))
 
@@ -94,6 +101,8 @@ def chosen_rows(
     db: Database, experiment_ids: Sequence[int], only: Collection[str] = (), without: Sequence[str] = ()
 ) -> Iterator[Row]:
     """The rows of those configurations, under those names."""
+    if warning := _outdated_rows(db, experiment_ids):
+        logging.getLogger(__name__).warning(warning)
     chosen = chosen_configs(db, experiment_ids, only)
     for number in experiment_ids:
         own = experiments.configurations(db, number)
@@ -111,9 +120,38 @@ def study(
     """All are compared with `baseline`. Without one, each keeps its experiment's, or gets the first."""
     from experiments.history.stored_study import load
 
-    whole = load(db, experiment_ids)
+    def current(ids: Sequence[int | str]) -> Study:
+        reason = _updated(db, ids)
+        return _without_verdicts(load(db, ids), reason) if reason else load(db, ids)
+
+    whole = current(experiment_ids)
     chosen = whole.select(only, baseline) if only or baseline else whole
-    return with_origins(db, chosen, lambda number: load(db, [number]))
+    return with_origins(db, chosen, lambda number: current([number]))
+
+
+def _outdated_rows(db: Database, experiment_ids: Sequence[int]) -> str:
+    """One experiment's rows are given as stored. Several are there to be compared, and are updated first."""
+    if len(experiment_ids) > 1:
+        return _updated(db, experiment_ids)
+    return "".join(
+        f"The scores of experiment {number} are another version's: `workbench compare {number}` updates them."
+        for number in experiment_ids
+        if trial_columns.prompts_of_other_scorers(db, number, SCORER)
+    )
+
+
+def _updated(db: Database, experiment_ids: Sequence[int | str]) -> str:
+    """Returns why some scores are still another scorer's."""
+    reasons = [update_scores(db, store.find(db, each)) for each in experiment_ids]
+    return " ".join(filter(None, reasons))
+
+
+def _without_verdicts(loaded: Study, reason: str) -> Study:
+    most = max(loaded.trials["seed"].nunique(), loaded.trials[BEAMS].max())
+    tries = [AtK(voted, k).measure.name for k in range(1, most + 1) for voted in (False, True)]
+    return replace(
+        loaded, withheld={**loaded.withheld, **dict.fromkeys([*METRICS.built_in(), *tries], reason)}
+    )
 
 
 def vote_rows(db: Database, experiment_ids: Sequence[int], only: Collection[str] = ()) -> Iterator[Row]:

@@ -12,8 +12,8 @@ from experiments.errors import Cancelled, InputError, one_line
 from experiments.execution.host import Executor
 from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.execution.work import Commit, work_of
-from experiments.history import extensions, ownership, store, users
-from experiments.jobs import judging, rescoring
+from experiments.history import extensions, ownership, rescoring, store, users
+from experiments.jobs import judging
 from experiments.jobs.plugin_changes import check_plugins
 from experiments.jobs.preflight import check_all
 from experiments.metrics.measures import check_primary
@@ -177,6 +177,8 @@ class Job:
             listener.warning(warning)
         with executor.reserved(control):
             jobs.change(db, self.id, status="running")
+            if reason := rescoring.update_scores(db, record, control, experiment.run_code):
+                listener.warning(reason)
             configs, hashes = self._as_already_run(configs)
             for planned, span in extensions.as_planned(db, self.id, experiment):
                 ends = max(span.start, self._first_unit), span.stop

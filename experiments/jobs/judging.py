@@ -8,8 +8,8 @@ from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError, WorkbenchError
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of, messages_of
+from experiments.history.rescoring import finished_trials
 from experiments.jobs.progress import tracked
-from experiments.jobs.rescoring import finished_trials
 from experiments.spec import planning
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.shots import with_shots

@@ -5,8 +5,8 @@ from typing import Any
 from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
 from experiments.execution.host import Executor
-from experiments.history import ownership, store
-from experiments.jobs import judging, rescoring
+from experiments.history import ownership, rescoring, store
+from experiments.jobs import judging
 from experiments.jobs.job import Job
 from storage import jobs
 from storage.database import Database

@@ -95,5 +95,5 @@ class Metric(ABC):
 METRICS: Registry[Metric] = Registry(
     "metric",
     "experiments.metrics",
-    modules="answers.correctness text.quality",
+    modules="answers.correctness text.quality text.degeneration",
 )

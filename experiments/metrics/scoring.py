@@ -10,6 +10,9 @@ from experiments.metrics.isolation import finite, score_apart
 from experiments.metrics.metric import METRICS, Metric, Output
 from experiments.plugins import is_built_in
 
+SCORER = 1
+"""Stored with each trial. Raise it whenever a built-in metric would give a stored output another value."""
+
 
 @dataclass
 class Scores:
@@ -21,10 +24,14 @@ class Scores:
     """Of the prompt's check. Where that would run code and may not, this and its values are left out."""
 
 
-def score_output(output: Output, run_code: bool = False, control: Control | None = None) -> Scores:
+def score_output(
+    output: Output, run_code: bool = False, control: Control | None = None, plugins: bool = True
+) -> Scores:
     scores, control = Scores(), control or Control()
     grader = Grader(output, run_code, control)
     for name, metric in METRICS.all().items():
+        if not (plugins or is_built_in(metric)):
+            continue
         try:
             scores.values[name] = _score(metric, grader, control)
         except NotAllowed:

@@ -72,7 +72,7 @@ def test_what_is_costly_is_computed_once_and_never_outlives_a_change(result, mon
     assert [row.estimate for row in rows] == pytest.approx([1e308, 100] * 3)
     for file in (kept := sorted((home / "derived").rglob("*.npz"))):
         file.write_bytes(file.read_bytes()[:300])
-    assert len(kept) == 2 and workbench.load(1).compare("perplexity,self_bleu").rows == rows
+    assert len(kept) == 3 and workbench.load(1).compare("perplexity,self_bleu").rows == rows
     store.delete(store.database(), 1)
     assert not list((home / "derived").iterdir())
 
@@ -105,7 +105,7 @@ def test_the_terminal_leads_with_the_scoreboard_and_slices_and_explains_it(resul
         in cli("compare", 1, "--why", "hot", "--metric", "logprob").out
     )
     table = cli("export", 1, "--format", "md", "--metric", "correct", "--metric", "total_ms").out
-    assert table.startswith("| Configuration | Correct answers (%) ↑ | Total time (ms) ↓ |\n")
+    assert table.startswith("| Configuration | Correct answers (%) ↑ | Total time (ms) ↓ | Cut off |\n")
     assert "are for an experiment's md" in cli("export", 1, "-f", "csv", "--metric", "correct", status=2).err
 
 

@@ -41,6 +41,7 @@ def test_what_does_not_apply_is_none():
     assert {name for name, value in values("two words").items() if value is not None} == {
         "rep_2",
         "longest_repeat",
+        "degenerate",
     }
 
 

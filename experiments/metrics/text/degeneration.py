@@ -38,6 +38,8 @@ class Degenerate(Metric):
 
     def score(self, output: Output) -> float | None:
         text = output.text
+        if not text and not len(output.logprobs):
+            return None
         # A schema forces unlikely keys, and repeats them.
         if is_noise(output.logprobs, excess=60 if _JSON_START.match(text) else 20):
             return 1

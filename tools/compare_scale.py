@@ -1,11 +1,10 @@
-"""How comparing scales with the trials, against the first release, which is unpacked in RELEASE.
+"""How comparing scales with the number of trials.
 
-    python -m tools.compare_scale build FOLDER RELEASE    # scratch databases, about 1.4 GB
-    python -m tools.compare_scale race FOLDER RELEASE     # the commands, at 20,000 trials
-    python -m tools.compare_scale grow FOLDER RELEASE     # the same at 200,000, without the release
-    python -m tools.compare_scale tab FOLDER RELEASE      # the Compare tab, at 200 trials and at 20,000
+    python -m tools.compare_scale build FOLDER    # scratch databases, about 1.3 GB
+    python -m tools.compare_scale grow FOLDER     # the commands, at 20,000 trials and at 200,000
+    python -m tools.compare_scale tab FOLDER      # the Compare tab, at 200 trials and at 20,000
 
-The release runs one trial of each configuration. Those are copied over prompts and five seeds, each copy
+One trial of each configuration is generated. Those are copied over prompts and five seeds, each copy
 with its own English text and numbers. "First" has nothing kept from before, as after an import or an upgrade.
 """
 
@@ -42,32 +41,29 @@ STUDY = {
 COMMANDS = {
     "compare": ["compare", "1"],
     "compare --json": ["compare", "1", "--json"],
-    "compare --metric": ["compare", "1", "--metric", "rep_4"],
     "report": ["export", "1", "--format", "html", "-o", os.devnull],
 }
 
 
-def command(code: Path, home: Path, *arguments: str) -> tuple[float, float]:
+def command(home: Path, *arguments: str) -> tuple[float, float]:
     """CPU seconds and peak MB. A child's peak starts at its parent's size, so this file imports little."""
-    environment = os.environ | {"WORKBENCH_HOME": str(home), "PYTHONPATH": str(code)}
+    environment = os.environ | {"WORKBENCH_HOME": str(home)}
     child = subprocess.Popen(
-        [sys.executable, "-m", "workbench", *arguments], cwd=code, env=environment, stdout=subprocess.DEVNULL
+        [sys.executable, "-m", "workbench", *arguments], cwd=HERE, env=environment, stdout=subprocess.DEVNULL
     )
     _, child.returncode, used = os.wait4(child.pid, 0)
     if child.returncode:
-        sys.exit(f"this failed in {code}: workbench {' '.join(arguments)}")
+        sys.exit(f"this failed: workbench {' '.join(arguments)}")
     return used.ru_utime + used.ru_stime, used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def build(folder: Path, release: Path) -> None:
+def build(folder: Path) -> None:
     folder.mkdir(parents=True)
     (folder / "study.json").write_text(json.dumps(STUDY))
-    command(release, folder / "source", "run", str(folder / "study.json"), "--json")
-    for name, trials in (("release", 20_000), ("200", 200), ("20000", 20_000), ("200000", 200_000)):
+    command(folder / "source", "run", str(folder / "study.json"), "--json")
+    for name, trials in (("200", 200), ("20000", 20_000), ("200000", 200_000)):
         (folder / name).mkdir()
         shutil.copy(folder / "source" / "workbench.db", folder / name)
-        if name != "release":
-            command(HERE, folder / name, "list")
         with closing(sqlite3.connect(folder / name / "workbench.db")) as db, db:
             _multiply(db, trials)
 
@@ -104,23 +100,18 @@ def _copies(real: list[dict[str, Any]], prompts: int) -> Iterator[dict[str, Any]
 
 def _ours(home: Path, arguments: list[str]) -> dict[str, tuple[float, float]]:
     shutil.rmtree(home / "derived", ignore_errors=True)
-    return {when: command(HERE, home, *arguments) for when in ("first", "again")}
+    return {when: command(home, *arguments) for when in ("first", "again")}
 
 
-def race(folder: Path, release: Path | None, rounds: int) -> None:
-    """Without a release, ten times the trials take its place."""
-    for size in ("20000", "200000"):
-        command(HERE, folder / size, "list")  # Any migration is not what is measured.
+def grow(folder: Path, rounds: int) -> None:
+    sizes = ("20000", "200000")
+    for size in sizes:
+        command(folder / size, "list")  # Any migration is not what is measured.
     for case, arguments in COMMANDS.items():
-        if not release and case not in ("compare --json", "report"):
-            continue
         found = defaultdict(list)
-        for _ in range(rounds):
-            if release:
-                found["release"].append(command(release, folder / "release", *arguments))
-            for size in ["20000"] if release else ["20000", "200000"]:
-                for when, used in _ours(folder / size, arguments).items():
-                    found[f"{int(size):,} {when}"].append(used)
+        for _, size in itertools.product(range(rounds), sizes):
+            for when, used in _ours(folder / size, arguments).items():
+                found[f"{int(size):,} {when}"].append(used)
         first = next(iter(found.values()))
         for name, own in found.items():
             seconds = _ranged([s for s, _ in own])
@@ -180,17 +171,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("step", choices=["build", "race", "grow", "tab"])
+    parser.add_argument("step", choices=["build", "grow", "tab"])
     parser.add_argument("folder", type=lambda path: Path(path).resolve())
-    parser.add_argument("release", type=lambda path: Path(path).resolve())
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
     if given.step == "build":
-        build(given.folder, given.release)
+        build(given.folder)
     elif given.step == "tab":
         tab(given.folder, given.rounds)
     else:
-        race(given.folder, given.release if given.step == "race" else None, given.rounds)
+        grow(given.folder, given.rounds)
 
 
 if __name__ == "__main__":

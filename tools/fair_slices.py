@@ -2,7 +2,7 @@
 
 It is allowed one of the study's units and twice its own idle time. Idle and busy rounds alternate, with the
 study run by the server and then by a command. Last, eight clients call at once beside it. Run it on an idle
-machine, from a clone, with `python -m tools.fair_turns`.
+machine, from a clone, with `python -m tools.fair_slices`.
 """
 
 import argparse

@@ -12,16 +12,21 @@ from typing import Any
 
 import psutil
 
+from experiments import release
+
+PACKAGE, SOURCE = "decoding-workbench", "workbench-source"
+
 # Those that can change a token or a score.
 LIBRARIES = (
-    "decoding-workbench", "llama-cpp-python", "numpy", "pyopencl", "gguf", "jinja2", "sacrebleu",
+    "llama-cpp-python", "numpy", "pyopencl", "gguf", "jinja2", "sacrebleu",
     "llguidance", "math-verify",
 )  # fmt: skip
 
 
 @functools.cache
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in LIBRARIES}
+    ours = {"python": platform.python_version(), PACKAGE: release.VERSION, SOURCE: release.source_hash()}
+    return ours | {name: metadata.version(name) for name in LIBRARIES}
 
 
 @functools.cache

@@ -25,6 +25,7 @@ from experiments.history.bundle_format import (
 from storage import environments, experiments, growth, trials, votes
 from storage.database import Database
 from storage.records import ACTIVE, ExperimentRecord, TrialRecord
+from storage.releases import correct_benchmark, with_true_version
 from storage.top_h_rule import keep_top_h_rule
 
 # What zipfile and json raise for damage. Only the decompressors' errors are their own.
@@ -155,8 +156,16 @@ def _store(db: Database, manifest: Manifest, records: Iterator[TrialRecord]) -> 
     record = replace(manifest.experiment, cancel_requested=False, seconds_left=None)
     if record.status in ACTIVE:
         record = replace(record, status="interrupted", error="it was unfinished when the bundle was made")
-    for described in manifest.environments.values():
-        environments.add(db, described)
+    digests: dict[str | None, str] = {
+        stated: environments.add(db, with_true_version(described))
+        for stated, described in manifest.environments.items()
+    }
+    records = (
+        replace(trial, outcome=replace(trial.outcome, environment=digests.get(trial.outcome.environment)))
+        for trial in records
+    )
+    if record.kind == "benchmark":
+        correct_benchmark(manifest.definition)
     if known := experiments.find(db, record.uuid):
         added = bundle_merge.merge(db, known, replace(manifest, experiment=record), records)
         imported = Imported(known.id, False, added)

@@ -12,6 +12,7 @@ import pytest
 from distributed import Client
 
 import workbench
+from experiments import release
 from experiments.children.control import Control, Listener
 from experiments.execution.cluster import coordinator, link
 from experiments.execution.scheduling import hold
@@ -89,6 +90,7 @@ def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp
         shutil.copy(tiny_model, tmp_path / "model.gguf")
         monkeypatch.chdir(tmp_path)
         refuse_another_model_and_version(dask)
+        refuse_another_checkout(dask, tiny_model, tmp_path, monkeypatch)
 
 
 def lose_a_worker_and_the_coordinator(dask, doomed, file):
@@ -133,6 +135,18 @@ def refuse_another_model_and_version(dask):
     with pytest.raises(workbench.InputError, match=r"has decoding-workbench 0\.0\.1, and the coordinator"):
         workbench.run(experiment, scheduler=dask.address, progress=False)
     assert [workbench.load(number).record.ok for number in (3, 4)] == [0, 0]
+
+
+def refuse_another_checkout(dask, tiny_model, empty, monkeypatch):
+    shutil.rmtree(dask.folder / "site" / "decoding_workbench-0.0.1.dist-info")
+    # Workers import the function by its name, so only the coordinator hashes another folder.
+    monkeypatch.setattr(release.source_hash.__wrapped__, "__defaults__", (empty,))
+    release.source_hash.cache_clear()
+    try:
+        with pytest.raises(workbench.InputError, match=r"worker tcp://\S+ runs another checkout"):
+            workbench.run(study(tiny_model), scheduler=dask.address, progress=False)
+    finally:
+        release.source_hash.cache_clear()
 
 
 def test_an_unreachable_scheduler_is_named(tiny_model, monkeypatch):

@@ -6,6 +6,7 @@ from functools import partial
 from importlib import metadata
 from typing import Any
 
+from experiments import release
 from experiments.children.control import Control
 from experiments.children.process import POLL_S
 from experiments.errors import Cancelled, InputError, TrialError, one_line
@@ -120,6 +121,14 @@ class Roster:
                     raise InputError(
                         f"worker {worker} has {has}, and the coordinator {metadata.version(name)}"
                     )
+        for worker, theirs in self._link.everywhere(release.source_hash, workers=workers).items():
+            if isinstance(theirs, Exception):
+                raise InputError(f"worker {worker} cannot load this release: {one_line(theirs)}")
+            if theirs != release.source_hash():
+                raise InputError(
+                    f"worker {worker} runs another checkout of the workbench: the hash of its source is "
+                    f"{theirs}, and the coordinator's {release.source_hash()}"
+                )
         for worker, error in self._link.everywhere(
             remote.load_plugins, self._plugins, workers=workers
         ).items():

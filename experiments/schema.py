@@ -4,7 +4,15 @@ from collections.abc import Hashable, Mapping
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import ErrorDetails, PydanticUndefined
 
 from experiments.errors import InputError, suggestion
@@ -71,6 +79,35 @@ class Schema(BaseModel):
             for name, field in type(self).model_fields.items()
             if field.json_schema_extra == {"scope": scope.value}
         }
+
+
+class Typed(Schema):
+    """A sampler or a method. It is written {type: NAME, ...parameters}, and its fields are the parameters."""
+
+    type: ClassVar[str]
+    """Its name. By default the class's name in snake case, unless that starts with `_`."""
+    key_noun: ClassVar[str] = "parameter"
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if "type" in cls.model_fields:
+            raise InputError(
+                f'{cls.__name__}: write type = "name" with no annotation, as it is not a parameter'
+            )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _own_type_is_no_parameter(cls, data: Any) -> Any:
+        if isinstance(data, Mapping) and data.get("type") == cls.type:
+            return {key: value for key, value in data.items() if key != "type"}
+        return data
+
+    @model_serializer(mode="wrap")
+    def _dump_with_type(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {"type": self.type} | dump(self)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
 
 
 def _explain(error: ErrorDetails) -> str:

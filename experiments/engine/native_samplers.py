@@ -96,6 +96,35 @@ def create(name: str, *arguments: float) -> NativeSampler:
     return NativeSampler(getattr(_llama(), f"llama_sampler_init_{name}")(*arguments))
 
 
+_REMEMBERING: dict[str, tuple[tuple[float, ...], list[float]]] = {
+    "mirostat": ((8, 0, 3.0, 0.25, 100), [6.0]),
+    "mirostat_v2": ((0, 3.0, 0.25), [6.0]),
+    "adaptive_p": ((0.125, 0.75, 0), [0.5, 4.0]),
+}
+"""Arguments for each selector that follows its past choices, and the numbers that it then starts from."""
+_LONGEST_STATE = 1300
+
+
+def memory_of(sampler: NativeSampler, name: str) -> "ctypes.Array[ctypes.c_float]":
+    """Those numbers, where they lie. libllama can reseed such a selector only by resetting them."""
+    return (ctypes.c_float * len(_REMEMBERING[name][1])).from_address(_state(sampler) + _memory_offset(name))
+
+
+def _state(sampler: NativeSampler) -> int:
+    return int(ctypes.cast(sampler.pointer, ctypes.POINTER(ctypes.c_size_t))[1])
+
+
+@functools.cache
+def _memory_offset(name: str) -> int:
+    """It depends on the size of the C++ library's random generator, so it is looked up in a new selector."""
+    arguments, start = _REMEMBERING[name]
+    sampler = create(name, *arguments)
+    for offset in range(0, 4 * _LONGEST_STATE, 4):
+        if (ctypes.c_float * len(start)).from_address(_state(sampler) + offset)[:] == start:
+            return offset
+    raise InputError(f"this build of llama.cpp cannot fork or rewind {name}")
+
+
 def create_dry(
     model: "Model", multiplier: float, base: float, allowed_length: int, window: int, breakers: Sequence[str]
 ) -> NativeSampler:

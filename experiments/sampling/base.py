@@ -1,18 +1,17 @@
 """What a sampler or a top-k implementation subclasses. Defining the subclass registers it."""
 
 import copy
-from collections.abc import Mapping
+import dataclasses
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from experiments.errors import InputError, TrialError
 from experiments.registry import Registry
 from experiments.sampling.candidates import Candidates, Ids, Logits, Positions
 from experiments.sampling.history import History
 from experiments.sampling.stage import Setup, Stage
-from experiments.schema import Schema
+from experiments.schema import Typed
 
 SAMPLERS: Registry["Sampler"] = Registry(
     "sampler",
@@ -52,23 +51,17 @@ class Step:
         return self._rng
 
 
-class Sampler(Schema):
+class Sampler(Typed):
     """One stage of a chain: its parameters as fields, and `apply`. Its docstring's first line is its help."""
 
-    type: ClassVar[str]
-    """Its name in a chain. By default the class's name in snake case, unless that starts with `_`."""
     is_selector: ClassVar[bool] = False
     """It ends a chain, and returns exactly one candidate."""
     is_random: ClassVar[bool] = False
     """Its result depends on the seed."""
-    key_noun: ClassVar[str] = "parameter"
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "type" in cls.model_fields:
-            raise InputError(
-                f'{cls.__name__}: write type = "name" with no annotation, as it is not a parameter'
-            )
+        super().__pydantic_init_subclass__(**kwargs)
         required = [name for name, field in cls.model_fields.items() if field.is_required()]
         if required and not cls.__name__.startswith("_"):
             raise InputError(
@@ -89,20 +82,6 @@ class Sampler(Schema):
         """Whether only the best candidate can survive it."""
         return False
 
-    @model_validator(mode="before")
-    @classmethod
-    def _own_type_is_no_parameter(cls, data: Any) -> Any:
-        if isinstance(data, Mapping) and data.get("type") == cls.type:
-            return {key: value for key, value in data.items() if key != "type"}
-        return data
-
-    @model_serializer(mode="wrap")
-    def _dump_with_type(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {"type": self.type} | dump(self)
-
-    def __hash__(self) -> int:
-        return hash(self.type)
-
 
 class TopK:
     """One way to find the k largest logits, for the `impl` of `top_k` and for `workbench bench topk`."""
@@ -120,6 +99,8 @@ class TopK:
 
 class _PythonStage(Stage):
     """Runs `Sampler.apply`, and holds its result to the contract before libllama can see it."""
+
+    remembers = True
 
     def __init__(self, sampler: Sampler, setup: Setup) -> None:
         self._sampler, self._setup = sampler, setup
@@ -157,3 +138,12 @@ class _PythonStage(Stage):
         twin = copy.copy(self)
         twin._memory = copy.deepcopy(self._memory) if self._memory else {}
         return twin
+
+    def reseed(self, seed: int) -> None:
+        self._setup = dataclasses.replace(self._setup, seed=seed)
+
+    def save(self) -> dict[str, Any]:
+        return copy.deepcopy(self._memory)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._memory = copy.deepcopy(saved)

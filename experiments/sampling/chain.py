@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -61,10 +61,12 @@ class Chain:
             model, self._history, seed, context_size, *_buffers(model.n_vocab, threading.get_ident())
         )
         self._stages: list[Stage] = []
+        self._seed_offsets: list[int] = []
         earlier: Counter[str] = Counter()
         for sampler in samplers:
             # Every stage gets the trial's seed, as in llama.cpp, but a second XTC must not echo the first.
-            own_seed = (seed + earlier[sampler.type] * 0x9E3779B9) % RANDOM_SEED
+            self._seed_offsets.append(earlier[sampler.type] * 0x9E3779B9)
+            own_seed = (seed + self._seed_offsets[-1]) % RANDOM_SEED
             earlier[sampler.type] += 1
             try:
                 self._stages.append(sampler.start(dataclasses.replace(setup, seed=own_seed)))
@@ -73,6 +75,8 @@ class Chain:
         self._listeners = [
             i for i, stage in enumerate(self._stages) if type(stage).accept is not Stage.accept
         ]
+        self.is_random = any(sampler.is_random for sampler in samplers)
+        self.remembers = any(stage.remembers for stage in self._stages)
 
     def pick(self, logits: Logits) -> int:
         """Choose a token. `logits` is left as it is, and the token is not accepted yet."""
@@ -122,6 +126,18 @@ class Chain:
             except Exception as error:
                 raise _blame(sampler, error) from error
         return twin
+
+    def reseed(self, seed: int) -> None:
+        for stage, offset in zip(self._stages, self._seed_offsets, strict=True):
+            stage.reseed((seed + offset) % RANDOM_SEED)
+
+    def save(self) -> list[Any]:
+        """What its stages remember of past draws, such as Mirostat's limit."""
+        return [stage.save() for stage in self._stages]
+
+    def restore(self, saved: list[Any]) -> None:
+        for stage, own in zip(self._stages, saved, strict=True):
+            stage.restore(own)
 
     def close(self) -> None:
         """Let go of libllama's samplers. Each is freed with the last fork that uses it."""

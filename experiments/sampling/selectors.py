@@ -1,5 +1,9 @@
 """The stages that end a chain by choosing one token."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from experiments.engine import native_samplers
@@ -7,7 +11,7 @@ from experiments.sampling import shortcuts
 from experiments.sampling.base import Sampler
 from experiments.sampling.candidates import Candidates
 from experiments.sampling.history import History
-from experiments.sampling.stage import Setup, Stage, Stateful, without_zeros
+from experiments.sampling.stage import Seeded, Setup, Stage, without_zeros
 from experiments.schema import setting
 
 MIROSTAT_FITTED_TOKENS = 100
@@ -21,7 +25,7 @@ class _Argmax(Stage):
         return candidates.keep(candidates.logits.argmax())
 
 
-class _Draw(Stateful):
+class _Draw(Seeded):
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         buffer = self._buffer
         buffer.load(candidates.ids, candidates.logits, candidates.is_sorted)
@@ -45,7 +49,22 @@ class _PlainDraw(_Draw):
         return super().apply(candidates, history)
 
 
-class _MirostatDraw(_Draw):
+class _SteeredDraw(_Draw):
+    remembers = True
+
+    def __init__(self, name: str, arguments: Callable[[int], tuple[float, ...]], setup: Setup) -> None:
+        """`arguments` gives libllama's, for a seed."""
+        super().__init__(lambda seed: native_samplers.create(name, *arguments(seed)), setup)
+        self._name = name
+
+    def save(self) -> list[float]:
+        return native_samplers.memory_of(self._sampler, self._name)[:]
+
+    def restore(self, saved: list[Any]) -> None:
+        native_samplers.memory_of(self._sampler, self._name)[:] = saved
+
+
+class _MirostatDraw(_SteeredDraw):
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         return super().apply(without_zeros(candidates), history)
 
@@ -68,7 +87,7 @@ class Sample(Sampler):
     is_random = True
 
     def start(self, setup: Setup) -> Stage:
-        return _PlainDraw(native_samplers.create("dist", setup.seed), setup)
+        return _PlainDraw(partial(native_samplers.create, "dist"), setup)
 
 
 class _Mirostat(Sampler):
@@ -85,8 +104,8 @@ class Mirostat(_Mirostat):
     type = "mirostat"
 
     def start(self, setup: Setup) -> Stage:
-        arguments = (setup.model.n_vocab, setup.seed, self.tau, self.eta, MIROSTAT_FITTED_TOKENS)
-        return _MirostatDraw(native_samplers.create("mirostat", *arguments), setup)
+        size, rest = setup.model.n_vocab, (self.tau, self.eta, MIROSTAT_FITTED_TOKENS)
+        return _MirostatDraw("mirostat", lambda seed: (size, seed, *rest), setup)
 
 
 class MirostatV2(_Mirostat):
@@ -95,7 +114,7 @@ class MirostatV2(_Mirostat):
     type = "mirostat_v2"
 
     def start(self, setup: Setup) -> Stage:
-        return _Draw(native_samplers.create("mirostat_v2", setup.seed, self.tau, self.eta), setup)
+        return _SteeredDraw("mirostat_v2", lambda seed: (seed, self.tau, self.eta), setup)
 
 
 class AdaptiveP(Sampler):
@@ -109,4 +128,4 @@ class AdaptiveP(Sampler):
     decay: float = setting(0.9, "How long past choices count: about 1 / (1 - decay) tokens.", ge=0, le=0.99)
 
     def start(self, setup: Setup) -> Stage:
-        return _Draw(native_samplers.create("adaptive_p", self.p, self.decay, setup.seed), setup)
+        return _SteeredDraw("adaptive_p", lambda seed: (self.p, self.decay, seed), setup)

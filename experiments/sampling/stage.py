@@ -2,8 +2,9 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -32,6 +33,8 @@ class Setup:
 class Stage(ABC):
     keeps_best_finite = False
     """Given a finite best logit it always returns one, so the chain need not look."""
+    remembers = False
+    """Its past draws, and not only the tokens, bear on its next one. It then has `save` and `restore`."""
 
     @abstractmethod
     def apply(self, candidates: Candidates, history: History) -> Candidates:
@@ -43,6 +46,15 @@ class Stage(ABC):
     def fork(self) -> Self:
         """A stage that goes on independently from this state."""
         return self
+
+    def reseed(self, seed: int) -> None:  # noqa: B027 (most stages are not random)
+        """Start other random numbers, and keep all other state."""
+
+    def save(self) -> Any:
+        return None
+
+    def restore(self, saved: Any) -> None:  # noqa: B027 (most stages remember nothing)
+        """Go back to what `save` returned."""
 
 
 class NativeStage(Stage):
@@ -83,6 +95,18 @@ class Stateful(NativeStage):
         twin = copy.copy(self)
         twin._sampler = self._sampler.clone()
         return twin
+
+
+class Seeded(Stateful):
+    """A random libllama sampler. `make` gives one for a seed."""
+
+    def __init__(self, make: Callable[[int], NativeSampler], setup: Setup) -> None:
+        super().__init__(make(setup.seed), setup)
+        self._make = make
+
+    def reseed(self, seed: int) -> None:
+        saved, self._sampler = self.save(), self._make(seed)
+        self.restore(saved)
 
 
 class SparseStage(RescoringStage):

@@ -1,6 +1,7 @@
 """Stages that drop candidates and leave the logits of the rest alone."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from experiments.sampling import shortcuts
 from experiments.sampling.base import Sampler, Step
 from experiments.sampling.candidates import Candidates
 from experiments.sampling.history import History
-from experiments.sampling.stage import NativeStage, RescoringStage, Setup, Stage, Stateful, without_zeros
+from experiments.sampling.stage import NativeStage, RescoringStage, Seeded, Setup, Stage, without_zeros
 from experiments.schema import setting
 
 MIN_KEEP = 1
@@ -98,7 +99,7 @@ class Xtc(Sampler):
     threshold: float = setting(0.1, "The probability that makes a token a top choice.", gt=1e-6, le=0.5)
 
     def start(self, setup: Setup) -> Stage:
-        return Stateful(native_samplers.create("xtc", self.p, self.threshold, MIN_KEEP, setup.seed), setup)
+        return Seeded(partial(native_samplers.create, "xtc", self.p, self.threshold, MIN_KEEP), setup)
 
 
 def _at_least(candidates: Candidates, probs: np.ndarray, floor: float) -> Candidates:

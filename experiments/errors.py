@@ -18,6 +18,10 @@ class TrialError(WorkbenchError):
     """Something went wrong while a valid trial ran. It fails that trial alone. Exit status 1."""
 
 
+class CacheFull(TrialError):
+    """A forward pass found no room in the KV cache, and changed nothing."""
+
+
 class Cancelled(Exception):
     """Whoever asked for the work no longer wants it."""
 

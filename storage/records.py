@@ -105,6 +105,25 @@ class Speculation(TypedDict):
     """Not by step: a forward pass over 1, 2, 3... tokens, in passes over one."""
 
 
+class MethodRun(TypedDict):
+    """What a trial's method did."""
+
+    branches: int
+    rewinds: int
+    notes: list[str]
+    data: dict[str, Any]
+    """What it kept."""
+
+
+class TokenDetails(TypedDict):
+    """Each list has an entry for every token of the output, under the model's untouched distribution."""
+
+    pieces: list[str]
+    entropies: list[float]
+    ranks: list[int]
+    """From 1, for the likeliest token."""
+
+
 class Stretch(TypedDict):
     """A part of a scored text. Each list has a sum for every bin of positions in a window."""
 
@@ -139,9 +158,12 @@ class Evidence(TypedDict, total=False):
     """The layers that each RoPE override reached."""
     shared: Shared
     speculation: Speculation
+    method: MethodRun
     likelihood: Likelihood
     notes: list[str]
     score_errors: dict[str, str]
+    scorer: int
+    """The version of the scorer that made the built-in scores. The first releases stored none."""
     judge: dict[str, str]
 
 

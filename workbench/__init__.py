@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 from workbench.shadowing import refuse_shadowed_packages
 
 if TYPE_CHECKING:
+    from experiments.decoding.branch import Branch, NoCandidates
+    from experiments.decoding.method import Method
+    from experiments.decoding.tasks import gather
+    from experiments.engine.settings import ModelName
     from experiments.errors import InputError, WorkbenchError
     from experiments.metrics.metric import Metric, Output
     from experiments.sampling.base import Candidates, Sampler, Step, TopK
@@ -19,9 +23,13 @@ if TYPE_CHECKING:
     from workbench.result import Result
 
 __all__ = [
+    "Branch",
     "Candidates",
     "InputError",
+    "Method",
     "Metric",
+    "ModelName",
+    "NoCandidates",
     "Output",
     "Result",
     "Sampler",
@@ -30,6 +38,7 @@ __all__ = [
     "TopK",
     "WorkbenchError",
     "dry_run",
+    "gather",
     "import_bundle",
     "load",
     "models",
@@ -42,6 +51,10 @@ __all__ = [
 
 # Imported on first use: the command line and every worker with a plug-in import this package too.
 _HOMES = {
+    "experiments.decoding.branch": ("Branch", "NoCandidates"),
+    "experiments.decoding.method": ("Method",),
+    "experiments.decoding.tasks": ("gather",),
+    "experiments.engine.settings": ("ModelName",),
     "experiments.metrics.metric": ("Metric", "Output"),
     "experiments.errors": ("InputError", "WorkbenchError"),
     "experiments.sampling.base": ("Candidates", "Sampler", "Step", "TopK"),

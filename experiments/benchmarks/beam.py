@@ -10,13 +10,13 @@ from time import perf_counter
 import numpy as np
 
 from experiments.benchmarks.timing import Progress, Row, race, rows
-from experiments.decoding.beams.generation import cells_needed, generate_beams
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
 from experiments.engine.files.resolve import ModelFile, resolve_model
 from experiments.engine.model import Model
 from experiments.engine.settings import DEFAULT_MODEL, ModelSettings, Quant
+from experiments.methods.selection import generate_alone
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
@@ -55,14 +55,15 @@ def _settings(width: int, new_tokens: int) -> DecodingSettings:
 
 
 def _context(model: Model, prompt_length: int, new_tokens: int, width: int, threads: int) -> Context:
-    cells = cells_needed(prompt_length, new_tokens, width)
+    cells = prompt_length + width * new_tokens
     return Context(model, cells=cells, sequences=width, threads=threads)
 
 
 class _Alternator(Watcher):
     """Runs a step of each rival after each step of the search, so that all of them meet the same noise."""
 
-    def __init__(self, rivals: dict[str, Callable[[], object]]) -> None:
+    def __init__(self, context: Context, rivals: dict[str, Callable[[], object]]) -> None:
+        self.kv_bytes, self._context = 0, context
         self.step_us: dict[str, list[float]] = {name: [] for name in ("workbench", *rivals)}
         self._rivals = rivals
         self._resumed: float | None = None
@@ -74,6 +75,7 @@ class _Alternator(Watcher):
                 started = perf_counter()
                 rival()
                 self.step_us[name].append((perf_counter() - started) * 1e6)
+        self.kv_bytes = max(self.kv_bytes, self._context.state_bytes())
         self._resumed = perf_counter()
         return False
 
@@ -102,15 +104,16 @@ def _steps(
             context.prefill(prompt[:2])  # Warm-up.
         for _ in range(rounds):
             alternator = _Alternator(
+                beams,
                 {
                     "bare-decode": _bare_steps(bare, prompt, width, new_tokens),
                     "single-decode": _bare_steps(single, prompt, 1, new_tokens),
-                }
+                },
             )
-            generate_beams(beams, settings, prompt, 0, alternator, len(prompt) + new_tokens)
+            generate_alone(beams, settings, prompt, 0, alternator, len(prompt) + new_tokens)
             for name, times in alternator.step_us.items():
                 samples.setdefault(name, []).append(statistics.fmean(times))
-        kv_bytes = {"workbench": beams.state_bytes(), "bare-decode": bare.state_bytes()}
+        kv_bytes = {"workbench": alternator.kv_bytes, "bare-decode": bare.state_bytes()}
         kv_bytes["single-decode"] = single.state_bytes()
     results = rows(case, samples, "bare-decode", threads=threads)
     for row, against_single in zip(results, rows(case, samples, "single-decode"), strict=True):
@@ -147,5 +150,5 @@ def _searches(threads: int, rounds: int, progress: Progress) -> list[Row]:
 
 def _search_us(context: Context, prompt: list[int], settings: DecodingSettings) -> float:
     started = perf_counter()
-    generate_beams(context, settings, prompt, 0, Watcher(), len(prompt) + settings.max_tokens)
+    generate_alone(context, settings, prompt, 0, Watcher(), len(prompt) + settings.max_tokens)
     return (perf_counter() - started) * 1e6

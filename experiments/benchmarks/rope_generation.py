@@ -6,7 +6,6 @@ from collections import defaultdict
 from contextlib import ExitStack
 
 from experiments.benchmarks.timing import Progress, Row, race, rows
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
@@ -15,6 +14,7 @@ from experiments.engine.graph_hook import RopeTotals
 from experiments.engine.model import Model
 from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
@@ -73,7 +73,7 @@ def race_backends(
         def step_us(impl: str) -> float:
             link = links[impl]
             pinner.apply(contexts[impl], placement, link.runtime_threads if link else ())
-            timing = generate(contexts[impl], decoding, prompt, 0, _AfterPrefill(link), cells).timing
+            timing = generate_alone(contexts[impl], decoding, prompt, 0, _AfterPrefill(link), cells).timing
             assert timing
             if link:
                 totals[impl].append(link.totals())

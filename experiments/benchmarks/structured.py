@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable
 
 from experiments.benchmarks.timing import Progress, Row, race, rows
-from experiments.decoding.loop import generate
 from experiments.decoding.prompting import prompt_tokens
 from experiments.decoding.records import Timing, Watcher
 from experiments.decoding.settings import DecodingSettings
@@ -12,6 +11,7 @@ from experiments.engine.context import Context
 from experiments.engine.files.resolve import resolve_model
 from experiments.engine.model import Model
 from experiments.engine.settings import ModelSettings
+from experiments.methods.selection import generate_alone
 from experiments.pinning.plan import make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
@@ -67,7 +67,7 @@ def _timer(context: Context, filters: list[dict], part_ms: Callable[[Timing], fl
     def time_one_output() -> float:
         messages = [{"role": "user", "content": PROMPT.format(next(people))}]
         prompt = prompt_tokens(context.model, settings, messages)
-        timing = generate(context, settings, prompt, 0, Watcher(), CELLS).timing
+        timing = generate_alone(context, settings, prompt, 0, Watcher(), CELLS).timing
         assert timing is not None
         return part_ms(timing) * 1e3
 

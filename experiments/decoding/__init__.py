@@ -1,1 +1,1 @@
-"""The token loop, beam search, batched decoding and text."""
+"""What every way of decoding runs on: `Method`, `Branch`, and the one stepper."""

@@ -6,25 +6,34 @@ from experiments.decoding.records import Timing
 
 
 class Clock:
-    """Runs from `start` to `stop` once a step, so that scoring and streaming between steps stay off it.
+    """Runs from `start` to `stop` around each forward pass, so that scoring and streaming stay off it.
 
-    A step is the model's forward pass, then `decoded`, then the choice of tokens.
+    A step ends whenever the trial's longest branch has grown.
     """
 
     def __init__(self) -> None:
-        self._model_ms: list[float] = []
-        self._step_ms: list[float] = []
-        self._started = 0.0
+        self.model_ms = 0.0
+        """The part of the time that was spent in forward passes."""
+        self.step_ms: list[float] = []
+        self._prefill_ms = self._total_ms = self._step_began_ms = self._started = 0.0
 
     def start(self) -> None:
         self._started = perf_counter()
 
-    def decoded(self) -> None:
-        self._model_ms.append((perf_counter() - self._started) * 1e3)
+    def read_ms(self) -> float:
+        """While it runs."""
+        return self._total_ms + (perf_counter() - self._started) * 1e3
 
-    def stop(self, tokens: int = 1) -> None:
+    def stop(self, longest: int) -> None:
         """A step that gave several tokens counts as that many, of equal length."""
-        self._step_ms += [(perf_counter() - self._started) * 1e3 / tokens] * tokens
+        self._total_ms = self.read_ms()
+        if (tokens := longest - len(self.step_ms)) > 0:
+            if not self.step_ms:
+                self._prefill_ms = self.model_ms
+            self.step_ms += [(self._total_ms - self._step_began_ms) / tokens] * tokens
+            self._step_began_ms = self._total_ms
 
     def timing(self) -> Timing:
-        return Timing(self._model_ms[0], self._step_ms, sum(self._step_ms) - sum(self._model_ms))
+        """What a method did after its longest branch had stopped growing is part of the last step."""
+        steps = [*self.step_ms[:-1], self.step_ms[-1] + self._total_ms - self._step_began_ms]
+        return Timing(self._prefill_ms, steps, self._total_ms - self.model_ms)

@@ -88,8 +88,9 @@ class Guide:
         history = History(self.prompt, self._opened, self._opening[0] if self._opening else None)
         return Chain(self._settings.samplers, self._model, history, seed, capacity)
 
-    def accept(self, chain: Chain, token: int, after: Transcript) -> None:
-        chain.accept(token, (after.part.thinking or bool(after.forced)) and not self._grammar_rules)
+    def in_thought(self, now: Transcript) -> bool:
+        """Whether the next token is part of a thought, which constraints let pass."""
+        return (now.part.thinking or bool(now.forced)) and not self._grammar_rules
 
     def mask(self, generated: int) -> tuple[bytes, bool]:
         """Equal where `masked` does the same: what the token must begin with, and whether it may not end."""

@@ -3,14 +3,15 @@
 Only a few rows of logits exist at a time, so memory does not grow with the length times the vocabulary.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.decoding.forced import ROWS
+from experiments.decoding.scoring import logits_before
 from experiments.sampling.candidates import Logits
 from storage.records import Stretch
 
@@ -54,17 +55,12 @@ class _Row(NamedTuple):
     logits: Logits
 
 
-def _rows(reader: Reader, beat: Callable[[], None]) -> Iterator[_Row]:
+def _rows(reader: Reader) -> Iterator[_Row]:
     """Windows do not overlap, and the first token of each is given and not scored."""
     for start in reader.starts:
-        fed = list(reader.tokens[start : start + reader.window][:-1])
-        fed[0] = reader.tokens[0 if reader.has_bos else start]
-        reader.context.clear()
-        for offset in range(0, len(fed), ROWS):
-            part = fed[offset : offset + ROWS]
-            rows = reader.context.decode(part, np.arange(len(part)) + offset, 0)
-            yield from (_Row(at, row) for at, row in enumerate(rows, start + offset + 1))
-            beat()
+        window = list(reader.tokens[start : start + reader.window])
+        window[0] = reader.tokens[0 if reader.has_bos else start]
+        yield from map(_Row, itertools.count(start + 1), logits_before(reader.context, window, 1))
 
 
 class _Distribution:
@@ -85,12 +81,12 @@ class _Distribution:
         return max(mean + math.log(other.total / self.total), 0.0)
 
 
-def score(reader: Reader, baseline: Reader | None, beat: Callable[[], None]) -> Scored:
+def score(reader: Reader, baseline: Reader | None) -> Scored:
     """`baseline` has the same tokens, and may have other windows."""
     values = np.full((3, len(reader.tokens)), np.nan)
-    theirs = _rows(baseline, beat) if baseline else iter(())
+    theirs = _rows(baseline) if baseline else iter(())
     other = next(theirs, None)
-    for at, logits in _rows(reader, beat):
+    for at, logits in _rows(reader):
         own = _Distribution(logits)
         values[0, at] = own.logprob(reader.tokens[at])
         while other and other.at < at:

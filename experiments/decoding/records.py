@@ -1,13 +1,22 @@
 """What a generation returns, and how it is watched while it runs."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from storage.records import TokenDetails
 
 FinishReason = Literal["eos", "stop", "length", "context"]
 
 
 class Watcher:
     """Told of a generation's progress, with the clock paused. This one does nothing."""
+
+    patience_s = math.inf
+    """How long a method's own code may run without asking for a forward pass."""
+
+    def alive(self) -> None:
+        """Work is going on. May raise Cancelled."""
 
     def prefilled(self) -> None:
         """The prompt has been evaluated."""
@@ -17,7 +26,7 @@ class Watcher:
         return False
 
     def show(self, text: str) -> None:
-        """The whole text so far; with beams, that of the leading one."""
+        """The whole text so far; with several branches, that of the leading one."""
 
 
 class Thought(NamedTuple):
@@ -30,7 +39,7 @@ class Thought(NamedTuple):
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """One of the n best results of a beam search."""
+    """One of the results that a beam search or a method returned."""
 
     token_ids: list[int]
     text: str
@@ -76,6 +85,7 @@ class Generation:
     measures: dict[str, float | None] = field(default_factory=dict)
     evidence: dict[str, Any] = field(default_factory=dict)
     """These two are what the way of decoding adds to the trial's own."""
+    details: TokenDetails | None = None
 
     @property
     def reasoning(self) -> str | None:

@@ -1,10 +1,20 @@
-"""Settings of the token loop and of beam search."""
+"""Settings that say how a trial is decoded."""
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import JsonValue, NonNegativeInt, StringConstraints, field_validator, model_validator
+from pydantic import (
+    FieldSerializationInfo,
+    JsonValue,
+    NonNegativeInt,
+    StringConstraints,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
+from experiments.decoding.method import Method, parse_method
 from experiments.engine.settings import Quant
+from experiments.errors import InputError
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import setting
 
@@ -54,6 +64,12 @@ class DecodingSettings(SamplingSettings):
     forced_tokens: tuple[NonNegativeInt, ...] = setting(
         (), "Token ids that the output is made to start with, as when you branch in the inspector."
     )
+    method: Method | None = setting(
+        None, "A way of decoding, by its name or as {type: NAME, ...parameters}. Empty: plain decoding."
+    )
+    method_revision: dict[str, str] = setting(
+        {}, "The hub branch, tag or commit of each further model of the method, by the model's name."
+    )
     beam_width: int = setting(1, "Beams to keep. 1 is plain decoding.", ge=1, le=64)
     length_penalty: float = setting(
         1.0, "A finished beam scores its log-probability over length to this power.", ge=-10, le=10
@@ -82,6 +98,18 @@ class DecodingSettings(SamplingSettings):
     def _one_stop_string(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else () if value is None else value
 
+    @field_validator("method", mode="before")
+    @classmethod
+    def _parse_method(cls, value: Any) -> Method | None:
+        try:
+            return parse_method(value)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    @field_serializer("method")
+    def _dump_method(self, method: Method | None, info: FieldSerializationInfo) -> dict[str, Any] | None:
+        return method.model_dump(mode=info.mode, exclude_defaults=info.exclude_defaults) if method else None
+
     @field_validator("early_stopping", mode="before")
     @classmethod
     def _quoted_early_stopping(cls, value: Any) -> Any:
@@ -106,6 +134,15 @@ class DecodingSettings(SamplingSettings):
     def stops(self, chat: bool) -> tuple[str, ...]:
         """Those that act, under a chat template or without one."""
         return self.stop if chat else self.stop + self.raw_stop
+
+    def without_method(self) -> str:
+        """Equal for settings that differ only in their method."""
+        return self.model_dump_json(exclude={"method"})
+
+    @property
+    def plugin_classes(self) -> dict[str, type]:
+        own = {f"method.{self.method.type}": type(self.method)} if self.method else {}
+        return super().plugin_classes | own
 
     @property
     def chat_only(self) -> list[str]:

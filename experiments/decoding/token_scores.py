@@ -1,14 +1,13 @@
 """Each token of a stored generation, with its log-probability and the model's likeliest alternatives."""
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from experiments.decoding.forced import ROWS
 from experiments.decoding.logprobs import log_sum_exp
-from experiments.decoding.loop import begin
+from experiments.decoding.scoring import logits_before
 from experiments.sampling.candidates import Logits
 
 if TYPE_CHECKING:
@@ -73,14 +72,14 @@ def scored(
     output: Sequence[int],
     logprobs: Sequence[float],
     wanted: Wanted,
-    beat: Callable[[], None],
 ) -> TokenScores:
     """`evaluated` is `depth` filler tokens, and then the prompt."""
     model, tokens = context.model, [*evaluated, *output]
     first = max(1, depth) if wanted.prompt else len(evaluated)
     found = spelled(model, evaluated, output, logprobs)
     every = [*found.prompt, *found.output]
-    rows = _rows(context, tokens if wanted.alternatives else evaluated, first, len(evaluated), depth)
+    asked = tokens if wanted.alternatives else evaluated
+    rows = logits_before(context, asked, first, as_generated=not wanted.prompt, depth=depth)
     for position, row in enumerate(rows, first):
         normaliser, own = log_sum_exp(row), every[position]
         logprob = float(row[tokens[position]]) - normaliser if own.logprob is None else own.logprob
@@ -93,23 +92,7 @@ def scored(
         )
         # JSON has no infinity, and some models rule tokens out with it.
         every[position] = ScoredToken(own.piece, max(logprob, -9999.0), tuple(rivals))
-        beat()
     return TokenScores(every[depth : len(evaluated)], every[len(evaluated) :])
-
-
-def _rows(
-    context: "Context", tokens: Sequence[int], first: int, output_at: int, depth: int
-) -> Iterator[Logits]:
-    """The logits that predict each token from `first` on."""
-    if first >= len(tokens):
-        return
-    yield begin(context, tokens[:first], depth if depth < first else 0)()
-    start, last = first, len(tokens) - 1
-    while start < last:
-        # The output goes one token a pass, as in its run: a larger batch would round differently.
-        end = min(start + ROWS, output_at, last) if start < output_at else start + 1
-        yield from context.decode(tokens[start:end], np.arange(start, end), 0)
-        start = end
 
 
 def _likeliest(row: Logits, count: int) -> list[int]:

@@ -13,7 +13,7 @@ from experiments.engine import library
 from experiments.engine.context_params import BATCH, make_params
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
-from experiments.errors import InputError, TrialError
+from experiments.errors import CacheFull, InputError, TrialError
 
 Logits = NDArray[np.float32]
 
@@ -125,7 +125,7 @@ class Context:
         if self._hook is not None:
             self._hook.raise_pending()
         if status == 1:
-            raise TrialError(f"the KV cache of {self.cells:,} tokens is full")
+            raise CacheFull(f"the KV cache of {self.cells:,} tokens is full")
         if status != 0:
             raise TrialError(f"the forward pass failed: {library.complaint()}")
 
@@ -143,29 +143,23 @@ class Context:
                 raise TrialError(f"the model produced 0 for every logit: {_LIKELY_CAUSES}")
         return logits
 
-    def fork(self, source: int, target: int, common: int = 0) -> None:
-        """Make `target` share the cells and state of `source`, in place of its own. No data is copied.
+    def fork(self, source: int, target: int) -> None:
+        """Make `target` share the cells and state of `source`, in place of its own. No data is copied."""
+        self.drop(target)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
-        `common`: they share this many first tokens already, whose cells then need no work.
-        """
-        start = common if common and self.model.can_take_back and not self.model.sliding_window else -1
-        llama_cpp.llama_memory_seq_rm(self._memory, target, start, -1)
-        llama_cpp.llama_memory_seq_cp(self._memory, source, target, start, -1)
+    def take_back(self, sequence: int, position: int) -> bool:
+        """Forget the sequence's tokens from this position on. If that fails, the sequence must be dropped.
 
-    def take_back(self, sequence: int, position: int) -> None:
-        """Forget the sequence's tokens from this position on. It needs `Model.can_take_back`.
-
-        Under a sliding window, any later forward pass may reuse the cells that a sequence has left behind.
-        So with several sequences, take back only what the last pass added.
+        A recurrent state cannot go back. Under a sliding window, later passes reuse the cells that a
+        sequence has left behind, so it cannot go back far.
         """
         if not llama_cpp.llama_memory_seq_rm(self._memory, sequence, position, -1):
-            raise TrialError(
-                f"this model ({self.model.architecture}) cannot take tokens back out of its state"
-            )
-        if self.model.sliding_window and position > 0:
-            oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
-            if not 0 <= oldest <= max(0, position + 1 - self.model.sliding_window):
-                raise TrialError(f"the sliding window has moved on, and cannot go back to token {position}")
+            return False
+        if not (self.model.sliding_window and position):
+            return True
+        oldest = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
+        return bool(0 <= oldest <= max(0, position + 1 - self.model.sliding_window))
 
     def drop(self, sequence: int) -> None:
         llama_cpp.llama_memory_seq_rm(self._memory, sequence, -1, -1)

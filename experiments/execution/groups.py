@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from experiments.decoding.tree import common_length
+from experiments.decoding.cache import common_length
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
@@ -23,7 +23,7 @@ class Grouper:
     ) -> None:
         self._experiment, self._preflight = experiment, preflight
         self._settings = [config.settings for config in configs]
-        self._strategies = [settings.strategy for settings in self._settings]
+        self._seedless = [settings.ignores_seed for settings in self._settings]
         self._passes = list(map(planning.forward_pass, self._settings))
         self._own_share = functools.lru_cache(maxsize=1024)(self._unshared)
 
@@ -59,7 +59,7 @@ class Grouper:
         found = defaultdict(list)
         for trial in trials:
             config = trial.key.config
-            found[config, None if self._strategies[config].deterministic else trial.key.seed].append(trial)
+            found[config, None if self._seedless[config] else trial.key.seed].append(trial)
         return list(found.values())
 
     def _is_worth_running(self, group: list[Trials]) -> bool:
@@ -70,22 +70,22 @@ class Grouper:
         keys = [same[0].key for same in group]
         limits = self._preflight[keys[0].config].group
         assert limits is not None
-        widths = [self._strategies[key.config].size(1, 1, 1).sequences for key in keys]
-        if len(keys) > limits.sequences or len(keys) + max(widths) > MOST_SEQUENCES:
+        drawn = planning.distinct_branches((self._settings[k.config], (k.prompt_index, k.seed)) for k in keys)
+        branches = sum(count for _, count in drawn)
+        if branches > min(limits.sequences, MOST_SEQUENCES - 1):
             return False
-        cells, before, seen = 0.0, None, set()
+        cells: float = sum(count * min(own.max_tokens, own.context or own.max_tokens) for own, count in drawn)
+        before, seen = None, set()
         for key in keys:
             prompt, settings = self._experiment.prompts[key.prompt_index], self._settings[key.config]
             length = self._preflight[key.config].lengths[key.prompt_index]
-            new_tokens = min(settings.max_tokens, settings.context or settings.max_tokens)
-            cells += self._strategies[key.config].size(0, new_tokens, new_tokens).cells
             if prompt.turns:
                 cells += length
             elif (wording := (key.prompt_index, length, settings.system)) not in seen:
                 cells += length * self._own_share(before, key.prompt_index)
                 before = key.prompt_index
                 seen.add(wording)
-        return cells <= limits.cells or sum(widths) <= limits.fewest(self._experiment.batch)
+        return cells <= limits.cells or branches <= limits.fewest(self._experiment.batch)
 
     def _unshared(self, before: int | None, index: int) -> float:
         """The share of a prompt that the one before it lacks, judged by their texts."""

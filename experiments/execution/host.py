@@ -21,7 +21,6 @@ from experiments.spec.settings import Settings
 from experiments.worker.messages import (
     Check,
     Generate,
-    GenerateBatch,
     Generated,
     GenerateGroup,
     Preflight,
@@ -82,7 +81,10 @@ class Host:
                 self._admit(loaded)
             plan = make_plan(self._topology, settings)
             recorder = Recorder(self._topology, plan, work.run_code, control)
-            setups = [Setup(work.settings, placement, work.preflight) for placement in plan.placements]
+            setups = [
+                Setup(work.settings, placement, work.preflight, control.stall_timeout_s)
+                for placement in plan.placements
+            ]
             steps: Iterable[list[tuple[Conversation, Turns]]]
             if work.kind == "single":
                 steps = self._turn_by_turn(settings, setups[0], work, control)
@@ -138,9 +140,7 @@ class Host:
                     self._admit(work.baseline.settings)
                 request = ScoreTexts(setups[0], [talk.case(()) for talk in work.conversations], work.baseline)
                 return [[scored] for scored in self._workers.get(settings).ask(request, control)]
-            if work.kind == "group":
-                return self._group(settings, setups[0], work, control)
-            return self._batched(settings, setups[0], work, control)
+            return self._group(settings, setups[0], work, control)
         except WorkbenchError as error:
             return [[str(error)] * len(conversation.trials) for conversation in work.conversations]
 
@@ -175,22 +175,6 @@ class Host:
                 found.get(place) or [errors[talk.config]] * len(talk.trials)
                 for place, talk in enumerate(work.conversations)
             ]
-
-    def _batched(self, settings: Settings, setup: Setup, work: Work, control: Control) -> list[Turns]:
-        """All first turns make one batch, all second turns the next, and so on."""
-        results: list[Turns] = [[] for _ in work.conversations]
-        pairs = list(zip(work.conversations, results, strict=True))
-        while going := [(talk, turns) for talk, turns in pairs if len(turns) < len(talk.trials)]:
-            cases = [
-                talk.case([turn.generation for turn in turns if isinstance(turn, Generated)])
-                for talk, turns in going
-            ]
-            answers = self._workers.get(settings).ask(GenerateBatch(setup, cases, work.batch), control)
-            for (talk, turns), answer in zip(going, answers, strict=True):
-                turns.append(answer)
-                if isinstance(answer, str):
-                    turns += [AFTER_FAILURE] * (len(talk.trials) - len(turns))
-        return results
 
     def close(self) -> None:
         """End the workers. Later use starts new ones."""

@@ -8,6 +8,7 @@ from experiments.decoding.records import Hypothesis
 from experiments.execution import environment
 from experiments.execution.scoring import scored
 from experiments.execution.work import Commit, Conversation, case_of
+from experiments.metrics.columns import RESERVED
 from experiments.metrics.metric import METRICS
 from experiments.pinning.plan import Plan
 from experiments.pinning.topology import Topology
@@ -56,13 +57,17 @@ class Recorder:
         resolved = turn.evidence["resolved"] | {"threads": plan.threads, "pinning": plan.policy}
         notes = [*plan.notes, *plan.warnings]
         counts: dict[str, Any] = {"n_tokens": len(generation.token_ids), "logprob": sum(generation.logprobs)}
+        # What a method records is stored beside the metrics, whose names users choose too.
+        recorded = {name: value for name, value in generation.measures.items() if name not in RESERVED}
+        measured = {name: value for name, value in generation.measures.items() if name in RESERVED}
         return Outcome(
             status="ok",
             environment=digest,
             sampler_seed=sampler_seed,
             finish_reason=generation.finish_reason,
             text=generation.text,
-            measures=turn.measures | generation.measures | counts,
+            measures=turn.measures | measured | counts,
+            metrics=recorded,
             evidence=cast(
                 Evidence, {**turn.evidence, **generation.evidence, "resolved": resolved, "notes": notes}
             ),

@@ -15,7 +15,7 @@ from experiments.spec.prompts.shots import with_shots
 from experiments.worker.messages import Baseline, Case, Preflight, Reply
 from storage.records import Evidence, Outcome, TrialKey, TrialRecord
 
-Kind = Literal["single", "round", "batch", "group", "texts"]
+Kind = Literal["single", "round", "group", "texts"]
 
 
 def messages_of(prompt: Prompt, replies: Sequence[str]) -> Messages:
@@ -43,7 +43,14 @@ def script_of(prompt: Prompt, seed: int) -> list[Case]:
 def _case(prompt: Prompt, seed: int, turn: int) -> Case:
     seed = planning.sampler_seed(seed, prompt, turn)
     messages = with_shots(prompt.shots, messages_of(prompt, [""] * turn))
-    return Case(messages, seed, prompt.turns is not None, prompt.columns)
+    return Case(
+        messages,
+        seed,
+        prompt.turns is not None,
+        prompt.columns,
+        prompt.check,
+        tuple(sorted(prompt.withheld_columns)),
+    )
 
 
 @dataclass(frozen=True)
@@ -104,9 +111,7 @@ def work_of(
     rounds, blocks = planning.in_rounds(experiment, configs), planning.blocks(experiment)
     # Timing repeats give the same tokens, and so the same drift.
     first_timed_repeat = 1 if experiment.mode == "throughput" else 0
-    grouper = (
-        Grouper(experiment, configs, preflight) if any(each.group for each in preflight.values()) else None
-    )
+    grouper = Grouper(experiment, configs, preflight)
     numbers = count()
     for unit in units:
         key = unit[0].key
@@ -116,14 +121,8 @@ def work_of(
             kind, block = ("round", key.repeat) if rounds else ("single", blocks[key.prompt_index, key.seed])
         elif experiment.mode == "likelihood":
             kind, parts = "texts", [[trial for trial in unit if trial.outcome.status != "ok"]]
-        elif grouper and all(preflight[trial.key.config].group for trial in unit):
-            kind, parts = "group", grouper.groups(unit)
         else:
-            by_config = sorted(unit, key=lambda trial: trial.key.config)
-            kind, parts = (
-                "batch",
-                (list(part) for _, part in groupby(by_config, lambda trial: trial.key.config)),
-            )
+            kind, parts = "group", grouper.groups(unit)
         for part in parts:
             if all(trial.outcome.status == "ok" for trial in part):
                 continue
@@ -147,7 +146,7 @@ def work_of(
 
 
 def _conversations(experiment: Experiment, unit: list[TrialRecord], pick_up: bool) -> list[Conversation]:
-    """Trials of a round or a batch affect each other, so those run whole. A conversation is picked up."""
+    """Trials of a round or a group affect each other, so those run whole. A conversation is picked up."""
     scripts = [list(script) for _, script in groupby(unit, lambda trial: trial.key._replace(turn=0))]
     arrivals = planning.arrival_times_s(experiment, unit[0].key.repeat, len(scripts))
     conversations = []

@@ -233,7 +233,7 @@ def _check_configurations(configs: list[ConfigRecord]) -> None:
         if config.name in earlier or config.baseline not in earlier:
             raise InputError(f"{where} repeats a name, or lacks its baseline")
         earlier.add(config.name)
-        # Its stages may be plug-ins that are not installed here, which need not stop anyone from reading.
+        # Its stages and method may be plug-ins that are not installed here. It can still be read.
         chain = config.settings.get("samplers")
         if not (
             isinstance(chain, list)
@@ -241,9 +241,14 @@ def _check_configurations(configs: list[ConfigRecord]) -> None:
             and all(isinstance(stage, dict) and isinstance(stage.get("type"), str) for stage in chain)
         ):
             raise InputError(f"{where} has no sampler chain")
+        method = config.settings.get("method")
+        if not (method is None or (isinstance(method, dict) and isinstance(method.get("type"), str))):
+            raise InputError(f"{where} has a method without a type")
         # In the form in which they are stored. Those that are newer than the bundle stay out of its rows.
-        whole = Settings.parse(config.settings | {"samplers": []}, where).stored()
-        config.settings.update({name: whole[name] for name in config.settings}, samplers=chain)
+        whole = Settings.parse(config.settings | {"samplers": [], "method": None}, where).stored()
+        config.settings.update(
+            {name: whole[name] for name in config.settings.keys() - {"method"}}, samplers=chain
+        )
 
 
 def check_trials(archive: zipfile.ZipFile, manifest: Manifest, folder: str) -> None:

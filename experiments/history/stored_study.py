@@ -67,8 +67,8 @@ class StoredSource(Source):
 
     def deterministic(self, config: Config) -> bool:
         try:
-            return Settings.parse(config.settings).strategy.deterministic
-        except InputError:  # One of its stages is a plug-in that is not installed here.
+            return Settings.parse(config.settings).ignores_seed
+        except InputError:  # Its method or one of its stages is a plug-in that is not installed here.
             return False
 
 

@@ -10,7 +10,7 @@ from experiments.decoding.records import TreeNode
 from experiments.decoding.token_scores import TokenScores, Wanted
 from experiments.errors import InputError
 from experiments.execution.host import Executor
-from experiments.execution.work import messages_of
+from experiments.execution.work import case_of, messages_of
 from experiments.history import store
 from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
@@ -19,6 +19,7 @@ from experiments.spec.settings import Settings, revisions
 from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, ScoreTokens
 from storage import environments, trials
 from storage.database import Database
+from storage.records import Outcome
 
 if TYPE_CHECKING:
     from experiments.worker.drift import Drift
@@ -53,7 +54,9 @@ class StoredTrial:
 
     def detail(self, position: int, executor: Executor, control: Control) -> TokenDetail:
         self._check_position(position)
-        return self._ask(executor, control, Inspect, self.outcome.sampler_seed, position)
+        case = case_of(self._prompt(), self.record.key.seed, self._earlier_turns())
+        case = case._replace(sampler_seed=self.outcome.sampler_seed or 0)
+        return self._ask(executor, control, Inspect, case, position, control.stall_timeout_s)
 
     def drift_at_f32(self, executor: Executor, control: Control) -> "Drift":
         """The backend's drift on these tokens with F32 weights, where rounding does not magnify it."""
@@ -87,6 +90,12 @@ class StoredTrial:
         experiment = store.experiment_of(self._db, store.find(self._db, self.record.experiment_id))
         return experiment.prompts[self.record.key.prompt_index]
 
+    def _earlier_turns(self) -> list[Outcome]:
+        key = self.record.key
+        same = {name: value for name, value in key._asdict().items() if name != "turn"}
+        stored = trials.stream(self._db, self.record.experiment_id, trials.BULKY, **same) if key.turn else ()
+        return [each.outcome for each in stored][: key.turn]
+
     def _settings(self) -> dict[str, Any]:
         return self.config.settings | revisions(environments.models_in(self.environment))
 
@@ -99,27 +108,15 @@ class StoredTrial:
     def branch(self, position: int, token: int) -> Experiment:
         """An experiment that repeats this output up to `position`, takes `token` there, and goes on."""
         self._check_position(position)
-        key, experiment_id = self.record.key, self.record.experiment_id
-        prompt = self._prompt()
+        key, prompt = self.record.key, self._prompt()
         described: Any = prompt
         if prompt.turns:
-            same = {
-                "config": key.config,
-                "prompt_index": key.prompt_index,
-                "seed": key.seed,
-                "repeat": key.repeat,
-            }
-            replies = [
-                each.outcome.reply or ""
-                for each in trials.stream(self._db, experiment_id, trials.BULKY, **same)
-            ]
+            replies = [outcome.reply or "" for outcome in self._earlier_turns()]
             forgotten = (self.outcome.evidence or {}).get("forgotten_turns", 0)
-            messages = messages_of(prompt, replies[: key.turn])[2 * forgotten :]
+            messages = messages_of(prompt, replies)[2 * forgotten :]
             described = {"messages": messages, "shots": prompt.shots, "columns": prompt.columns}
         forced = [*(self.outcome.token_ids or ())[:position], token]
         settings = non_default(self._settings() | {"forced_tokens": forced, "workers": 1})
-        if (strategy := Settings.parse(self._settings()).strategy).is_search:
-            settings.pop(strategy.selected_by or "", None)
         return Experiment.parse(
             {
                 "name": f"Branch of trial {self.record.id} at token {position + 1}",

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from experiments.children.control import Control
 from experiments.decoding.prompting import raw_text
-from experiments.decoding.strategy import STRATEGIES
 from experiments.engine.files.resolve import names_a_gguf
 from experiments.execution.environment import machine
 from experiments.execution.host import Executor
@@ -37,7 +36,7 @@ _LONG_PROMPT = 64
 """A shorter prompt's time is mostly the cost of a step, and says little of a long one's."""
 
 _MODEL_SETTINGS = ("model", "quant", "gpu_layers")
-_PACE_SETTINGS = (*_MODEL_SETTINGS, "rope", "threads", "workers")
+_PACE_SETTINGS = (*_MODEL_SETTINGS, "rope", "threads", "workers", "beam_width", "speculate", "method")
 
 
 class Pace(NamedTuple):
@@ -62,13 +61,13 @@ class Estimate:
 
 def pace_key(settings: Mapping[str, Any]) -> str:
     """Configurations with the same key take about the same time for a step."""
-    selecting = [cls.selected_by for cls in STRATEGIES.all().values() if cls.selected_by]
-    return json.dumps([settings.get(name) for name in (*_PACE_SETTINGS, *selecting)])
+    return json.dumps([settings.get(name) for name in _PACE_SETTINGS])
 
 
 def stored_paces(db: Database, configs: Sequence[Configuration]) -> dict[str, Pace]:
     """From this machine's newest trials with the same settings, or else with the same model file."""
     wanted = {pace_key(settings): settings for settings in (config.settings.stored() for config in configs)}
+    widths = {pace_key(each.settings.stored()): each.settings.decoder.branches_at_once for each in configs}
     exact: dict[str, Pace] = {}
     near: dict[str, Pace] = {}
     for model in {settings["model"] for settings in wanted.values()}:
@@ -80,12 +79,14 @@ def stored_paces(db: Database, configs: Sequence[Configuration]) -> dict[str, Pa
                 if key not in near and all(settings[name] == old[name] for name in _MODEL_SETTINGS)
             ]
             key = pace_key(old)
-            if not (alike or (key in wanted and key not in exact)):
+            # How wide another method's steps were is not known without its code.
+            if not (alike or (key in wanted and key not in exact)) or (old["method"] and key not in wanted):
                 continue
             if timings := stored.timings(db, experiment_id, position, machine()["id"]):
-                exact.setdefault(key, _pace(timings, _step_cost(old["beam_width"])))
+                step_cost = _step_cost(widths.get(key, old["beam_width"]))
+                exact.setdefault(key, _pace(timings, step_cost))
                 for other in alike:
-                    scale = _step_cost(wanted[other]["beam_width"]) / _step_cost(old["beam_width"])
+                    scale = _step_cost(widths[other]) / step_cost
                     near[other] = exact[key]._replace(step_ms=exact[key].step_ms * scale)
     return {key: exact.get(key, pace) for key, pace in near.items()}
 
@@ -115,7 +116,9 @@ def measured_paces(
                 preflight = preflight._replace(longest_prompt=0)
             setup = Setup(settings.stored(), make_plan(read_topology(), settings).placements[0], preflight)
             step_ms = executor.ask(settings, WarmUp(setup, case), control)
-            paces[key] = Pace(step_ms, step_ms / _step_cost(settings.beam_width) * _PROMPT_TOKEN)
+            paces[key] = Pace(
+                step_ms, step_ms / _step_cost(settings.decoder.branches_at_once) * _PROMPT_TOKEN
+            )
     return paces
 
 
@@ -151,7 +154,7 @@ def _needs_no_clock(experiment: Experiment, configs: Sequence[Configuration]) ->
         return False
     if len(experiment.prompts) * len(experiment.seeds) * len(configs) == 1:
         return False
-    if any(config.settings.strategy.needs_clock for config in configs):
+    if any(config.settings.decoder.needs_clock for config in configs):
         return False
     if named := (*experiment.primary, *(experiment.tune.metrics if experiment.tune else ())):
         measures = known_measures()
@@ -188,6 +191,7 @@ def _load(experiment: Experiment) -> _Load:
 def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Paces, load: _Load) -> float:
     seeds, total_ms = len(experiment.seeds), 0.0
     sharing: defaultdict[str, list[tuple[Pace, int, float]]] = defaultdict(list)
+    batched_ms: defaultdict[object, float] = defaultdict(float)
     for config in configs:
         settings, pace = config.settings, paces[pace_key(config.settings.stored())]
         prefill_ms = (load.tokens / load.turns + settings.depth) * pace.prompt_token_ms
@@ -199,22 +203,24 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
         elif experiment.mode == "throughput":
             timed = trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
             total_ms += timed * (prefill_ms + decode_ms)
-            sequences = load.turns * (1 if settings.strategy.deterministic else seeds)
-            shares = planning.shares(experiment, settings)
-            together = min(experiment.batch, sequences * (len(configs) if shares else 1))
-            width = together if settings.strategy.shares_batch else 1
-            total_ms += sequences * decode_ms * _step_cost(width) / width
-            if shares:
-                sharing[planning.forward_pass(settings)].append((pace, sequences, prefill_ms))
-            else:
-                total_ms += load.turns * prefill_ms
+            sequences = load.turns * (1 if settings.ignores_seed else seeds)
+            width = settings.decoder.branches_at_once
+            together = min(experiment.batch, sequences * width * (len(configs) if experiment.share else 1))
+            # Configurations that differ only in their method's parameters draw the same samples.
+            alike = (settings.method.type, settings.without_method()) if settings.method else config.name
+            each_ms = decode_ms / _step_cost(width) * _step_cost(together) / together
+            batched_ms[alike if experiment.share else config.name] = max(
+                batched_ms[alike], sequences * width * each_ms
+            )
+            family = planning.forward_pass(settings) if experiment.share else config.name
+            sharing[family].append((pace, sequences, prefill_ms))
         else:
             # The baseline's model reads each text again beside any other.
             total_ms += load.turns * prefill_ms * (2 if config.baseline else 1)
-    for family in sharing.values():
+    for members in sharing.values():
         # Each prompt is evaluated once, and the start that all have once in each group.
-        pace, _, prefill_ms = family[0]
-        groups = math.ceil(sum(each[1] for each in family) / (experiment.batch * planning.GROUP_BATCHES))
+        pace, _, prefill_ms = members[0]
+        groups = math.ceil(sum(each[1] for each in members) / (experiment.batch * planning.GROUP_BATCHES))
         common_ms = load.common_tokens * pace.prompt_token_ms
         total_ms += max(load.turns, groups) * (prefill_ms - common_ms) + groups * common_ms
-    return total_ms / 1e3
+    return (total_ms + sum(batched_ms.values())) / 1e3

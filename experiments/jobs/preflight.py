@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from experiments.children.control import Control
-from experiments.decoding.strategy import MAIN
+from experiments.decoding.method import MAIN
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
@@ -61,7 +61,7 @@ def check_all(
 
     def checked(config: Configuration) -> Preflight | str:
         sharing = (
-            planning.shares(experiment, config.settings) * len(configs) * trials_per_configuration(experiment)
+            (len(configs) if experiment.share else 1) * trials_per_configuration(experiment) if batch else 0
         )
         request = kind(config.settings.stored(), cases, batch, sharing)
         try:

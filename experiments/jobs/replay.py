@@ -2,19 +2,18 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from experiments.decoding.strategy import Strategy
 from experiments.errors import InputError
 from experiments.execution import environment
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, refuse_for_mode
-from experiments.spec.settings import missing_stage, revision_setting, revisions, stages_at, with_defaults
+from experiments.spec.settings import not_reached, reaches, revision_setting, revisions, with_defaults
 from storage import environments, experiments, growth, trials
 from storage.database import Database
 from storage.records import Evidence, ExperimentRecord, PlannedTrial, TrialRecord
@@ -85,12 +84,12 @@ def submit_replay(
     configs = _overridden(db, record.id, original, dict(overrides or {}))
     refuse_for_mode(experiment, configs)
 
-    # What a strategy decided from timings is repeated, unless the replay changes that strategy.
+    # What a method decided from timings is repeated, unless the replay changes that method.
     follows = {
-        position: config.settings.strategy
+        position
         for position, config in enumerate(configs)
-        if config.settings.strategy.needs_clock
-        and not any(name == "speculate" or name.startswith("draft_") for name in overrides or ())
+        if config.settings.decoder.needs_clock
+        and not any(name.startswith(("speculate", "draft_", "method")) for name in overrides or ())
     }
     unread = [name for name in trials.RESULTS if name != "evidence" or not follows]
     stored = [
@@ -120,9 +119,12 @@ def submit_replay(
     return Job.of_plan(db, replay, again, configs, plan, origin)
 
 
-def _precedent(follows: Mapping[int, Strategy], trial: TrialRecord) -> Evidence | None:
-    strategy = follows.get(trial.key.config)
-    return None if strategy is None else strategy.precedent_in(trial.outcome.evidence or {})
+def _precedent(follows: Collection[int], trial: TrialRecord) -> Evidence | None:
+    evidence = (trial.outcome.evidence or {}) if trial.key.config in follows else {}
+    return (
+        cast(Evidence, {name: kept for name, kept in evidence.items() if name in ("speculation", "method")})
+        or None
+    )
 
 
 def _overridden(
@@ -139,8 +141,8 @@ def _overridden(
     ]
     chains = [config.settings.stored() for config in result]
     for path in overrides:
-        if "." in path and not any(stages_at(chain, path) for chain in chains):
-            raise missing_stage(path, chains)
+        if "." in path and not any(reaches(chain, path) for chain in chains):
+            raise not_reached(path, chains)
     return result
 
 

@@ -13,7 +13,7 @@ from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import likelihood
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.next_example import next_example_stops
-from experiments.spec.settings import Settings, missing_stage, stages_at, with_overrides
+from experiments.spec.settings import Settings, not_reached, reaches, with_overrides
 from storage.records import ConfigRecord
 
 
@@ -120,19 +120,19 @@ def _families(experiment: Experiment) -> dict[str, dict[str, Any]]:
         try:
             families[name] = with_overrides({}, experiment.base | overrides)
             for path in overrides:
-                if "." in path and not stages_at(families[name], path):
-                    raise missing_stage(path, [families[name]])
+                if "." in path and not reaches(families[name], path):
+                    raise not_reached(path, [families[name]])
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     for path in experiment.base:
-        if "." in path and not any(stages_at(settings, path) for settings in families.values()):
-            raise missing_stage(path, list(families.values()))
+        if "." in path and not any(reaches(settings, path) for settings in families.values()):
+            raise not_reached(path, list(families.values()))
     return families
 
 
 def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dict[str, list[str]]:
     """The axes that reach each family."""
-    chains = {name: _chains(experiment, settings) for name, settings in families.items()}
+    variants = {name: _variants(experiment, settings) for name, settings in families.items()}
     axes: dict[str, list[str]] = {name: [] for name in families}
     for axis, values in experiment.sweep.items():
         if "." not in axis and axis not in Settings.model_fields:
@@ -143,10 +143,10 @@ def _axes(experiment: Experiment, families: Mapping[str, dict[str, Any]]) -> dic
         reached = [
             name
             for name in families
-            if "." not in axis or any(stages_at(chain, axis) for chain in chains[name])
+            if "." not in axis or any(reaches(each, axis) for each in variants[name])
         ]
         if not reached:
-            raise missing_stage(axis, list(itertools.chain(*chains.values())))
+            raise not_reached(axis, list(itertools.chain(*variants.values())))
         for name in reached:
             axes[name].append(axis)
     return axes
@@ -162,19 +162,23 @@ def _whole_if_it_is(number: float) -> float:
     return int(number) if number.is_integer() else number
 
 
-def _chains(experiment: Experiment, settings: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"samplers": chain} for chain in experiment.sweep.get("samplers", ())] or [settings]
+def _variants(experiment: Experiment, settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """The settings with each chain and each method that is swept."""
+    swept = [
+        settings | {axis: value}
+        for axis in ("samplers", "method")
+        for value in experiment.sweep.get(axis, ())
+    ]
+    return swept or [settings]
 
 
 def _points(experiment: Experiment, settings: dict[str, Any], axes: list[str]) -> list[dict[str, Any]]:
-    """The chain itself may be an axis, and then a stage's axis reaches only some points."""
+    """The chain or the method may be an axis, and then a parameter's axis reaches only some points."""
     points: dict[str, dict[str, Any]] = {}
     for values in itertools.product(*(experiment.sweep[axis] for axis in axes)):
         point = dict(zip(axes, values, strict=True))
         point = {
-            axis: value
-            for axis, value in point.items()
-            if "." not in axis or stages_at(settings | point, axis)
+            axis: value for axis, value in point.items() if "." not in axis or reaches(settings | point, axis)
         }
         points.setdefault(json.dumps(point), point)
     return list(points.values())

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from experiments.decoding.strategy import MAIN
+from experiments.decoding.method import MAIN
 from experiments.engine.files import ollama
 from experiments.engine.files.resolve import names_a_gguf
 from experiments.engine.files.source import OLLAMA, HubSource, OllamaSource, locate

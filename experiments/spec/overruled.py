@@ -36,11 +36,15 @@ def refuse_overruled(experiment: Experiment, stored: Experiment | None = None) -
 
 
 def without_paths(experiment: Experiment) -> Experiment:
-    """The same configurations, with each dotted path of `base` and `configs` written into its chain."""
+    """The same configurations, with each dotted path of `base` and `configs` written out."""
 
     def written(own: Mapping[str, Any], under: Mapping[str, Any]) -> dict[str, Any]:
         plain = {name: value for name, value in own.items() if "." not in name}
-        if plain == own and ("samplers" not in own or not any("." in name for name in under)):
+        if any(name.startswith("method.") for name in {**under, **own}) and (
+            method := with_overrides({}, {**under, **own}).get("method")
+        ):
+            plain["method"] = method
+        if not any(name.startswith("samplers.") for name in ({**under, **own} if "samplers" in own else own)):
             return plain
         chain = {"samplers": with_overrides({"samplers": "greedy"}, {**under, **own})["samplers"]}
         stages = SamplingSettings.parse(chain).samplers
@@ -65,7 +69,7 @@ def _faults(experiment: Experiment) -> Iterator[str]:
         for path, value in experiment.base.items():
             for typed in _typed_at(own, path):
                 if typed != value and path not in own:
-                    yield f"{name}: its chain has {typed}, and {path}: {value} in base would replace that"
+                    yield f"{name}: it has {typed}, and {path}: {value} in base would replace that"
     yield from _idle_stages(configs)
 
 
@@ -90,8 +94,12 @@ def _covers(axis: Axis, value: Any) -> bool:
 
 
 def _typed_at(own: Mapping[str, Any], path: str) -> Iterator[Any]:
-    """The values, other than the default, that a configuration's own list of stages gives for a path."""
-    if "." in path and isinstance(own.get("samplers"), list):
+    """The values that a configuration's own method or stages give for a path."""
+    if path.startswith("method."):
+        method, parameter = own.get("method"), path.removeprefix("method.")
+        if isinstance(method, Mapping) and parameter in method:
+            yield method[parameter]
+    elif "." in path and isinstance(own.get("samplers"), list):
         stages, parameter = SamplingSettings.parse({"samplers": own["samplers"]}).samplers, path.split(".")[2]
         for position in stages_at(own, path):
             typed = stages[position].model_dump(mode="json", exclude_defaults=True)
@@ -114,7 +122,7 @@ def _idle_stages(configs: Sequence[Configuration]) -> Iterator[str]:
 
 def _idle_stage(config: Configuration) -> str | None:
     *filters, selector = config.settings.samplers
-    if type(selector) is not Greedy or config.settings.strategy.is_search:
+    if type(selector) is not Greedy or config.settings.rewrites_text:
         return None
     for stage in reversed(filters):
         if type(stage) not in KEEP_THE_BEST:

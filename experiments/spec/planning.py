@@ -6,9 +6,10 @@ import json
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from experiments.decoding.method import MAIN
 from experiments.errors import InputError
 from experiments.pinning.settings import PinningSettings
 from experiments.schema import Scope
@@ -55,9 +56,10 @@ def in_rounds(experiment: Experiment, configs: Sequence[Configuration]) -> bool:
 
 def refuse_untimed(experiment: Experiment, configs: Sequence[Configuration]) -> None:
     for config in configs if experiment.mode == "throughput" else ():
-        if (strategy := config.settings.strategy).needs_clock:
+        if (decoder := config.settings.decoder).needs_clock:
+            named = decoder.type if config.settings.method else "speculate"
             raise InputError(
-                f"{config.name}: {strategy.selected_by} changes only the time that a trial takes, and "
+                f"{config.name}: {named} changes only the time that a trial takes, and "
                 "throughput mode does not time its batches: use mode: latency"
             )
 
@@ -84,7 +86,7 @@ def plan(
     shuffler = random.Random(experiment.order_seed)
     untimed: Iterable[Unit] = ()
     if experiment.mode == "throughput":
-        untimed = itertools.chain(_batches(experiment, configs, keep), _shared(experiment, configs, keep))
+        untimed = _shared(experiment, configs, keep)
         sample = _pairs(experiment)[: experiment.latency_sample]
         timed = _interleaved(configs, sample, range(1, experiment.repeats + 1), shuffler)
     elif experiment.mode == "likelihood":
@@ -163,34 +165,10 @@ def _rounds(
             yield [(position, *case) for case in cases], True
 
 
-def _batches(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:
-    """Each has one configuration, so that adding another to the file changes no one's rounding."""
-    for position in itertools.chain(*_by_costly_scope(configs)):
-        strategy = configs[position].settings.strategy
-        if shares(experiment, configs[position].settings):
-            continue
-        size = experiment.batch * GROUP_BATCHES if strategy.shares_batch else GROUP_BATCHES
-        if strategy.deterministic:
-            size *= len(experiment.seeds)
-        cases = keep((position, *case) for case in _cases(experiment, 0))
-        for start in range(0, len(cases), size):
-            yield cases[start : start + size], False
-
-
 def _texts(experiment: Experiment, configs: Sequence[Configuration], keep: Keep) -> Iterator[Unit]:
     for position, run in itertools.product(range(len(configs)), likelihood.runs_of_prompts(experiment)):
         if cases := keep((position, prompt, experiment.seeds[0], 0) for prompt in run):
             yield cases, False
-
-
-def shares(experiment: Experiment, settings: Settings) -> bool:
-    """Whether this configuration's untimed trials run in shared groups."""
-    strategy = settings.strategy
-    return (
-        experiment.mode == "throughput"
-        and experiment.share
-        and (strategy.shares_batch or strategy.shares_prompt)
-    )
 
 
 def forward_pass(settings: Settings) -> str:
@@ -202,7 +180,21 @@ def forward_pass(settings: Settings) -> str:
         settings.in_scope(Scope.PROCESS) | settings.in_scope(Scope.MODEL) | settings.in_scope(Scope.CONTEXT)
     )
     placed = {name: getattr(settings, name) for name in PinningSettings.model_fields}
-    return json.dumps([scoped | placed | {"revision": None}, sorted(settings.plugin_hashes)])
+    others = {role: [own.model, own.quant] for role, own in settings.models().items() if role != MAIN}
+    return json.dumps([scoped | placed | {"revision": None}, sorted(settings.plugin_hashes), others])
+
+
+def distinct_branches(trials: Iterable[tuple[Settings, Hashable]]) -> list[tuple[Settings, int]]:
+    """How many branches these trials decode at once. Each is given by its settings, and its prompt and seed.
+
+    Trials that differ only in their method's parameters fork alike, so they count as the widest of them.
+    """
+    widest: dict[Hashable, tuple[Settings, int]] = {}
+    for place, (settings, case) in enumerate(trials):
+        key = (settings.method.type, settings.without_method(), case) if settings.method else place
+        branches = settings.decoder.branches_at_once
+        widest[key] = settings, max(branches, widest.get(key, (settings, 0))[1])
+    return list(widest.values())
 
 
 def prefix_text(prompt: Prompt) -> str:
@@ -216,14 +208,14 @@ def _shared(experiment: Experiment, configs: Sequence[Configuration], keep: Keep
     families = defaultdict(list)
     for position in itertools.chain(*_by_costly_scope(configs)):
         settings = configs[position].settings
-        if shares(experiment, settings):
-            families[forward_pass(settings), settings.revision].append(position)
-    if not families:
-        return
+        # Without sharing a group has one configuration, so that adding another changes no one's rounding.
+        families[forward_pass(settings), settings.revision, None if experiment.share else position].append(
+            position
+        )
     order = sorted(range(len(experiment.prompts)), key=lambda index: prefix_text(experiment.prompts[index]))
     size = experiment.batch * GROUP_BATCHES
     for family in families.values():
-        fixed = [position for position in family if configs[position].settings.strategy.deterministic]
+        fixed = [position for position in family if configs[position].settings.ignores_seed]
         drawn = [position for position in family if position not in fixed]
         # All seeds of a deterministic configuration are one trial's work. Chains with one seed agree longest.
         distinct = [(position, experiment.seeds) for position in fixed]

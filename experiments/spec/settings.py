@@ -1,14 +1,15 @@
 """Every setting of one configuration, composed from the parts that own them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 from pydantic import model_validator
 
+from experiments.decoding.method import MAIN, METHODS, Method, parse_method
 from experiments.decoding.settings import DecodingSettings
-from experiments.decoding.strategy import MAIN, Strategy, strategy_of
 from experiments.engine.settings import ContextSettings, ModelSettings
 from experiments.errors import InputError, suggestion
+from experiments.methods.selection import method_of
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 
@@ -23,24 +24,35 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
         return self
 
     @model_validator(mode="after")
-    def _suits_its_strategy(self) -> Self:
-        strategy_of(self)
+    def _suits_its_method(self) -> Self:
+        decoder = self.decoder
+        try:
+            decoder.check(self)
+        except ValueError as error:
+            raise ValueError(f"method {decoder.type}: {error}" if self.method else str(error)) from None
         return self
 
     def stored(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 
     @property
-    def strategy(self) -> Strategy:
-        return strategy_of(self)
+    def decoder(self) -> Method:
+        """The method that decodes its trials: `method`, or else beams, speculation or plain decoding."""
+        return method_of(self)
 
     @property
-    def plugin_classes(self) -> dict[str, type]:
-        return super().plugin_classes | {"strategy": type(self.strategy)}
+    def ignores_seed(self) -> bool:
+        """Whether every seed gives the same tokens."""
+        return self.deterministic and not self.decoder.is_random
+
+    @property
+    def rewrites_text(self) -> bool:
+        """Whether text that has been streamed may still change."""
+        return self.method is not None or self.beam_width > 1
 
     def models(self) -> dict[str, ModelSettings]:
         """Every model that a trial loads, by role. Nothing else may load one."""
-        return {MAIN: self, **self.strategy.other_models()}
+        return {MAIN: self, **self.decoder.other_models(self)}
 
     def loads(self) -> list[dict[str, Any]]:
         """The same as plain settings, for admission. The main model's also name the kernel."""
@@ -62,15 +74,24 @@ def revision_setting(role: str) -> str:
 def revisions(models: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The settings that hold these models, by role, to the hub revisions that they were found at."""
     named = {revision_setting(role): model["revision"] for role, model in models.items()}
-    return {name: revision for name, revision in named.items() if name in Settings.model_fields}
+    settings = {name: revision for name, revision in named.items() if name in Settings.model_fields}
+    further = {
+        m["name"]: m["revision"] for role, m in models.items() if role.startswith("method.") and m["revision"]
+    }
+    return settings | {"method_revision": further} if further else settings
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Apply overrides by name or dotted path. A list replaces a list; a missing stage is passed over."""
+    """Apply overrides by name or dotted path. A list replaces a list, and an idle path is skipped."""
     result = dict(settings) | {name: value for name, value in overrides.items() if "." not in name}
     for path, value in overrides.items():
-        if "." in path and (positions := stages_at(result, path)):
-            parameter = path.split(".")[2]
+        if "." not in path or not reaches(result, path):
+            continue
+        parameter = path.split(".")[-1]
+        if path.startswith("method."):
+            result["method"] = _method(result) | {parameter: value}
+        else:
+            positions = stages_at(result, path)
             result["samplers"] = [
                 {**stage, parameter: value} if position in positions else stage
                 for position, stage in enumerate(_stages(result))
@@ -78,11 +99,28 @@ def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) ->
     return result
 
 
+def reaches(settings: Mapping[str, Any], path: str) -> bool:
+    """Whether these settings have the method's parameter or the stage that a dotted path names."""
+    if path.startswith("method."):
+        return path.removeprefix("method.") in _parameters(settings)
+    return bool(stages_at(settings, path))
+
+
+def value_at(stored: Mapping[str, Any], path: str) -> Any:
+    """The value of a setting, or of a dotted path that reaches these stored settings."""
+    if "." not in path:
+        return stored[path]
+    owner = stored["method"] if path.startswith("method.") else stored["samplers"][stages_at(stored, path)[0]]
+    return owner[path.split(".")[-1]]
+
+
 def stages_at(settings: Mapping[str, Any], path: str) -> list[int]:
     """The positions of the stages that `samplers.TYPE.PARAMETER` or `samplers.INDEX.PARAMETER` reaches."""
     parts = path.split(".")
     if len(parts) != 3 or parts[0] != "samplers":
-        raise InputError(f"{path!r} is not a setting: a dotted path is samplers.STAGE.PARAMETER")
+        raise InputError(
+            f"{path!r} is not a setting: a dotted path is samplers.STAGE.PARAMETER or method.PARAMETER"
+        )
     return [
         position
         for position, stage in enumerate(_stages(settings))
@@ -90,10 +128,31 @@ def stages_at(settings: Mapping[str, Any], path: str) -> list[int]:
     ]
 
 
-def missing_stage(path: str, chains: Sequence[Mapping[str, Any]]) -> InputError:
-    present = {stage["type"] for settings in chains for stage in _stages(settings)}
+def not_reached(path: str, configs: Sequence[Mapping[str, Any]]) -> InputError:
     name = path.split(".")[1]
+    if path.startswith("method."):
+        present = {parameter for settings in configs for parameter in _parameters(settings)}
+        return InputError(
+            f"{path}: no configuration's method has the parameter {name!r}: {suggestion(name, present)}"
+        )
+    present = {stage["type"] for settings in configs for stage in _stages(settings)}
     return InputError(f"{path}: no configuration has the stage {name!r}: {suggestion(name, present)}")
+
+
+def _method(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """As it was written, since the value that a path sets may be one that it needs."""
+    method = settings.get("method")
+    if isinstance(method, str):
+        return {"type": method}
+    return dict(method) if isinstance(method, Mapping) else {}
+
+
+def _parameters(settings: Mapping[str, Any]) -> Collection[str]:
+    name = _method(settings).get("type")
+    if isinstance(name, str) and (cls := METHODS.all().get(name)):
+        return cls.model_fields.keys()
+    parse_method(settings.get("method"))  # It names the fault, if there is one.
+    return ()
 
 
 def _stages(settings: Mapping[str, Any]) -> list[dict[str, Any]]:

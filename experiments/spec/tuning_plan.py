@@ -22,7 +22,7 @@ from experiments.spec.expansion import (
 )
 from experiments.spec.experiment import Experiment
 from experiments.spec.prompts.prompt import Prompt
-from experiments.spec.settings import Settings, missing_stage, stages_at
+from experiments.spec.settings import Settings, not_reached, reaches, value_at
 from experiments.spec.tuning import Axis, Range, Tune
 
 
@@ -91,7 +91,7 @@ def plan_tuning(experiment: Experiment) -> TuningPlan:
     variants = [*configs, *(variant for method in methods for variant in _variants(method))]
     refuse_for_mode(experiment, variants)
     planning.refuse_untimed(experiment, variants)
-    needs_clock = timed or any(config.settings.strategy.needs_clock for config in variants)
+    needs_clock = timed or any(config.settings.decoder.needs_clock for config in variants)
     if not needs_clock and experiment.mode == "latency" and not planning.in_rounds(experiment, configs):
         searching["mode"] = "throughput"
     if not needs_clock and searching.get("mode", experiment.mode) == "throughput":
@@ -143,11 +143,11 @@ def _methods(experiment: Experiment, tune: Tune, configs: Sequence[Configuration
             raise InputError(f"space: unknown setting {path!r}: {hint}")
         if path in experiment.sweep:
             raise InputError(f"space: {path} is swept as well: leave it out of one of the two")
-        if "." in path and not any(stages_at(chain, path) for chain in chains):
-            raise missing_stage(path, chains)
+        if "." in path and not any(reaches(chain, path) for chain in chains):
+            raise not_reached(path, chains)
     methods = []
     for config, chain in zip(configs, chains, strict=True):
-        if space := {p: axis for p, axis in tune.space.items() if "." not in p or stages_at(chain, p)}:
+        if space := {p: axis for p, axis in tune.space.items() if "." not in p or reaches(chain, p)}:
             whole = frozenset(path for path in space if _takes_whole_numbers(config, path, space))
             methods.append(Method(config, space, whole))
     return methods
@@ -184,9 +184,7 @@ def _as_read(config: Configuration, path: str, value: Any, space: Mapping[str, A
         except InputError as error:
             refusals.append(error)
         else:
-            if "." not in path:
-                return stored[path]
-            return stored["samplers"][stages_at(stored, path)[0]][path.split(".")[2]]
+            return value_at(stored, path)
     raise InputError(f"space: {path} cannot be {json.dumps(value)[:60]}: {refusals[0]}")
 
 

@@ -13,7 +13,7 @@ from experiments.worker import messages
 def main() -> None:
     channel = Channel()
     # After the channel has taken standard output, in case a library prints as it loads.
-    from experiments.worker import batches, likelihood, probes, trials
+    from experiments.worker import groups, likelihood, probes, trials
     from experiments.worker.resources import Resources
 
     handlers: dict[type, Callable[[Resources, Any], Any]] = {
@@ -23,8 +23,7 @@ def main() -> None:
         messages.Render: probes.render,
         messages.WarmUp: trials.warm_up,
         messages.Generate: trials.generate_one,
-        messages.GenerateBatch: batches.generate_batch,
-        messages.GenerateGroup: batches.generate_group,
+        messages.GenerateGroup: groups.generate_group,
         messages.Inspect: probes.inspect,
         messages.Pieces: probes.pieces,
         messages.ScoreTokens: probes.score_tokens,

@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from experiments.decoding.scoring import logits_before
+
 if TYPE_CHECKING:
     from experiments.engine.context import Context
-
-# Enough for batching to pay, and small enough that the logits of a large vocabulary fit anywhere.
-_BATCH = 64
 
 
 class Drift(NamedTuple):
@@ -28,17 +27,9 @@ def measure_drift(
 
     They get the same batches, because a batch's shape changes rounding too. The hook counts these calls.
     """
-    tokens, first = [*prompt_tokens, *forced_tokens[:-1]], len(prompt_tokens) - 1
-    for context in (hooked, native):
-        context.clear()
-        if first:
-            context.prefill(tokens[:first])
-    size = min(_BATCH, hooked.batch_size, native.batch_size)
-    steps: list[Drift] = []
-    for start in range(first, len(tokens), size):
-        part = tokens[start : start + size]
-        positions = np.arange(start, start + len(part))
-        steps += map(compare_logits, hooked.decode(part, positions, 0), native.decode(part, positions, 0))
+    tokens = [*prompt_tokens, *forced_tokens]
+    rows = (logits_before(context, tokens, len(prompt_tokens)) for context in (hooked, native))
+    steps = list(map(compare_logits, *rows))
     max_logit, kl, top1 = np.array(steps).T
     return Drift(float(max_logit.max()), float(kl.mean()), float(top1.mean()))
 

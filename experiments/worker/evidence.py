@@ -3,8 +3,8 @@
 from typing import Any
 
 from experiments.decoding.guide import Guide
+from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import uses_chat
-from experiments.decoding.strategy import MAIN
 from experiments.engine import library
 from experiments.engine.context_params import kv_type, uses_flash_attention
 from experiments.engine.rope_overrides import layers_reached

@@ -7,15 +7,15 @@ import numpy as np
 
 from experiments.decoding import likelihood
 from experiments.decoding.likelihood import Reader
+from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import as_text, prompt_tokens, raw_text
 from experiments.decoding.records import Generation
-from experiments.decoding.strategy import MAIN, Size
 from experiments.engine.rope_overrides import layers_reached
 from experiments.errors import InputError, WorkbenchError
 from experiments.spec.settings import Settings
 from experiments.worker import sizing
 from experiments.worker.evidence import environment_of, evidence_of
-from experiments.worker.messages import Case, CheckTexts, Generated, Preflight, ScoreTexts
+from experiments.worker.messages import Case, CheckTexts, Generated, Preflight, ScoreTexts, Size
 from experiments.worker.resources import Resources
 from storage.records import Likelihood
 
@@ -87,7 +87,7 @@ def _score(own: _Side, baseline: _Side | None, request: ScoreTexts, case: Case) 
         side.resources.place(side.settings, request.setup.placement)
     if link := resources.rope(settings):
         link.reset()
-    scored = likelihood.score(reader, others[0] if others else None, resources.channel.beat)
+    scored = likelihood.score(reader, others[0] if others else None)
     for side in sides:
         side.resources.loaded[MAIN].refuse_if_rewritten()
     if baseline is None:
@@ -114,5 +114,7 @@ def _score(own: _Side, baseline: _Side | None, request: ScoreTexts, case: Case) 
         tokens[:1],
         evidence,
         environment_of(resources, settings),
-        measures | {"rope_calls": link.totals().calls if link else 0},
+        measures
+        | {"tokens_spent": 0, "gflops": 2 * own.model.n_parameters * len(ids) / 1e9}
+        | {"rope_calls": link.totals().calls if link else 0},
     )

@@ -1,12 +1,12 @@
 """What a worker process is asked and what it answers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from experiments.decoding.prompting import Messages
 from experiments.decoding.records import Generation
-from experiments.decoding.strategy import Size
 from experiments.decoding.token_scores import Wanted
 from experiments.pinning.plan import Placement
 from experiments.plugin_transfer import Packed
@@ -25,6 +25,9 @@ class Case(NamedTuple):
     scripted: bool
     """A turn of a scripted conversation, which may forget its oldest exchanges."""
     columns: dict[str, Any]
+    check: str | None = None
+    withheld: tuple[str, ...] = ()
+    """The columns that give the answer away."""
     precedent: Evidence | None = None
     """In a replay, what the original decided from timings."""
 
@@ -44,23 +47,32 @@ MOST_SEQUENCES = 256
 FULL_ENOUGH = 8
 
 
+class Size(NamedTuple):
+    """Of a context."""
+
+    cells: int
+    sequences: int = 1
+
+    def times(self, factor: int) -> "Size":
+        return Size(self.cells * factor, self.sequences)
+
+
 class GroupLimits(NamedTuple):
     """What a shared group of this model may hold, so that a kill loses little and memory suffices."""
 
     cells: int
     sequences: int
-    """Those that searches work in come on top."""
 
     def fewest(self, batch: int) -> int:
         """Sequences that go together however long they are: in smaller batches a token costs much more."""
         return min(FULL_ENOUGH, batch, self.sequences)
 
     def largest(self, cells_each: int, width: int, batch: int, trials: int) -> Size:
-        """Of at most this many trials, each a search of this width or else 1."""
+        """Of at most this many trials, each with this many branches at once."""
         trials = min(trials, GROUP_BATCHES * batch, self.sequences)
         together = max(1, self.fewest(batch) // width)
         cells = min(trials * cells_each, max(self.cells, together * cells_each))
-        return Size(cells, min(trials + width, MOST_SEQUENCES))
+        return Size(cells, min(max(width, min(trials * width, self.sequences)), MOST_SEQUENCES))
 
 
 class Preflight(NamedTuple):
@@ -80,6 +92,8 @@ class Setup:
     settings: dict[str, Any]
     placement: Placement
     preflight: Preflight
+    patience_s: float = math.inf
+    """How long a method's own code may run without asking for a forward pass."""
 
 
 @dataclass(frozen=True)
@@ -147,15 +161,6 @@ class Generate:
 
 
 @dataclass(frozen=True)
-class GenerateBatch:
-    """Answered with a Generated, or the cause of its failure, for each case."""
-
-    setup: Setup
-    cases: list[Case]
-    width: int
-
-
-@dataclass(frozen=True)
 class GenerateGroup:
     """Answered, for each script, with a Generated for every turn up to the cause of a failure."""
 
@@ -181,8 +186,9 @@ class Inspect:
     """Answered with a TokenDetail."""
 
     recorded: Recorded
-    sampler_seed: int
+    case: Case
     position: int
+    patience_s: float
 
 
 @dataclass(frozen=True)

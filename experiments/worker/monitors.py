@@ -1,6 +1,5 @@
 """What the worker does between the steps of a generation, off the clock."""
 
-from collections.abc import Sequence
 from time import monotonic
 from typing import Any
 
@@ -8,34 +7,36 @@ from experiments.children.channel import Channel
 from experiments.decoding.guide import Guide
 from experiments.decoding.records import Watcher
 from experiments.worker import load
+from experiments.worker.messages import Setup
 from experiments.worker.rope_link import RopeLink
 
 SHOW_EVERY_S = 0.3
 
 
 class Heartbeat(Watcher):
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, patience_s: float) -> None:
+        self._channel, self.patience_s = channel, patience_s
+
+    def alive(self) -> None:
+        self._channel.beat()
 
     def step(self) -> bool:
-        self._channel.beat()
+        self.alive()
         return False
 
 
 class TrialMonitor(Heartbeat):
     """Also streams the text, and measures memory, outside load and RoPE's share of the time."""
 
-    def __init__(
-        self, channel: Channel, link: RopeLink | None, cpus: Sequence[int], stream: Guide | None
-    ) -> None:
-        super().__init__(channel)
+    def __init__(self, channel: Channel, link: RopeLink | None, setup: Setup, stream: Guide | None) -> None:
+        super().__init__(channel, setup.patience_s)
         self.first_token_at = 0.0
         self._link, self._stream = link, stream
         self._shown_at = 0.0
         if link:
             link.reset()
         load.reset_peak_memory()
-        self._outside = load.OutsideLoad(cpus)
+        self._outside = load.OutsideLoad(setup.placement.cpus)
 
     def prefilled(self) -> None:
         self.first_token_at = monotonic()

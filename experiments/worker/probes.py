@@ -5,11 +5,11 @@ import statistics
 from collections.abc import Sequence
 
 from experiments.decoding import token_scores
-from experiments.decoding.forced import forced_logprobs
 from experiments.decoding.guide import Guide
-from experiments.decoding.inspection import TokenDetail, inspect_tokens
+from experiments.decoding.inspection import TokenDetail, inspect_method, inspect_tokens
+from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import TOKEN_IDS, as_text, fit, prompt_text
-from experiments.decoding.strategy import MAIN, Size
+from experiments.decoding.scoring import logprobs_after
 from experiments.engine.context import Context
 from experiments.errors import InputError
 from experiments.pinning.plan import make_plan
@@ -26,7 +26,10 @@ from experiments.worker.messages import (
     Recorded,
     Render,
     ScoreTokens,
+    Size,
 )
+from experiments.worker.monitors import Heartbeat
+from experiments.worker.requests import request_of
 from experiments.worker.resources import Resources
 
 
@@ -37,11 +40,15 @@ def _context(
     cells = sizing.whole_batches(max(settings.depth + prompt + new_tokens, settings.context or 0))
     capacity = sizing.capacity(resources.loaded[MAIN].model, settings, prompt)
     context = resources.contexts(settings, Size(cells), capacity)[MAIN]
+    return context, _unpinned(resources, settings, threads)
+
+
+def _unpinned(resources: Resources, settings: Settings, threads: int | None = None) -> int:
     plan = make_plan(
         read_topology(), PinningSettings(pinning="none", threads=threads, waiting=settings.waiting)
     )
     resources.place(settings, plan.placements[0])
-    return context, plan.threads
+    return plan.threads
 
 
 def _reopen(resources: Resources, recorded: Recorded) -> Settings:
@@ -62,9 +69,23 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
     recorded = request.recorded
     settings = _reopen(resources, recorded)
     prompt, tokens = recorded.prompt_tokens, recorded.tokens
-    context, _ = _context(resources, settings, len(prompt), len(tokens))
-    capacity = sizing.capacity(context.model, settings, len(prompt))
-    return inspect_tokens(context, settings, prompt, tokens, request.sampler_seed, request.position, capacity)
+    model, case = resources.loaded[MAIN].model, request.case
+    capacity = sizing.capacity(model, settings, len(prompt))
+    if settings.method is None:
+        context, _ = _context(resources, settings, len(prompt), len(tokens))
+        return inspect_tokens(
+            context, settings, prompt, tokens, case.sampler_seed, request.position, capacity
+        )
+
+    def run(factor: int) -> TokenDetail:
+        size = sizing.context_size(model, settings, len(prompt)).times(factor)
+        contexts = resources.contexts(settings, size, capacity)
+        _unpinned(resources, settings)
+        asked = request_of(model, settings, case, sizing.Fitted(prompt, 0, capacity))
+        watcher = Heartbeat(resources.channel, request.patience_s)
+        return inspect_method(contexts, asked, tokens, request.position, watcher)
+
+    return sizing.with_room(run)
 
 
 def score_tokens(resources: Resources, request: ScoreTokens) -> token_scores.TokenScores:
@@ -76,9 +97,7 @@ def score_tokens(resources: Resources, request: ScoreTokens) -> token_scores.Tok
     context, _ = _context(
         resources, settings, len(recorded.prompt_tokens), len(recorded.tokens), settings.threads
     )
-    return token_scores.scored(
-        context, guide.tokens, settings.depth, *output, request.wanted, resources.channel.beat
-    )
+    return token_scores.scored(context, guide.tokens, settings.depth, *output, request.wanted)
 
 
 def drift(resources: Resources, request: MeasureDrift) -> Drift:
@@ -116,7 +135,7 @@ def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
         )
     context, _ = _context(resources, settings, len(prompt), len(tokens))
     return resources.loaded[MAIN].file.sha256, math.exp(
-        -statistics.fmean(forced_logprobs(context, prompt, tokens))
+        -statistics.fmean(logprobs_after(context, prompt, tokens))
     )
 
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from experiments.children.channel import Channel
-from experiments.decoding.strategy import MAIN, Contexts, Size
+from experiments.decoding.method import MAIN
+from experiments.decoding.stepper import Contexts
 from experiments.engine.context import Context
 from experiments.engine.context_params import refuse_beyond_memory
 from experiments.engine.model import Model
@@ -15,6 +16,7 @@ from experiments.pinning.plan import Placement
 from experiments.schema import Scope
 from experiments.spec.settings import Settings
 from experiments.worker.loaded_model import LoadedModel, find_file
+from experiments.worker.messages import Size
 from experiments.worker.placement import Pinner
 from experiments.worker.rope_link import RopeLink, open_rope
 

@@ -1,22 +1,24 @@
 """How long a sequence may grow, and how large a context that needs."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
-from experiments.decoding import batch
 from experiments.decoding.prompting import fit
-from experiments.decoding.strategy import Size
 from experiments.engine.context_params import BATCH
 from experiments.engine.model import Model
-from experiments.errors import InputError
+from experiments.errors import CacheFull, InputError
 from experiments.spec.settings import Settings
-from experiments.worker.messages import FULL_ENOUGH, MOST_SEQUENCES, Case, GroupLimits
+from experiments.worker.messages import FULL_ENOUGH, MOST_SEQUENCES, Case, GroupLimits, Size
 
 GROUP_CELLS = 2.8e12
 """Over a model's parameters, the tokens that two laptop cores decode in a minute, in batches."""
 GPU_SPEED_UP = 16
 MOST_GROUP_CELLS = 1 << 15
 """Attention spans all the cells in use, and a small model's cache is large for its speed."""
+SPARE_SEQUENCES, SPARE_CELLS = 32, 8192
+
+T = TypeVar("T")
 
 
 class Fitted(NamedTuple):
@@ -45,21 +47,42 @@ def capacity(model: Model, settings: Settings, prompt_length: int) -> int:
     return settings.context or min(model.n_ctx_train, settings.depth + prompt_length + settings.max_tokens)
 
 
-def context_size(model: Model, settings: Settings, longest_prompt: int, width: int | None = None) -> Size:
-    """For one trial at a time, or for a batch of `width`."""
-    new_tokens, strategy = min(settings.max_tokens, length_limit(model, settings)), settings.strategy
-    deepest = settings.depth + longest_prompt
-    if width is not None and strategy.shares_batch:
-        size = Size(batch.cells_needed(deepest, new_tokens, width), batch.sequences_needed(width))
-    else:
-        size = strategy.size(deepest, new_tokens, capacity(model, settings, longest_prompt))
-    return Size(whole_batches(max(size.cells, settings.context or 0)), size.sequences)
+def context_size(model: Model, settings: Settings, longest_prompt: int) -> Size:
+    """For one trial at a time."""
+    branches, prompt = settings.decoder.branches_at_once, settings.depth + longest_prompt
+    cells = prompt + branches * new_tokens(model, settings)
+    if branches == 1:
+        cells = capacity(model, settings, longest_prompt)
+    spare = spare_room(model, settings, prompt)
+    return fitting(max(cells + spare.cells, settings.context or 0), branches + spare.sequences)
 
 
-def output_cells(model: Model, settings: Settings) -> int:
-    """The most that one trial adds to its prompt's."""
-    new_tokens = min(settings.max_tokens, length_limit(model, settings))
-    return settings.strategy.size(0, new_tokens, new_tokens).cells
+def new_tokens(model: Model, settings: Settings) -> int:
+    """The most that one branch adds to its prompt."""
+    return min(settings.max_tokens, length_limit(model, settings))
+
+
+def spare_room(model: Model, settings: Settings, prompt_length: int) -> Size:
+    """A method may hold more branches than it says, and one under another prompt."""
+    if settings.method is None:
+        return Size(0, 0)
+    sequences = FULL_ENOUGH if model.is_recurrent else SPARE_SEQUENCES
+    return Size(prompt_length + min(sequences * new_tokens(model, settings), SPARE_CELLS), sequences)
+
+
+def fitting(cells: int, sequences: int) -> Size:
+    return Size(whole_batches(cells), min(sequences, MOST_SEQUENCES))
+
+
+def with_room(run: Callable[[int], T]) -> T:
+    """Start again with twice the cells, for as long as a method needs more. `run` is given the factor."""
+    factor = 1
+    while True:
+        try:
+            return run(factor)
+        except CacheFull:
+            # In the end the contexts are refused for their memory.
+            factor *= 2
 
 
 def last_prompt_length(model: Model, settings: Settings, last_turn: Fitted, turns: int) -> int:

@@ -3,18 +3,23 @@
 import json
 import statistics
 from collections import Counter
+from functools import partial
 from time import monotonic, perf_counter
 
 from experiments.decoding.guide import Guide
+from experiments.decoding.method import MAIN, refuse_other_vocabulary
 from experiments.decoding.records import Generation
-from experiments.decoding.strategy import MAIN, Contexts
+from experiments.decoding.stepper import Contexts, generate
 from experiments.engine.context_params import refuse_beyond_memory
 from experiments.engine.rope_overrides import layers_reached
+from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
+from experiments.plugins import is_built_in
 from experiments.spec.settings import Settings
 from experiments.worker import sizing, timing
 from experiments.worker.evidence import environment_of, evidence_of
 from experiments.worker.messages import (
+    Case,
     Check,
     Generate,
     Generated,
@@ -24,6 +29,7 @@ from experiments.worker.messages import (
 )
 from experiments.worker.monitors import Heartbeat, TrialMonitor
 from experiments.worker.probes import drift_from_native
+from experiments.worker.requests import request_of
 from experiments.worker.resources import Resources
 from experiments.worker.sizing import Fitted
 
@@ -42,6 +48,8 @@ def check(resources: Resources, request: Check) -> Preflight:
             if settings.reads_columns:
                 guide = Guide(model, settings.for_prompt(case.columns), fitted.tokens)
                 guide.chain(0, fitted.capacity).close()
+            if settings.method is not None:
+                request_of(model, settings, case, fitted)
         except InputError as error:
             raise InputError(f"prompt {number}: {error}" if len(request.cases) > 1 else str(error)) from None
         longest = max(longest, fitted.tokens, key=len)
@@ -49,7 +57,9 @@ def check(resources: Resources, request: Check) -> Preflight:
         lengths[number] = sizing.last_prompt_length(model, settings, fitted, turns[number])
         resources.channel.beat()
     loaded = resources.in_use(settings)
-    settings.strategy.check({role: held.model for role, held in loaded.items()})
+    settings.decoder.check_models({role: held.model for role, held in loaded.items()})
+    for role in settings.decoder.other_models(settings):
+        refuse_other_vocabulary(model, loaded[role].model, "draft_model" if role == "draft" else role)
     for token in settings.forced_tokens:
         model.piece(token)
     capacity = sizing.capacity(model, settings, len(longest))
@@ -58,15 +68,15 @@ def check(resources: Resources, request: Check) -> Preflight:
     layers_reached(model, settings)
     resources.reread_kernel(settings)
     found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
-    size = sizing.context_size(
-        model, settings, len(longest), None if request.sharing_trials else request.batch
-    )
+    size = sizing.context_size(model, settings, len(longest))
     context = resources.contexts(settings, size, capacity, settings.workers)[MAIN]
     if request.sharing_trials and request.batch:
         limits = sizing.group_limits(model, request.batch)
-        each = max(lengths.values()) + sizing.output_cells(model, settings)
-        largest = limits.largest(each, size.sequences, request.batch, request.sharing_trials)
-        refuse_beyond_memory([(model, settings)], *largest)
+        branches = settings.decoder.branches_at_once
+        each = max(lengths.values()) + branches * sizing.new_tokens(model, settings)
+        largest = limits.largest(each, branches, request.batch, request.sharing_trials)
+        others = [(held.model, ContextSettings()) for role, held in loaded.items() if role != MAIN]
+        refuse_beyond_memory([(model, settings), *others], *largest)
         found = found._replace(group=limits, lengths=list(lengths.values()))
     if settings.rope_kernel:
         # The first forward pass builds the kernel and checks its results, so a wrong one is bad input.
@@ -76,25 +86,29 @@ def check(resources: Resources, request: Check) -> Preflight:
 
 
 def placed_contexts(
-    resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, width: int | None = None
+    resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, factor: int = 1
 ) -> Contexts:
     longest = max(setup.preflight.longest_prompt, len(fitted.tokens))
-    size = sizing.context_size(resources.loaded[MAIN].model, settings, longest, width)
+    size = sizing.context_size(resources.loaded[MAIN].model, settings, longest).times(factor)
     contexts = resources.contexts(settings, size, fitted.capacity)
     resources.place(settings, setup.placement)
     return contexts
 
 
 def _warm(
-    resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, fitted: Fitted
+    resources: Resources, contexts: Contexts, settings: Settings, setup: Setup, case: Case, fitted: Fitted
 ) -> Generation:
     """A few steps, so that a trial pays for no page fault, kernel build or first call."""
-    brief = settings.model_copy(
-        update={"max_tokens": min(WARM_UP_STEPS, settings.max_tokens), "stop": (), "depth": 0}
-    )
-    generation = brief.strategy.generate(
-        contexts, fitted.tokens[-WARM_UP_PROMPT:], 0, Heartbeat(resources.channel), fitted.capacity
-    )
+    changes = {"max_tokens": min(WARM_UP_STEPS, settings.max_tokens), "stop": (), "depth": 0}
+    if not is_built_in(type(settings.decoder)):
+        # A user's method runs only on the prompts and settings that the user gave.
+        changes["method"] = None
+        for context in contexts.values():
+            context.clear()
+            context.prefill([0, 0])
+    shortened = fitted._replace(tokens=fitted.tokens[-WARM_UP_PROMPT:])
+    asked = request_of(contexts[MAIN].model, settings.model_copy(update=changes), case, shortened)
+    generation = generate(contexts, asked, Heartbeat(resources.channel, setup.patience_s))
     resources.warmed.add(json.dumps(setup.settings))
     # An OpenCL runtime may have started its threads only now.
     resources.place(settings, setup.placement)
@@ -107,30 +121,31 @@ def warm_up(resources: Resources, request: WarmUp) -> float:
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     fitted = sizing.fit_case(model, settings, request.case)
     contexts = placed_contexts(resources, settings, setup, fitted)
-    times = _warm(resources, contexts, settings, setup, fitted).timing
+    times = _warm(resources, contexts, settings, setup, request.case, fitted).timing
     assert times is not None
     return statistics.median(times.step_ms[1:] or times.step_ms)
 
 
 def generate_one(resources: Resources, request: Generate) -> Generated:
+    return sizing.with_room(partial(_generate_one, resources, request))
+
+
+def _generate_one(resources: Resources, request: Generate, factor: int) -> Generated:
     started_at, setup = monotonic(), request.setup
     settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     before = perf_counter()
     fitted = sizing.fit_case(model, settings, request.case)
     tokenize_ms = (perf_counter() - before) * 1e3
-    contexts = placed_contexts(resources, settings, setup, fitted)
+    contexts = placed_contexts(resources, settings, setup, fitted, factor)
     if json.dumps(setup.settings) not in resources.warmed:
-        _warm(resources, contexts, settings, setup, fitted)
+        _warm(resources, contexts, settings, setup, request.case, fitted)
 
-    link, strategy = resources.rope(settings), settings.strategy
-    strategy.precedent = request.case.precedent
+    link, asked = resources.rope(settings), request_of(model, settings, request.case, fitted)
     stream = Guide(model, settings, fitted.tokens) if request.stream else None
-    watcher = TrialMonitor(resources.channel, link, setup.placement.cpus, stream)
+    watcher = TrialMonitor(resources.channel, link, setup, stream)
     resources.pinner.start()
-    generation = strategy.generate(
-        contexts, fitted.tokens, request.case.sampler_seed, watcher, fitted.capacity
-    )
+    generation = generate(contexts, asked, watcher)
     observed = resources.pinner.observe()
     for held in resources.in_use(settings).values():
         held.refuse_if_rewritten()

@@ -5,14 +5,13 @@ import itertools
 import numpy as np
 import pytest
 
-from experiments.decoding.beams.generation import generate_beams
-from experiments.decoding.forced import forced_logprobs
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
+from experiments.decoding.scoring import logprobs_after
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.errors import Cancelled, InputError, TrialError
+from experiments.methods.selection import generate_alone
 from experiments.spec.settings import Settings
 from tests.beams.harness import context_for, search
 from tests.tiny_model import END, write_tiny_model
@@ -71,7 +70,7 @@ def test_width_one_equals_greedy(ending_model, prompt, settings):
     beams = search(ending_model, prompt, max_tokens=30, **settings)
     with Context(ending_model, cells=256) as context:
         parsed = DecodingSettings.parse(settings | {"max_tokens": 30})
-        greedy = generate(context, parsed, ending_model.tokenize(prompt), 0, Watcher(), 256)
+        greedy = generate_alone(context, parsed, ending_model.tokenize(prompt), 0, Watcher(), 256)
     assert (beams.token_ids, beams.text, beams.finish_reason) == (
         greedy.token_ids,
         greedy.text,
@@ -112,14 +111,13 @@ def test_a_prompt_longer_than_a_batch_is_evaluated_once_and_each_step_is_one_dec
 def test_the_cache_holds_the_prompt_once_and_only_the_tokens_of_living_beams(model):
     settings, prompt = DecodingSettings(beam_width=8, max_tokens=60), model.tokenize("y" * 400)
     with context_for(model, len(prompt), settings) as context:
-        sizes = []
-        tree = generate_beams(
-            context, settings, prompt, 0, Recorder(lambda: sizes.append(context.state_bytes())), 999
-        ).tree
+        sizes, decode = [], context.decode
+        context.decode = lambda *batch: (decode(*batch), sizes.append(context.state_bytes()))[0]
+        tree = generate_alone(context, settings, prompt, 0, Watcher(), 999).tree
         context.clear()
         context.prefill(prompt)
         cell_bytes = context.state_bytes() / len(prompt)
-    # After the last step the cache holds the ancestors of the beams that took that step.
+    # After the last pass the cache holds the ancestors of the beams that took that step.
     alive, cells = set(range(len(tree) - 16, len(tree) - 8)), len(prompt)
     while alive:
         cells += len(alive)
@@ -263,10 +261,10 @@ def test_a_cancelled_search_leaves_the_context_fit_for_the_next(model):
 
     watcher = Recorder(cancel)
     with context_for(model, len(prompt), settings) as context:
-        first = generate_beams(context, settings, prompt, 0, Watcher(), 99)
+        first = generate_alone(context, settings, prompt, 0, Watcher(), 99)
         with pytest.raises(Cancelled):
-            generate_beams(context, settings, prompt, 0, watcher, 99)
-        assert generate_beams(context, settings, prompt, 0, Watcher(), 99).beams == first.beams
+            generate_alone(context, settings, prompt, 0, watcher, 99)
+        assert generate_alone(context, settings, prompt, 0, Watcher(), 99).beams == first.beams
 
 
 def test_a_selector_for_one_sequence_is_refused_before_the_run():
@@ -296,5 +294,5 @@ def test_a_recurrent_model_is_searched(tmp_path):
     with Model(path) as mamba:
         found = search(mamba, "go", beam_width=2, max_tokens=4)
         with Context(mamba, cells=64) as context:
-            alone = forced_logprobs(context, mamba.tokenize("go"), found.token_ids)
+            alone = logprobs_after(context, mamba.tokenize("go"), found.token_ids)
     assert found.logprobs == pytest.approx(alone, abs=1e-4)

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.decoding.beams.ranking import Offer, best, drawn
-from experiments.decoding.beams.search import BeamSearch, Rules
+from experiments.methods.beam.ranking import Offer, best, drawn
+from experiments.methods.beam.search import ROOT, BeamSearch, Rules
 
 END = 0
 
@@ -28,7 +28,7 @@ def run(rules, logprobs):
     search = BeamSearch(rules)
 
     def tokens(node):
-        return tuple(search.nodes[index].token for index in search.path(node))
+        return () if node == ROOT else (*tokens(search.nodes[node].parent), search.nodes[node].token)
 
     while not search.done:
         rows = [logprobs(tokens(node)).astype(np.float32) for node in search.running]

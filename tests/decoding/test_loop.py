@@ -2,16 +2,15 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from experiments.decoding import batch
-from experiments.decoding.forced import forced_logprobs
-from experiments.decoding.loop import generate
 from experiments.decoding.prompting import fit, prompt_tokens
 from experiments.decoding.records import Watcher
+from experiments.decoding.scoring import logprobs_after
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from tests.tiny_model import END, write_tiny_model
 
 PROMPT = list(b"Once upon a time")
@@ -26,14 +25,14 @@ def context(tiny_model):
 
 
 def run(context, prompt=PROMPT, seed=1, capacity=2048, **settings):
-    return generate(
+    return generate_alone(
         context, DecodingSettings.parse({"max_tokens": 20} | settings), prompt, seed, Watcher(), capacity
     )
 
 
 def test_log_probabilities_are_those_of_the_untouched_distribution(context):
     found = run(context, samplers=[{"type": "temperature", "t": 3}, *SAMPLED], ignore_eos=True, max_tokens=70)
-    assert found.logprobs == pytest.approx(forced_logprobs(context, PROMPT, found.token_ids), abs=1e-3)
+    assert found.logprobs == pytest.approx(logprobs_after(context, PROMPT, found.token_ids), abs=1e-3)
     context.clear()
     assert found.logprobs[0] == pytest.approx(
         log_softmax(context.prefill(PROMPT))[found.token_ids[0]], abs=1e-5
@@ -72,26 +71,6 @@ def test_a_prompt_longer_than_a_batch_gives_the_logits_of_one_fed_token_by_token
     for position, token in enumerate(prompt):
         last = context.decode([token], position, 0)[0]
     assert whole == pytest.approx(last, abs=1e-3)
-
-
-def test_a_batch_gives_each_request_what_it_gets_alone_and_evaluates_a_shared_prompt_once(
-    context, monkeypatch
-):
-    settings = {"samplers": [{"type": "dry"}, *SAMPLED], "stop": ["s", "~"]}
-    prompts = [tuple(PROMPT), tuple(b"Another"), tuple(b"A third one")]
-    requests = [batch.Request(prompt, seed, 100) for seed in range(4) for prompt in prompts]
-    alone = [run(context, *request, **settings).token_ids for request in requests]
-    assert len({len(tokens) for tokens in alone}) > 2
-
-    evaluated, prefill = [], context.prefill
-    monkeypatch.setattr(
-        context, "prefill", lambda tokens, *rest: evaluated.append(tokens) or prefill(tokens, *rest)
-    )
-    results = batch.generate_batch(
-        context, DecodingSettings.parse({"max_tokens": 20} | settings), requests, Watcher()
-    )
-    assert [results[request].token_ids for request in requests] == alone
-    assert evaluated == prompts
 
 
 def test_a_full_context_forgets_the_oldest_exchanges_of_a_script_only(context):

@@ -1,19 +1,22 @@
-from itertools import islice
+import asyncio
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from experiments.decoding import batch_costs, stepper
+from experiments.decoding.batch_costs import Costs
+from experiments.decoding.method import MAIN
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
-from experiments.decoding.speculation import strategy as speculation
-from experiments.decoding.speculation.costs import Costs
-from experiments.decoding.speculation.drafter import Drafter, Guess, best_draft
-from experiments.decoding.speculation.lookup import Lookup
-from experiments.decoding.strategy import MAIN, strategy_of
+from experiments.decoding.trial import Request
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.errors import TrialError
+from experiments.methods.selection import method_of
+from experiments.methods.speculative import drafter as drafting
+from experiments.methods.speculative.drafter import Drafter, Guess
+from experiments.methods.speculative.lookup import Lookup
 from tests.decoding import chains
 from tests.tiny_model import write_tiny_model
 
@@ -40,9 +43,14 @@ def run(contexts, settings, prompt=chains.PROMPTS[0], seed=1, capacity=512, draf
         settings = settings | {"speculate": "lookup"}
     elif drafter:
         settings, own["draft"] = settings | {"speculate": "draft", "draft_model": drafter}, contexts[drafter]
-    strategy = strategy_of(DecodingSettings.parse(settings))
-    strategy.precedent = precedent
-    return strategy.generate(own, list(prompt), seed, Watcher(), capacity)
+    parsed = DecodingSettings.parse(settings)
+    request = Request(method_of(parsed), parsed, list(prompt), seed, capacity, roles={drafter: "draft"})
+    request.precedent = precedent or {}
+    return stepper.generate(own, request, Watcher())
+
+
+def best_draft(*arguments):
+    return asyncio.run(drafting.best_draft(*arguments))
 
 
 @pytest.mark.slow
@@ -56,7 +64,7 @@ def run(contexts, settings, prompt=chains.PROMPTS[0], seed=1, capacity=512, draf
     {"samplers": [{"type": "dry", "allowed_length": 1}, {"type": "mirostat_v2"}]}, b"O", 1, 99, "twin", 4
 )
 def test_speculation_changes_no_token(contexts, settings, prompt, seed, capacity, drafter, most):
-    def outcome(*more, **drafting):
+    def outcome(*more):
         try:
             found = run(contexts, settings | {"draft_tokens": most}, prompt, seed, capacity, *more)
         except TrialError as error:
@@ -99,7 +107,7 @@ def test_a_replay_makes_the_same_batches_whatever_the_machine_costs_now(contexts
         def costs(context, *_):
             return Costs(1 if context is contexts[MAIN] else 0.01, [1 + slope * size for size in range(65)])
 
-        monkeypatch.setattr(speculation, "batch_costs", costs)
+        monkeypatch.setattr(stepper, "batch_costs", costs)
         return run(contexts, {"max_tokens": 60}, drafter=drafter, precedent=precedent).evidence
 
     first = drafted(0.02)
@@ -116,9 +124,8 @@ class Steady(Drafter):
     def usual_chance(self):
         return self.chance
 
-    def guesses(self):
-        while True:
-            yield Guess(0, self.chance)
+    async def guess(self):
+        return Guess(0, self.chance)
 
 
 @pytest.mark.parametrize("cost", [0, 0.1, 0.5])
@@ -133,14 +140,14 @@ def test_the_draft_length_is_the_one_with_the_best_expected_speed_up(chance, cos
 
 def test_lookup_takes_up_the_copy_where_an_edit_left_it():
     lookup = Lookup(list(b"one, two, three, four: "), end_tokens=[])
-    lookup.prefill()
+    asyncio.run(lookup.prefill())
     lookup.extend(b"one, 2, ")
-    assert bytes(guess.token for guess in islice(lookup.guesses(), 6)) == b"three,"
+    assert bytes(asyncio.run(drafting.first_guesses(lookup, 6))) == b"three,"
 
 
 def test_lookup_stops_drafting_where_its_guesses_keep_failing():
     lookup = Lookup([1, 2, 3, 4, 5], end_tokens=[])
-    lookup.prefill()
+    asyncio.run(lookup.prefill())
     lookup.extend([1, 2, 3])
     assert best_draft(lookup, 31, CPU_COSTS)[1][:1] == [4]
     lookup.extend([token for novel in range(100, 130) for token in (novel, 1, 2, 3)])
@@ -159,7 +166,25 @@ def test_drafted_tokens_after_a_stop_string_count_neither_way(contexts):
 
 def test_a_guess_that_came_to_nothing_is_asked_for_again_in_a_replay():
     class Ends(Steady):
-        def guesses(self):
-            yield Guess(7, 0.99)
+        left = iter([Guess(7, 0.99)])
+
+        async def guess(self):
+            return next(self.left, None)
 
     assert best_draft(Ends(0.99, 0.01), 31, CPU_COSTS) == (2, [7])
+
+
+def test_costs_from_a_disturbed_warm_up_are_measured_again(tiny_model, monkeypatch):
+    now, slowdown, decode = [0.0], [5.0], Context.decode
+
+    def timed(context, tokens, *rest):
+        now[0] += (1 + 0.1 * len(tokens)) * (slowdown[0] if len(tokens) > 1 else 1)
+        return decode(context, tokens, *rest)
+
+    monkeypatch.setattr(Context, "decode", timed)
+    monkeypatch.setattr(batch_costs, "perf_counter", lambda: now[0])
+    with Model(tiny_model) as model, Context(model, cells=512) as context:
+        assert batch_costs.batch_costs(context, DecodingSettings(), Watcher()).relative[7] > 8
+        slowdown[0] = 1
+        costs = batch_costs.batch_costs(context, DecodingSettings(), Watcher())
+    assert costs.relative[7] == pytest.approx(1.8 / 1.1, abs=1e-3)

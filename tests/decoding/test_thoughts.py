@@ -2,7 +2,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.decoding.loop import generate
 from experiments.decoding.partial_text import split_so_far
 from experiments.decoding.prompting import prompt_tokens
 from experiments.decoding.records import Thought, Watcher
@@ -11,6 +10,7 @@ from experiments.decoding.thoughts import declared_markers
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from tests.decoding.templates import CHANNELS, OPENS, SWITCHED
 from tests.tiny_model import CHAT_TEMPLATE, write_tiny_model
 
@@ -32,7 +32,7 @@ def run(tmp_path_factory):
         settings = DecodingSettings.parse({"max_tokens": len(forced) or 20, "forced_tokens": forced} | given)
         tokens = prompt_tokens(model, settings, [{"role": "user", "content": prompt}])
         with Context(model, cells=512) as context:
-            return b"".join(map(model.piece, tokens)).decode(), generate(
+            return b"".join(map(model.piece, tokens)).decode(), generate_alone(
                 context, settings, tokens, 1, Watcher(), 512
             )
 
@@ -81,7 +81,7 @@ def test_an_output_is_split_and_its_text_stays_whole(run, template, says, though
 def test_thinking_and_template_arguments_reach_the_template(run):
     assert run(SWITCHED, thinking=False)[0].endswith("<think></think>")
     assert not run(SWITCHED, thinking="on")[0].endswith("</think>")
-    assert run(SWITCHED, thinking="off")[1].measures == {"reasoning_tokens": 0}
+    assert run(SWITCHED, thinking="off")[1].measures["reasoning_tokens"] == 0
     assert run(CHANNELS, thinking="off")[0].endswith(FINAL)
     assert run(CHANNELS, template_args={"reasoning_effort": "low"})[0].startswith("Reasoning: low")
 
@@ -108,7 +108,7 @@ def test_a_thought_is_closed_at_its_budget_and_the_model_answers(run, budget):
     assert free.reply is None
     assert found.text.startswith(free.text[:budget] + "</think>")
     assert found.reply == found.text[budget + 8 :].lstrip() != ""
-    assert found.measures == {"reasoning_tokens": budget + len(["<", "/", "th", *"ink>"])}
+    assert found.measures["reasoning_tokens"] == budget + len(["<", "/", "th", *"ink>"])
 
 
 def test_the_budget_is_for_all_thoughts_together(run):
@@ -116,7 +116,7 @@ def test_the_budget_is_for_all_thoughts_together(run):
     assert found.text.startswith("<think>abc</think><think></think>") and found.reasoning == "abc"
     _, found = run(SWITCHED, "abcdef</think>x<think>", thinking_budget=5, max_tokens=60)
     assert found.text.startswith("abcdef</think>x<think></think>")
-    assert run(SWITCHED, "abcdef</think>x")[1].measures == {"reasoning_tokens": 14}
+    assert run(SWITCHED, "abcdef</think>x")[1].measures["reasoning_tokens"] == 14
 
 
 @pytest.mark.parametrize(
@@ -207,12 +207,8 @@ def test_healing_takes_back_the_last_token_and_never_repeats_its_text(run):
 def test_depth_is_in_the_cache_and_off_the_clock(run, monkeypatch):
     from experiments.decoding import clock
 
-    events, prefill, start = [], Context.prefill, clock.Clock.start
-    monkeypatch.setattr(
-        Context,
-        "prefill",
-        lambda self, tokens, **at: events.append((len(tokens), at)) or prefill(self, tokens, **at),
-    )
+    events, forward, start = [], Context._forward, clock.Clock.start
+    monkeypatch.setattr(Context, "_forward", lambda *args: events.append(len(args[1])) or forward(*args))
     monkeypatch.setattr(clock.Clock, "start", lambda self: events.append("clock") or start(self))
     run(None, depth=300, max_tokens=1)
-    assert events == [(300, {}), "clock", (2, {"start": 300})]
+    assert events == [300, "clock", "clock", 2]

@@ -5,7 +5,6 @@ import pytest
 
 from experiments.engine.context import Context
 from experiments.engine.model import Model
-from experiments.errors import TrialError
 from tests.families.models import ORIGINAL_CONTEXT, WINDOW, write_family
 from tests.tiny_model import END, write_tiny_model
 
@@ -52,12 +51,9 @@ def test_tokens_are_taken_back_or_the_model_says_that_it_cannot(model):
         context.prefill(PROMPT)
         for step in range(16):
             context.decode([66], len(PROMPT) + step, 0)
+        assert context.take_back(0, len(PROMPT)) == model.can_take_back
         if model.can_take_back:
-            context.take_back(0, len(PROMPT))
             assert_close(context.decode([67], len(PROMPT), 0)[0], alone(model, [*PROMPT, 67]))
-        else:
-            with pytest.raises(TrialError, match="cannot take tokens back"):
-                context.take_back(0, len(PROMPT))
 
 
 def test_a_window_whose_cells_were_reused_cannot_go_back(models):
@@ -66,8 +62,7 @@ def test_a_window_whose_cells_were_reused_cannot_go_back(models):
         context.prefill(PROMPT * 2, 0)
         context.drop(1)
         context.prefill(PROMPT * 3, 1)
-        with pytest.raises(TrialError, match="sliding window has moved on"):
-            context.take_back(0, 2 * len(PROMPT) - WINDOW)
+        assert not context.take_back(0, 2 * len(PROMPT) - WINDOW)
 
 
 @pytest.mark.parametrize(("length", "factor"), [(ORIGINAL_CONTEXT, 1.0), (ORIGINAL_CONTEXT + 1, 4.0)])

@@ -8,7 +8,6 @@ import time
 from dataclasses import asdict
 from pathlib import Path
 
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine import threadpool
@@ -16,6 +15,7 @@ from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from experiments.pinning.plan import Placement, make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
@@ -69,7 +69,7 @@ def trial(context, placement, runtime_threads, max_tokens):
     )
     spy = Spy()
     pinner.start()
-    tokens = generate(context, settings, [72, 105], 7, spy, 512).token_ids
+    tokens = generate_alone(context, settings, [72, 105], 7, spy, 512).token_ids
     return {
         "planned": placement.thread_cpus,
         "tokens": tokens,

@@ -1,10 +1,10 @@
 import pytest
 
-from experiments.decoding.loop import generate
 from experiments.decoding.prompting import prompt_tokens
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
+from experiments.methods.selection import generate_alone
 from tests.reference.recorded import recorded
 
 
@@ -22,6 +22,6 @@ def test_greedy_output_equals_transformers(case, f32_model):
     prompt = prompt_tokens(model, settings, [{"role": "user", "content": case["prompt"]}])
     assert prompt == case["prompt_token_ids"]
     with Context(model, cells=256) as context:
-        generation = generate(context, settings, prompt, 0, Watcher(), 256)
+        generation = generate_alone(context, settings, prompt, 0, Watcher(), 256)
     assert generation.token_ids == case["token_ids"]
     assert generation.text == case["text"]

@@ -6,7 +6,6 @@ import llama_cpp
 import numpy as np
 import pytest
 
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.context import Context
@@ -15,6 +14,7 @@ from experiments.engine.graph_hook import GraphHook
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings, ModelSettings
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from experiments.rope.settings import RopeSettings
 from experiments.worker.drift import compare_logits, measure_drift
 from experiments.worker.rope_link import open_backend, open_rope
@@ -121,7 +121,7 @@ def logits(model, hook=None, settings=None):
 
 def greedy(model, hook, prompt, count):
     with Context(model, cells=64, hook=hook) as context:
-        return generate(context, DecodingSettings(max_tokens=count), prompt, 0, Watcher(), 64).token_ids
+        return generate_alone(context, DecodingSettings(max_tokens=count), prompt, 0, Watcher(), 64).token_ids
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -68,9 +68,7 @@ def test_memory_does_not_grow_with_the_length_times_the_vocabulary(tiny_model):
     with Model(tiny_model) as model, Context(model, cells=1024) as one, Context(model, cells=1024) as other:
         tokens = list(b"ab c" * 250)
         tracemalloc.start()
-        likelihood.score(
-            *(likelihood.Reader(each, tokens, 1024, False) for each in (one, other)), lambda: None
-        )
+        likelihood.score(*(likelihood.Reader(each, tokens, 1024, False) for each in (one, other)))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < len(tokens) * model.n_vocab * 4 / 4

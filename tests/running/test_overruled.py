@@ -29,7 +29,7 @@ def tuning(**space):
             r"'hot' sets itself \(samplers.temperature.t: 1.5",
         ),
         ({"configs": {"hot": HOT}, "sweep": {"samplers": ["nucleus"]}}, "samplers would replace what 'hot'"),
-        ({"base": {T: 0.3}, "configs": {"hot": HOT}}, "hot: its chain has 1.5"),
+        ({"base": {T: 0.3}, "configs": {"hot": HOT}}, "hot: it has 1.5"),
         ({"base": IDLE}, "temperature changes nothing before greedy"),
     ],
 )

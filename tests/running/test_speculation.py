@@ -58,9 +58,7 @@ def test_a_recurrent_model_and_another_vocabulary_are_refused(run, tmp_path, tin
         run({"speculate": "lookup", "model": str(write_family(tmp_path / "mamba.gguf", "Mamba-2"))})
     other = tmp_path / "other.gguf"
     other.write_bytes(tiny_model.read_bytes().replace(b"<|start|>", b"<|begin|>"))
-    with pytest.raises(
-        InputError, match=r"token 257 is '<\|begin\|>' in the draft and '<\|start\|>' in the main"
-    ):
+    with pytest.raises(InputError, match=r"token 257 is '<\|begin\|>' in it and '<\|start\|>' in the main"):
         run({"speculate": "draft", "draft_model": str(other)})
 
 

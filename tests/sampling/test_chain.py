@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.model import Model
 from experiments.errors import InputError, TrialError
+from experiments.methods.selection import generate_alone
 from experiments.plugins import is_built_in
 from experiments.sampling.base import SAMPLERS
 from experiments.sampling.candidates import NoCandidates
@@ -157,7 +157,7 @@ def test_a_bad_grammar_says_why(model, capfd, grammar, message):
 
 def test_a_grammar_shapes_the_output_and_ends_it(context):
     grammar = {"type": "grammar", "grammar": 'root ::= "n=" [0-9]{3} "é"'}
-    result = generate(context, DecodingSettings.parse({"samplers": [grammar]}), [97], 1, Watcher(), 64)
+    result = generate_alone(context, DecodingSettings.parse({"samplers": [grammar]}), [97], 1, Watcher(), 64)
     assert (result.text[:2], result.text[2:5].isdigit(), result.text[5:]) == ("n=", True, "é")
     assert result.finish_reason == "eos"
 
@@ -171,7 +171,7 @@ def test_a_grammar_shapes_the_output_and_ends_it(context):
 )
 def test_a_grammar_at_a_dead_end_fails_the_trial(context, overrides):
     with pytest.raises(NoCandidates, match="grammar left no candidates"):
-        generate(context, DecodingSettings.parse(overrides), [97], 1, Watcher(), 64)
+        generate_alone(context, DecodingSettings.parse(overrides), [97], 1, Watcher(), 64)
 
 
 @pytest.mark.parametrize("token", [ord("z"), 0x80, END, -1, 10**6])

@@ -3,12 +3,11 @@ import pickle
 
 import pytest
 
-from experiments.decoding.beams.generation import generate_beams
 from experiments.decoding.inspection import inspect_tokens
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError
+from experiments.methods.selection import generate_alone
 from tests.sampling.driving import FOUR, make_chain, padded
 
 PROMPT = list(b"abcabc")
@@ -37,7 +36,7 @@ def test_a_trace_worked_out_on_paper(model):
 @pytest.mark.parametrize("samplers", ["creative", "mirostat", [{"type": "adaptive_p"}]], ids=str)
 def test_the_replay_has_the_random_state_and_the_probabilities_of_the_run(context, samplers):
     settings = DecodingSettings.parse({"samplers": samplers, "max_tokens": 25, "ignore_eos": True})
-    run = generate(context, settings, PROMPT, 7, Watcher(), 64)
+    run = generate_alone(context, settings, PROMPT, 7, Watcher(), 64)
     for position in (0, 11, 24):
         detail = inspect_tokens(context, settings, PROMPT, run.token_ids, 7, position, 64)
         assert detail.diverged_at is None
@@ -49,7 +48,7 @@ def test_the_replay_has_the_random_state_and_the_probabilities_of_the_run(contex
 
 def test_a_replay_that_differs_says_where(context):
     settings = DecodingSettings.parse({"max_tokens": 8})
-    tokens = generate(context, settings, PROMPT, 0, Watcher(), 64).token_ids
+    tokens = generate_alone(context, settings, PROMPT, 0, Watcher(), 64).token_ids
     tokens[3] += 1
     assert inspect_tokens(context, settings, PROMPT, tokens, 0, 2, 64).diverged_at is None
     assert inspect_tokens(context, settings, PROMPT, tokens, 0, 6, 64).diverged_at == 3
@@ -63,7 +62,7 @@ def test_a_beam_is_traced_through_the_filters_with_the_scores_of_the_search(cont
         {"type": "greedy"},
     ]
     settings = DecodingSettings.parse({"samplers": stages, "beam_width": 3, "max_tokens": 12})
-    run = generate_beams(context, settings, PROMPT, 7, Watcher(), 64)
+    run = generate_alone(context, settings, PROMPT, 7, Watcher(), 64)
     details = [
         inspect_tokens(context, settings, PROMPT, run.token_ids, 7, position, 64) for position in range(12)
     ]

@@ -4,11 +4,10 @@ import jsonschema
 import numpy as np
 import pytest
 
-from experiments.decoding.beams.generation import generate_beams
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError, TrialError
+from experiments.methods.selection import generate_alone
 from experiments.sampling.candidates import NoCandidates
 from experiments.spec import files
 from experiments.spec.expansion import expand
@@ -73,7 +72,7 @@ def test_whatever_the_logits_the_output_validates(model, schema):
 @pytest.mark.parametrize("selector", ["greedy", "sample"])
 def test_every_beam_keeps_its_own_place_in_the_schema(context, selector):
     settings = settings_with(PERSON, {"type": selector}, beam_width=4)
-    beams = generate_beams(context, settings, list(b"Who?"), 1, Watcher(), 120).beams
+    beams = generate_alone(context, settings, list(b"Who?"), 1, Watcher(), 120).beams
     assert len({beam.text for beam in beams}) == 4
     for beam in beams:
         assert beam.finish_reason == "eos"
@@ -116,7 +115,7 @@ def test_a_forced_token_that_does_not_fit_is_named(model):
 def test_after_a_thought_only_the_answer_is_held(context, constraint, width, prompt, forced):
     given = {"thinking": "on", "thinking_budget": 6, "forced_tokens": list(forced), "beam_width": width}
     settings = DecodingSettings.parse({"samplers": [constraint, {"type": "greedy"}]} | given)
-    result = (generate if width == 1 else generate_beams)(context, settings, list(prompt), 0, Watcher(), 100)
+    result = generate_alone(context, settings, list(prompt), 0, Watcher(), 100)
     assert result.finish_reason == "eos"
     assert len(result.reasoning) >= 4
     assert result.reply in (('"yes"', '"no"') if "schema" in constraint else ("yes", "no"))

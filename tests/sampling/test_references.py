@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from experiments.decoding.loop import generate
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
+from experiments.methods.selection import generate_alone
 from tests.sampling.driving import FOUR, after, make_chain, padded, survivors, walk
 
 GIVEN, *RECORDED = map(
@@ -194,4 +194,4 @@ def test_tokens_are_those_of_a_plain_libllama_chain_with_the_same_seed(model, co
         *({"type": name} for name in ("top_k", "top_p", "min_p", "xtc", "temperature")),
     ]
     settings = DecodingSettings.parse({"samplers": stages, "max_tokens": 150})
-    assert generate(context, settings, prompt, seed, Watcher(), 512).token_ids == expected
+    assert generate_alone(context, settings, prompt, seed, Watcher(), 512).token_ids == expected

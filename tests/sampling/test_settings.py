@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from experiments.decoding.beams.strategy import Beams
 from experiments.decoding.settings import DecodingSettings
 from experiments.errors import InputError
+from experiments.methods.beam.method import Beam
 from experiments.plugins import is_built_in
 from experiments.sampling.base import SAMPLERS
 from experiments.sampling.chains import NAMED_CHAINS
@@ -101,10 +101,10 @@ def test_deterministic_means_that_the_seed_cannot_matter(stages, deterministic):
 
 @pytest.mark.parametrize("selector", ["mirostat", "mirostat_v2", "adaptive_p"])
 def test_only_greedy_and_sample_work_with_beams(selector):
-    Beams(parse("xtc", "greedy"))
-    Beams(parse("dry"))
+    Beam().check(parse("xtc", "greedy"))
+    Beam().check(parse("dry"))
     with pytest.raises(ValueError, match=f"{selector} cannot work with beams"):
-        Beams(parse(selector))
+        Beam().check(parse(selector))
 
 
 def test_the_registry_is_complete_and_the_inspector_importable_without_llama_cpp():

@@ -7,7 +7,7 @@ from typing import Any
 from experiments import limits, templates
 from experiments.errors import InputError
 from experiments.spec.prompts import conversations, records
-from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.prompt import Prompt, gives_answer_away
 from experiments.spec.prompts.records import (
     ANSWER_NAMES,
     BODY_NAMES,
@@ -131,6 +131,7 @@ def to_prompts(
     warn: Callable[[str], None] = lambda message: None,
 ) -> list[Prompt]:
     prompts, size, lost_system = [], 0, None
+    telling = set(map(identifier, fields.needs("expected"))) - fields.body_names
     for record, own, rest in fields.values(chosen):
         where = record.where
         parts = _by_usual_names(record, rest, fields, check) | {
@@ -155,6 +156,8 @@ def to_prompts(
             parts["expected"] = _expected(parts["expected"], name_of(str(parts.get("check"))), fields, record)
         if isinstance(rest.get("columns"), dict):
             rest = rest.pop("columns") | rest
+        if withheld := [name for name in rest if identifier(name) in telling and not gives_answer_away(name)]:
+            parts["withheld"] = withheld
         prompts.append(prompt := Prompt.parse({**parts, "columns": rest, "shots": shots}, where))
         size += len(prompt.model_dump_json(exclude={"shots"}, ensure_ascii=True))
         limits.ALL_PROMPTS.check(size, f"{where}: the prompts so far, with their columns,")

@@ -7,16 +7,12 @@ from typing import Any
 
 from experiments.errors import InputError
 from experiments.spec.prompts.fields import BODIES, FieldMap, listed
-from experiments.spec.prompts.prompt import Prompt
+from experiments.spec.prompts.prompt import ANSWER_COLUMNS, Prompt
 from experiments.spec.prompts.records import NoSuchField, identifier, name_of
 
 # Each with the likeliest first.
 _TEXTS = ("prompt", "text", "question", "problem", "instruction", "query", "input", "context", "sentence")
 _CONVERSATIONS = ("messages", "turns", "conversations", "conversation", "dialogue", "chat")
-_ANSWERS = (
-    "expected", "answer", "answers", "target", "targets", "gold", "ground_truth", "solution", "label",
-    "reference", "output", "response", "completion",
-)  # fmt: skip
 
 
 def _likeliest(names: Sequence[str], usual: Sequence[str]) -> str | None:
@@ -43,7 +39,7 @@ def mapping_for(found: Sequence[str], is_table: bool) -> dict[str, Any]:
         longest = max(range(len(found)), key=lambda place: len(found[place])) + 1
         answer = {"expected": longest + 1} if any(found[longest : longest + 1]) else {}
         return {"header": False, "text": longest, **answer}
-    answer_field = _likeliest(found, _ANSWERS)
+    answer_field = _likeliest(found, ANSWER_COLUMNS)
     others = [name for name in found if name != answer_field and name.strip()]
     talk, text = _likeliest(others, _CONVERSATIONS), _likeliest(others, _TEXTS)
     if talk and not text:
@@ -83,7 +79,7 @@ def unmapped(error: NoSuchField, fields: FieldMap) -> Unmapped:
 def unscored_answers(prompts: Sequence[Prompt]) -> str | None:
     """For prompts without a check: a warning, if a column looks like their answers."""
     columns = [c for c in prompts[0].columns if any(p.columns.get(c) not in (None, "") for p in prompts)]
-    if (answer := _likeliest(columns, _ANSWERS)) is None:
+    if (answer := _likeliest(columns, ANSWER_COLUMNS)) is None:
         return None
     return (
         f"the column {answer[:60]!r} is not scored; "

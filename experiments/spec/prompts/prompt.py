@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
@@ -14,6 +15,17 @@ from experiments.errors import InputError
 from experiments.metrics.answers.expectations import Check, check_expectation
 from experiments.schema import Schema, setting
 from experiments.spec.prompts.shots import Shot
+
+ANSWER_COLUMNS = (
+    "expected", "answer", "answers", "target", "targets", "gold", "ground_truth", "solution", "label",
+    "reference", "output", "response", "completion",
+)  # fmt: skip
+"""What data sets call their answers, likeliest first."""
+
+
+def gives_answer_away(column: str) -> bool:
+    name = re.sub(r"\W+", "_", column.strip().lower())
+    return name in ANSWER_COLUMNS or not {"answer", "solution", "test", "tests"}.isdisjoint(name.split("_"))
 
 
 class Message(Schema):
@@ -49,6 +61,17 @@ class Prompt(Schema):
     shots: tuple[Shot, ...] = setting(
         (), "Worked examples that come first, each {text, answer}.", exclude_if=lambda shots: not shots
     )
+    withheld: tuple[str, ...] = setting(
+        (),
+        "Columns that give the answer away, which no method may see. Names like `answer` need no listing.",
+        exclude_if=lambda withheld: not withheld,
+    )
+
+    @property
+    def withheld_columns(self) -> frozenset[str]:
+        is_checked = self.expected is not None or self.check is not None
+        usual = (name for name in self.columns if is_checked and gives_answer_away(name))
+        return frozenset([*self.withheld, *usual])
 
     @property
     def label(self) -> str:

@@ -72,7 +72,7 @@ class Call:
         self.uuid = store.find(self._db, job.id).uuid
         self.head = {"created": int(time.time()), "model": settings.model, "experiment": job.id}
         # Until a search ends, any part of its leading text may be rewritten.
-        queue.add_admitted(job, stream=streams and not settings.strategy.is_search)
+        queue.add_admitted(job, stream=streams and not settings.rewrites_text)
 
     def cancel(self) -> None:
         store.cancel(self._db, self._job.id)

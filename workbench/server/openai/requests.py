@@ -142,10 +142,10 @@ class GenerationRequest(Schema):
         """Each output is a trial with a seed of its own. A beam search gives all n choices in one trial."""
         base = self.given() | {"samplers": self._chain()}
         settings = Settings.parse(with_overrides({}, base))
-        if settings.strategy.is_search:
+        if settings.beam_width > 1:
             self._check_beams(settings)
         first = secrets.randbelow(2**31) if self.seed == ANY_SEED else self.seed
-        count = 1 if settings.strategy.is_search else self.candidates
+        count = 1 if settings.beam_width > 1 else self.candidates
         seeds = [(first + step) % 2**63 for step in range(count)]
         experiment = Experiment.parse({"prompts": self.prompts(), "seeds": seeds, "base": base})
         start = " ".join(experiment.prompts[0].label.split())[:_NAMED_BY_CHARACTERS]
@@ -154,16 +154,14 @@ class GenerationRequest(Schema):
     def _check_beams(self, settings: Settings) -> None:
         if self.candidates > self.n:
             raise InputError("best_of: a beam search keeps the best itself; raise beam_width instead")
-        if self.n > (kept := settings.strategy.outputs):
+        if self.n > (kept := min(settings.beam_width, settings.n_best or settings.beam_width)):
             raise InputError(f"n: the choices are the search's best beams, and it keeps {kept}")
         if self.n > 1 and self.alternatives is not None:
             raise InputError("logprobs: they are stored for the best beam only, so n must be 1")
 
     def _chain(self) -> list[dict[str, Any]]:
         """The format, biases and penalties, the filters of `samplers`, temperature, top-p, the selector."""
-        searches = Settings.parse(
-            with_overrides({}, self.given() | {"samplers": "greedy"})
-        ).strategy.is_search
+        searches = Settings.parse({"beam_width": self.given().get("beam_width", 1)}).beam_width > 1
         usual = "greedy" if searches and self.temperature is None else "sample"
         given = SamplingSettings.parse({"samplers": self.settings.get("samplers", [{"type": usual}])})
         *filters, selector = given.model_dump(mode="json")["samplers"]

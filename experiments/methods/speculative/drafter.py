@@ -1,7 +1,7 @@
 """What proposes tokens, and how many of them are worth checking."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 _LOOK_AHEAD = 4
@@ -21,7 +21,7 @@ class Drafter(ABC):
     """Of one guess, in forward passes of the main model."""
 
     @abstractmethod
-    def prefill(self) -> None:
+    async def prefill(self) -> None:
         """Take in the prompt."""
 
     @abstractmethod
@@ -29,8 +29,8 @@ class Drafter(ABC):
         """These were generated."""
 
     @abstractmethod
-    def guesses(self) -> Iterator[Guess]:
-        """Each follows the one before. None is worked out until it is asked for."""
+    async def guess(self) -> Guess | None:
+        """The token after its earlier guesses since `extend`. None if it has no more."""
 
     def usual_chance(self) -> float:
         """Of a guess that has not been made yet. It matters only if guesses cost something."""
@@ -58,7 +58,14 @@ class HitRate:
         self._tries += 1
 
 
-def best_draft(
+async def first_guesses(drafter: Drafter, most: int) -> list[int]:
+    draft: list[int] = []
+    while len(draft) < most and (guess := await drafter.guess()):
+        draft.append(guess.token)
+    return draft
+
+
+async def best_draft(
     drafter: Drafter, most: int, costs: Sequence[float], at_least: int = 0
 ) -> tuple[int, list[int]]:
     """How many guesses were asked for, and those that promise the most tokens for the step's time.
@@ -67,7 +74,6 @@ def best_draft(
     """
     draft: list[int] = []
     expected, alive, asked = [1.0], 1.0, 0
-    guesses = drafter.guesses()
     while (size := len(draft)) < most:
         if drafter.cost and size >= at_least:
             further = range(size + 1, min(size + _LOOK_AHEAD, most) + 1)
@@ -77,7 +83,7 @@ def best_draft(
         if alive < 0.05:
             break
         asked += 1
-        if (guess := next(guesses, None)) is None:
+        if (guess := await drafter.guess()) is None:
             break
         draft.append(guess.token)
         alive *= guess.chance

@@ -19,40 +19,23 @@ from tests.processes import command, write_experiment
 from tests.tiny_model import write_tiny_model
 
 TOY = '''
-from experiments.decoding.clock import Clock
-from experiments.decoding.records import Generation
-from experiments.decoding.strategy import MAIN, Strategy
-from experiments.engine.settings import ModelSettings
-from workbench import Sampler, setting
+from workbench import Method, ModelName, gather, setting
 
 
-class Against(Sampler):
+class Against(Method):
     """Take the token that a second model likes least beside the first."""
 
-    is_selector = True
-    amateur: str = setting("", "The second model.")
+    amateur: ModelName = setting(help="The second model.")
+    weight: float = setting(1, "How much it counts.")
 
-    def apply(self, candidates, step):
-        return candidates
-
-
-class Contrastive(Strategy):
-    name, selected_by = "contrastive", "against"
-
-    def other_models(self):
-        return {"amateur": ModelSettings(model=self.settings.selector.amateur)}
-
-    def generate(self, contexts, prompt, seed, watcher, capacity):
-        clock, tokens = Clock(), []
-        for _ in range(self.settings.max_tokens):
-            clock.start()
-            for context in contexts.values():
-                context.clear()
-            expert, amateur = (contexts[role].prefill([*prompt, *tokens]) for role in (MAIN, "amateur"))
-            clock.decoded()
-            tokens.append(int((expert - amateur).argmax()))
-            clock.stop()
-        return Generation(tokens, bytes(tokens).decode(), "length", [-1.0] * len(tokens), clock.timing())
+    async def decode(self, branch):
+        other = branch.beside(model=self.amateur)
+        while not branch.done:
+            expert, amateur = await gather(branch.logits(), other.logits())
+            for each in (branch, other):
+                each.append((expert - self.weight * amateur).argmax())
+        branch.record("columns_seen", len(branch.columns))
+        return branch
 '''
 
 REFUSING = """
@@ -74,13 +57,14 @@ job.run(Host(admit), Listener())
 
 
 @pytest.mark.slow
-def test_a_strategy_from_one_file_runs_is_stored_and_replays(home, tmp_path, tiny_model):
+def test_a_method_from_one_file_runs_is_stored_and_replays(home, tmp_path, tiny_model):
     (home / "plugins").mkdir(parents=True)
     (home / "plugins" / "toy.py").write_text(TOY)
     amateur = write_tiny_model(tmp_path / "amateur.gguf", seed=1)
-    chain = [{"type": "against", "amateur": str(amateur)}]
-    base = {"model": tiny_model, "max_tokens": 3, "threads": 1, "template": "raw", "samplers": chain}
-    experiment = {"prompts": ["Hi"], "base": base, "mode": "throughput", "latency_sample": 1}
+    method = {"type": "against", "amateur": str(amateur)}
+    prompt = {"text": "Hi", "expected": "4", "columns": {"topic": "sums", "Solution": "2 + 2 = 4"}}
+    base = {"model": tiny_model, "max_tokens": 3, "threads": 1, "template": "raw", "method": method}
+    experiment = {"prompts": [prompt], "base": base, "mode": "throughput", "latency_sample": 1}
     assert command("run", write_experiment(tmp_path, experiment), "--json").returncode == 0
 
     expected = list(b"Hi")
@@ -90,6 +74,14 @@ def test_a_strategy_from_one_file_runs_is_stored_and_replays(home, tmp_path, tin
                 expected.append(int((first.prefill(expected) - second.prefill(expected)).argmax()))
     rows = command("export", 1, "--format", "jsonl").stdout.splitlines()
     assert [json.loads(row)["token_ids"] for row in rows] == [expected[2:]] * 2
+    with Model(tiny_model) as model:
+        cost = {
+            "tokens_spent": 3,
+            "gflops": pytest.approx(2 * 2 * model.n_parameters * 4 / 1e9),
+            "columns_seen": 1,
+        }
+    assert [{name: json.loads(row)[name] for name in cost} for row in rows] == [cost] * 2
+    assert command("export", 1, "-o", tmp_path / "study.zip").returncode == 0
     assert json.loads(command("replay", 1, "--json").stdout)["identical"]
 
     refused = subprocess.run(

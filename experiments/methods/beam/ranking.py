@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from experiments.decoding.beams.search import Candidate
+from experiments.methods.beam.search import Candidate
 
 _GROUPS = 1024
 _ROUNDING_SLACK = 1e-6

@@ -2,9 +2,9 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
-from experiments.decoding.speculation.drafter import Drafter, Guess, HitRate
+from experiments.methods.speculative.drafter import Drafter, Guess, HitRate
 
 _LENGTHS, _PRIORS = (1, 2, 3, 4, 6, 10, 20), (0.12, 0.25, 0.4, 0.55, 0.8, 0.93, 0.97)
 """From each length of a match on, the chance that it goes on. A trial's own tokens soon outweigh them."""
@@ -22,9 +22,10 @@ class Lookup(Drafter):
         """For each token and each pair of tokens, the positions that follow it."""
         self._source = self._matched = 0
         """The position of the next guess, and how many tokens before it equal the newest ones."""
+        self._guessed = 0
         self._rates = [HitRate(prior, 3, 8 / (1 - prior)) for prior in _PRIORS]
 
-    def prefill(self) -> None:
+    async def prefill(self) -> None:
         for token in self._prompt:
             self._append(token)
         self._find_source()
@@ -36,6 +37,7 @@ class Lookup(Drafter):
         tokens.append(token)
 
     def extend(self, tokens: Sequence[int]) -> None:
+        self._guessed = 0
         for token in tokens:
             # Every token shows whether a guess would have been right, drafted or not.
             hit = self._matched > 0 and self._tokens[self._source] == token
@@ -65,9 +67,11 @@ class Lookup(Drafter):
     def _rate(self, matched: int) -> HitRate:
         return self._rates[bisect.bisect_right(_LENGTHS, matched) - 1]
 
-    def guesses(self) -> Iterator[Guess]:
+    async def guess(self) -> Guess | None:
+        if not self._matched:
+            return None
         # Past the newest token, a repetition goes round again.
-        period, step = len(self._tokens) - self._source, 0
-        while self._matched and (token := self._tokens[self._source + step % period]) not in self._end_tokens:
-            yield Guess(token, self._rate(self._matched + step).chance)
-            step += 1
+        token = self._tokens[self._source + self._guessed % (len(self._tokens) - self._source)]
+        chance = self._rate(self._matched + self._guessed).chance
+        self._guessed += 1
+        return None if token in self._end_tokens else Guess(token, chance)

@@ -91,18 +91,3 @@ class BeamSearch:
         longer_may_win = rules.early_stopping == "never" and rules.length_penalty > 0
         best_hope = rules.penalised(self.scores[0], rules.max_length if longer_may_win else self.length)
         return best_hope <= self.finished[-1].score
-
-    def path(self, node: int) -> list[int]:
-        """The nodes from the first step to this one."""
-        path = []
-        while node != ROOT:
-            path.append(node)
-            node = self.nodes[node].parent
-        return path[::-1]
-
-    def steps_apart(self, one: int, other: int) -> int:
-        """How far back two nodes of the same step have their last common ancestor."""
-        steps = 0
-        while one != other:
-            one, other, steps = self.nodes[one].parent, self.nodes[other].parent, steps + 1
-        return steps

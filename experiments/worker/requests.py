@@ -1,0 +1,41 @@
+"""From a configuration and a case to what the stepper is asked."""
+
+from functools import partial
+
+from experiments.decoding.method import MAIN
+from experiments.decoding.prompting import TOKEN_IDS, prompt_tokens, raw_text, uses_chat
+from experiments.decoding.trial import Asked, Request
+from experiments.engine.model import Model
+from experiments.errors import InputError
+from experiments.spec.settings import Settings
+from experiments.worker.messages import Case
+from experiments.worker.sizing import Fitted
+
+
+def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> Request:
+    columns = {name: value for name, value in case.columns.items() if name not in case.withheld}
+    asked = Asked(case.messages[-1]["content"], columns, case.check, partial(_retold, model, settings, case))
+    return Request(
+        settings.decoder.for_prompt(asked.text, columns),
+        settings,
+        fitted.tokens,
+        case.sampler_seed,
+        fitted.capacity,
+        asked,
+        {other.model: role for role, other in settings.models().items() if role != MAIN},
+        precedent=case.precedent or {},
+    )
+
+
+def _retold(model: Model, settings: Settings, case: Case, text: str) -> list[int]:
+    """The system message, the examples and earlier turns stay."""
+    *earlier, last = case.messages
+    if last["role"] == TOKEN_IDS:
+        earlier, last = [], {"role": "user"}
+    messages = [*earlier, {**last, "content": text}]
+    if not (uses_chat(model, settings) or raw_text(messages)):
+        return model.tokenize("")
+    tokens = prompt_tokens(model, settings, messages)
+    if len(tokens) >= (limit := settings.context or model.n_ctx_train):
+        raise InputError(f"the other prompt has {len(tokens):,} tokens, and the context holds {limit:,}")
+    return tokens

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from experiments.children.control import Control
-from experiments.decoding.records import Hypothesis, Thought
+from experiments.decoding.records import Hypothesis
 from experiments.decoding.thoughts import THINK_TAGS
 from experiments.errors import TrialError
 from experiments.execution.work import messages_of
@@ -96,20 +96,16 @@ def _graded(beam: BeamRecord, best: Output, scores: Scores, run_code: bool, cont
 
 
 def with_thoughts_split(outcome: Outcome) -> Outcome:
-    """For a trial that was stored before thoughts were told from answers."""
-    if outcome.reasoning is not None:
+    """For a trial of the first releases, whose answer may still hold a thought, or a second one."""
+    if "scorer" in (outcome.evidence or {}):
         return outcome
-    if thought := _thought(outcome.text or ""):
-        outcome = replace(outcome, reasoning=thought.reasoning, answer=thought.answer)
+    if thought := THINK_TAGS.split(outcome.reply or "", opened=False):
+        reasoning = "\n\n".join(filter(None, [outcome.reasoning, thought.reasoning]))
+        outcome = replace(outcome, reasoning=reasoning, answer=thought.answer)
     beams: list[BeamRecord] = [
         {**beam, "answer": thought.answer}
-        if "answer" not in beam and (thought := _thought(beam["text"]))
+        if (thought := THINK_TAGS.split(beam.get("answer", beam["text"]) or "", opened=False))
         else beam
         for beam in outcome.beams or ()
     ]
     return replace(outcome, beams=beams or None)
-
-
-def _thought(text: str) -> Thought | None:
-    # Some templates open the thought in the prompt, so that the output holds only its end.
-    return THINK_TAGS.split(text, opened=THINK_TAGS.closing in text and THINK_TAGS.opening not in text)

@@ -85,6 +85,7 @@ def test_every_beam_is_graded(study, finish):
         ("It is -$7.", None, "It is -$7.", "-$7", 0),
         ("<think>8?</think>\n7", "8?", "7", "7", 1),
         ("7?</think>No idea", "7?", "No idea", None, 0),
+        ("<think>8?</think><think>7?</think>9", "8?\n\n7?", "9", "9", 0),
         ("<think>It is 7", "It is 7", None, None, 0),
     ],
 )
@@ -93,7 +94,13 @@ def test_scoring_again_brings_an_old_row_up_to_date(
 ):
     db = store.database()
     finish(Job.submit(db, study({"text": "a", "check": "number", "expected": "7"})))
-    stored = {"text": text, "finish_reason": "eos", "extracted": None, "metrics": {"correct": 1 - correct}}
+    stored = {
+        "text": text,
+        "finish_reason": "eos",
+        "evidence": {},
+        "extracted": None,
+        "metrics": {"correct": 1 - correct},
+    }
     trials.revise(db, {1: stored})
     finish(ScoreJob(db, 1, None))
     outcome = trials.find(db, 1).outcome

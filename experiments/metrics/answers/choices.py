@@ -44,8 +44,9 @@ class Choices:
     def read(self, claim: str, enclosed: bool) -> str | None:
         if found := _LEADING.match(claim):
             return claim if _HEDGE.match(claim, found.end()) else str(found["letter"]).upper()
-        said = plain(claim).strip("*\"' ")
-        return next((letter for letter, words in self._options.items() if words == said), None)
+        return (
+            self.guess(claim) if len(claim) < 20 + max(map(len, self._options.values()), default=0) else None
+        )
 
     def guess(self, text: str) -> str | None:
         """The only option that is mentioned and not ruled out, by its letter or else by its words."""

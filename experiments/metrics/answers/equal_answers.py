@@ -13,7 +13,7 @@ from experiments.metrics.answers.checks import comparable
 from experiments.metrics.answers.choices import Choices
 from experiments.metrics.answers.formulas import Formulas
 from experiments.metrics.answers.numbers import Numbers, parse_number
-from experiments.metrics.answers.phrases import Phrases, gist
+from experiments.metrics.answers.phrases import Phrases, gist, is_phrase
 from experiments.metrics.answers.stated import Reader, find_answer, head
 
 DEFAULT_CHECK = "answer"
@@ -45,10 +45,15 @@ def group_answers(check: str | None, answers: Sequence[str | None]) -> list[str 
     given = [answer for answer in dict.fromkeys(answers) if answer and not answer.startswith(TIMED_OUT)]
     if check == "math" and not all(answer.removeprefix("-").isdecimal() for answer in given):
         return list(map(_equal_expressions(tuple(given)).get, answers))
+    keys = {answer: key for answer in given if (key := _key(check, answer)) is not None}
     firsts: dict[Hashable, str] = {}
-    groups: dict[str | None, str] = {
-        answer: firsts.setdefault(key, answer) for answer in given if (key := _key(check, answer)) is not None
-    }
+    groups: dict[str | None, str] = {}
+    for answer, key in keys.items():
+        if check == "answer" and isinstance(key, str) and key not in firsts:
+            # "William Shakespeare" votes with "Shakespeare".
+            alike = (own for own in firsts if isinstance(own, str) and (own in key or key in own))
+            key = next((own for own in alike if is_phrase(answer, own) or is_phrase(firsts[own], key)), key)
+        groups[answer] = firsts.setdefault(key, answer)
     return list(map(groups.get, answers))
 
 

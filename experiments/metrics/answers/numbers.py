@@ -75,6 +75,7 @@ class Numbers:
 
     def read(self, claim: str, enclosed: bool) -> str | None:
         bare = _undressed(head(claim.replace("- ", "-", 1) if enclosed else claim))
+        bare = regex.split(r" (?:when|where|if|for|and the) ", bare)[0]
         if (result := _RESULT.search(bare)) and (result[0] == "=" or _NUMBER.match(bare)):
             bare = _undressed(bare[result.end() :])
         if found := _NUMBER.match(bare):
@@ -97,7 +98,7 @@ class Numbers:
 
 def _undressed(claim: str) -> str:
     """Without markup, currency and "about", and with a small number in digits."""
-    bare = regex.sub(r"\A\{(.*)\}\Z", r"\1", _DRESS.sub(r"\1", _plain(claim).strip()).strip())
+    bare = regex.sub(r"\A[{(\[]([^,]*)[})\]]\Z", r"\1", _DRESS.sub(r"\1", _plain(claim).strip()).strip())
     word = regex.match(r"[A-Za-z]+(?=(?: (?!of|hundred)\w+)?\Z)", bare)
     return _WORDS.get(word[0].lower(), word[0]) + bare[word.end() :] if word else str(bare)
 

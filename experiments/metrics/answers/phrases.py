@@ -10,7 +10,14 @@ from experiments.metrics.text.words import SPACED_LETTER
 _MARKUP = regex.compile(r"\\(?:text(?:bf)?|math(?:bf|rm))\{([^{}]*)\}|\*\*|`")
 _WRAPPED = regex.compile(r"""\A["'*_$]+(?=.*\w)|(?<=\w.*)[.!,]?["'*_$]*\Z|\A[(\[](\w+)[)\]]\Z""")
 _ARTICLE = regex.compile(r"\A(?:the|an?) (?=\w)")
-_VERB = regex.compile(r"(?i)(?r)\b(?:is|are|was|were|be|has|have|had|can|did|does|(?:it|that|let)['’]s)\b")
+_VERB = regex.compile(
+    r"(?i)(?r)\b(?:is|are|was|were|be|has|have|had|can|did|does|(?:it|that|let)['’]s|it$)\b"
+)
+_SHORT_NAME = (
+    r"(?<!\b(?:New|North|South|East|West|Central|Upper|Lower)\w* ){name}"
+    r"(?= (?:Ocean|Sea|River|Desert|Mountains|Islands?|Empire|Dynasty)\b| \p{{Ll}}|\W*\Z)"
+)
+_LIST = regex.compile(r"(?i)[,/&]|\b(?:and|or|nor|not|no|yes|true|false)\b|n['’]t")
 _NARROWED = regex.compile(
     r"\A\(?[A-Za-z][.)](?= (?!or\b|and\b|\W))|\A[^,]+(?=, \p{Lu}\p{Ll}[^,]*\Z)|\A.*?\b\p{Lu}(?=\. )"
 )
@@ -51,12 +58,19 @@ def is_phrase(stated: str, expected: str) -> bool:
     readings = [stated, short, *_NARROWED.findall(short)]
     if spelling(expected) in map(spelling, readings):
         return True
-    return bool(_VERB.search(short)) and holds_words(short, expected, denied=False)
+    if not holds_words(short, expected, denied=False):
+        return False
+    # A name may be given more fully: "the city of Paris", "William Shakespeare".
+    name = rf"(?=\p{{Lu}})(?i:{regex.escape(expected.strip())})"
+    rest, found = regex.subn(_SHORT_NAME.format(name=name), "", short)
+    return bool(_VERB.search(short) or (found and not _LIST.search(f"{rest} {expected}")))
 
 
 def holds_words(text: str, words: str, denied: bool = True) -> bool:
     """As whole words: "no" is not in "know", nor 5 in 2.5 or -5. With `denied`, also right after "not"."""
     wanted = comparable(words) or plain(words)
+    if not wanted or wanted not in (said := plain(text)):
+        return False
     before = rf"(?<!{SPACED_LETTER})" if regex.match(SPACED_LETTER, wanted, regex.VERSION1) else ""
     after = rf"(?!{SPACED_LETTER}|'t\b)" if regex.match(SPACED_LETTER, wanted[-1:], regex.VERSION1) else ""
     if wanted[:1].isdigit():
@@ -67,4 +81,4 @@ def holds_words(text: str, words: str, denied: bool = True) -> bool:
         before, after = r"(?<![\p{Ps}\p{Pe}<>] ?)", r"(?! ?[\p{Ps}\p{Pe}<>])"
     if not denied:
         before += r"(?<!(?:not|n't) )"
-    return bool(wanted and regex.search(before + regex.escape(wanted) + after, plain(text), regex.VERSION1))
+    return bool(regex.search(before + regex.escape(wanted) + after, said, regex.VERSION1))

@@ -52,19 +52,20 @@ _ADVERB = r"(?:,? (?:therefore|thus|then|clearly|actually|indeed|still|simply|ju
 _CUE = regex.compile(
     rf"(?im)(?:\b(?P<final>final\s+)?"
     rf"(?:{_WORD}|(?<=(?:correct|right|best|my|final) )(?:option|choice|result))\b"
-    r"""(?P<final> finale?)?(?: correct[ae])?(?: (?:to|for) [^.:\n]{1,60}?| here)?[*_'"]*"""
-    rf"(?:{_ADVERB} (?:is|are|ist|lautet|est|es|é|è|(?:must|should|will) be"
+    r"""(?P<final> finale?)?(?: correct[ae])?(?P<part> (?:to|for) [^.:\n]{1,60}?)?(?: here)?[*_'"]*"""
+    rf"(?:{_ADVERB} (?:is|are|was|ist|lautet|est|es|é|è|(?:must|should|will) be"
     rf"|(?P<tentative>(?:would|might|could|may|seems to) be))\b{_ADVERB}"
-    r"|(?P<heading> ?[:：=]| [-–—] |(?<=^[#* ]+(?:final )?answer\**) *$))"
+    r"|(?<=['’])s\b|(?P<heading> ?[:：=]| [-–—] |(?<=^[#* ]+(?:final )?answer\**) *$))"
     r"|(?P<final>最终)?(?:答案|答え|정답)[是为は은:：]|<answer>"
     r"|(?P<tentative>\b(?:choose|pick|select|go with)\b|选择?)(?=[\s*(]*(?:option )?\(?(?-i:[A-Z])\b))"
-    r"(?: (?:as follows|the following|simple|clear|obvious|easy|this)[:.])?(?:[\s:：]|[*_]{2,})*+"
+    r"(?: (?:as follows|the following|simple|clear|obvious|easy|well known|this)[:.])?"
+    r"(?:[\s:：]|[*_]{2,}|(?<=\n)[-*] )*+"
 )
 _CUE_AFTER = regex.compile(
     r"(?<=^|[.,:;!?] |\b(?i:so|thus|therefore|hence) )(?!(?i:this|that|it|here|which|what|so|thus)\b)"
     r"(?P<claim>(?:[^\s.,:;!?]|[.,](?=\d)){1,30}+(?: [^\s.,:;!?]{1,30}+){0,3}?)"
     r" is the (?:(?:correct|right|best|final) )?(?:answer|option|choice)\b"
-    r"|\b(?P<claim>[A-Z])[*)\]]* is (?:the )?(?:correct|right|best)\b",
+    r"|\b(?P<claim>[A-Z])[*)\]]* is (?:the )?(?:correct|right|best)\b(?! only| if| when| for)",
     regex.MULTILINE,
 )
 _DISOWNED = regex.compile(
@@ -72,9 +73,12 @@ _DISOWNED = regex.compile(
     r"|(?:some|many|others|people|students)(?: \w+)? (?:say|think|believe|guess))|n['’]t)"
     r"(?: (?!so\b|but\b|then\b)\w+){0,3} \Z"
     r"|\b(?:wrong|incorrect|common|popular|naive|previous|earlier|original|initial|first|your|his|her|their"
-    r"|another|other|some|many|people|students|avoid) \Z"
+    r"|another|other|some|many|people|students|avoid|to) \Z"
 )
-_CONDITION = regex.compile(r"(?ir)\b(?:if|had|otherwise|without)\b[^.!?\n]*\Z")
+_CONDITION = regex.compile(
+    r"(?ir)\b(?:(?:if|had|otherwise|without)\b[^.!?\n]*"
+    r"|(?:an?|another|second|next|worst|least)(?: [\w'’]+){0,2} )\Z"
+)
 _SENTENCE_END = regex.compile(
     r"[\n。！？]|</|(?<!\b(?:St|Mrs?|Ms|Dr|Mt|vs))(?:(?<=\w)[!?]|\.)(?=[*_\"'”’]*(?:\s|\Z))"
     # Initials, as in John F. Kennedy and J. K. Rowling.
@@ -83,15 +87,17 @@ _SENTENCE_END = regex.compile(
 )
 _EXPLANATION = regex.compile(
     r"(?i)(?<=\S),? (?:because|since|which|but|although|so that|due to|as (?:it|the|there|we|shown)"
-    r"|and (?:it|this|that|we))\b"
+    r"|and (?:it|this|that|we|not)|rather than)\b"
     r"|[;:] |，|(?<=\S) \((?=[\w$])|, (?:the|an?|as|so|not|and the|it|i|of course|who)\b"
     r"| ?—| [-–] (?=\p{L}{2})|(?<=\A\W*(?:yes|no|true|false)\W*),"
 )
-_WORKING = regex.compile(r"(?i)=|\b(?:so|therefore|thus|hence)\b")
+_WORKING = regex.compile(
+    r"(?is)(?!\W*(?:expla|reason|solution|here|why)).*?(?:=|\b(?:so|therefore|thus|hence)\b)"
+)
 _DOUBT = regex.compile(
     r"(?i)(?P<admits>\b(?:(?:that|this|it)(?:['’]s| is| was) (?:wrong|incorrect|not (?:right|correct))"
     r"|I (?:made an? (?:mistake|error)|was wrong|forgot|misread|miscounted)|my mistake|scratch that"
-    r"|correction:|(?:wait|oops)[,.!:—](?![^\n]{0,60}(?:check|verif|confirm))))"
+    r"|correction:|(?:wait|oops)[,.!:—](?![^\n]{0,60}(?:check|verif|confirm|\?))))"
     r"|\b(?:actually|on second thought|on reflection|(?:wait|no|sorry)[,.!:—])"
 )
 _CORRECTION = regex.compile(
@@ -155,7 +161,11 @@ def _corrected(rest: str, reader: Reader, cut_off: bool) -> str | None:
                 return reader.read(claim, False)
     if not doubts:
         return None
-    admitted = not cut_off and any(doubt["admits"] for doubt in doubts)
+    admitted = (
+        not cut_off
+        and any(doubt["admits"] for doubt in doubts)
+        and not regex.search(r"\d", rest[: doubts[0].start()])
+    )
     return _find(rest[doubts[0].end() :], reader, cut_off, GUESSED if admitted else TENTATIVE)
 
 
@@ -169,7 +179,14 @@ def _statements(text: str, reader: Reader) -> Iterator[Statement]:
     for key in _KEY.finditer(text):
         with suppress(ValueError, RecursionError):
             value, length = json.JSONDecoder().raw_decode(source := text[key.end() : key.end() + _REACH])
-            claim = value if isinstance(value, str) else source[:length]
+            parts = (
+                list(value.values())[:1]
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, list)
+                else []
+            )
+            claim = value if isinstance(value, str) else ", ".join(map(str, parts)) or source[:length]
             yield Statement(SAID if key["other"] else FINAL, key.end() + length, claim, enclosed=True)
     for cue in _CUE.finditer(text):
         if statement := _after_cue(text, cue, reader):
@@ -190,19 +207,21 @@ def _after_cue(text: str, cue: regex.Match[str], reader: Reader) -> Statement | 
     claim = first_sentence(text, cue.end())
     if claim.strip() in ("$$", r"\["):
         claim = first_sentence(text, cue.end() + len(claim) + 1)
-    end = cue.end() + len(claim)
+    end = cue.end() + len(head(claim))
     opens_list = "\n" in cue[0] and regex.match(r"1[.)] ", text, pos=cue.end())
     if _DISOWNED.search(before) or opens_list or _BOX.search(claim) or text.startswith('"', cue.start() - 1):
         return None
     alone = reader.alone(head(claim))
     # "Answer:" also heads whole solutions.
     heads_more = cue["heading"] and not cue["final"] and not alone
-    if heads_more and _WORKING.search(text, end, end + _REACH):
+    if heads_more and _WORKING.match(text, end, end + _REACH):
         return None
-    rank = FINAL if cue["final"] else SAID
+    rank = FINAL if cue["final"] else TENTATIVE if cue["part"] else SAID
     if cue["tentative"] or _CONDITION.search(before) or claim.startswith("not "):
         rank = TENTATIVE
-    opens_solution = heads_more and not before.strip("*#_ \n") and text[end:].strip(". \n")
+    opens_solution = (
+        heads_more and not before.strip("*#_ \n") and text[cue.end() + len(claim) :].strip(". \n")
+    )
     sentence = not alone and (claim.startswith("that ") or (bool(cue["heading"]) and not opens_solution))
     return Statement(rank, end, claim, sentence=sentence)
 

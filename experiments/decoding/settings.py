@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from experiments.decoding.method import Method, parse_method
-from experiments.engine.settings import Quant
+from experiments.engine.settings import ModelName, Quant
 from experiments.errors import InputError
 from experiments.sampling.settings import SamplingSettings
 from experiments.schema import setting
@@ -81,8 +81,8 @@ class DecodingSettings(SamplingSettings):
     speculate: Literal["none", "lookup", "draft"] = setting(
         "none", "Speculative decoding: lookup drafts from the context's n-grams, and draft from draft_model."
     )
-    draft_model: str | None = setting(
-        None, "For speculate: draft, a smaller model with the same vocabulary.", min_length=1, max_length=4096
+    draft_model: ModelName | None = setting(
+        None, "For speculate: draft, a smaller model with the same vocabulary."
     )
     draft_revision: str | None = setting(None, "The draft model's hub branch, tag or commit.")
     draft_quant: Quant = setting("q8_0", "The type that the draft's checkpoint is converted to.")

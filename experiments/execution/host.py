@@ -33,6 +33,9 @@ from experiments.worker.messages import (
 class Executor(Protocol):
     """Where a job's trials run: on this machine or on a cluster."""
 
+    admit: Callable[[Mapping[str, Any]], None]
+    """Raises InputError for settings that name a model or a kernel which may not be loaded."""
+
     def reserved(self, control: Control) -> AbstractContextManager[None]:
         """Wait for the right to generate. The methods below are called inside it."""
 
@@ -51,7 +54,7 @@ class Host:
 
     def __init__(self, admit: Callable[[Mapping[str, Any]], None] = lambda settings: None) -> None:
         """`admit` sees the settings of every request first, and may refuse them with an InputError."""
-        self._admit = admit
+        self.admit = admit
         self._workers = Workers()
         self._topology = read_topology()
 
@@ -61,7 +64,7 @@ class Host:
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
-            self._admit(loaded)
+            self.admit(loaded)
         give_way()
         return self._workers.get(settings).ask(request, control)
 
@@ -78,7 +81,7 @@ class Host:
         for work in in_slices(units, partial(self._warm_up, control)):
             settings = Settings.parse(work.settings)
             for loaded in settings.loads():
-                self._admit(loaded)
+                self.admit(loaded)
             plan = make_plan(self._topology, settings)
             recorder = Recorder(self._topology, plan, work.run_code, control)
             setups = [
@@ -137,7 +140,7 @@ class Host:
             control = self._workers.pausable(control)
             if work.kind == "texts":
                 if work.baseline:
-                    self._admit(work.baseline.settings)
+                    self.admit(work.baseline.settings)
                 request = ScoreTexts(setups[0], [talk.case(()) for talk in work.conversations], work.baseline)
                 return [[scored] for scored in self._workers.get(settings).ask(request, control)]
             return self._group(settings, setups[0], work, control)

@@ -32,6 +32,7 @@ _LAST = (
     "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
     "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
     "experiment_uuid", "trial_uuid", "answer", "reasoning", "extracted", "columns", "rope_layers",
+    "embedder", "embedder_sha256",
 )
 # fmt: on
 
@@ -84,6 +85,8 @@ def _row(
         "model_sha256": environment.get("model", {}).get("sha256"),
         "judge": evidence.get("judge", {}).get("model"),
         "judge_sha256": evidence.get("judge", {}).get("sha256"),
+        "embedder": evidence.get("embedder", {}).get("model"),
+        "embedder_sha256": evidence.get("embedder", {}).get("sha256"),
         "score_errors": evidence.get("score_errors") or None,
         **{
             name: evidence.get(name)

@@ -8,6 +8,7 @@ from experiments.children.control import Control
 from experiments.decoding.inspection import TokenDetail
 from experiments.decoding.records import TreeNode
 from experiments.decoding.token_scores import TokenScores, Wanted
+from experiments.engine.files.resolve import names_a_gguf
 from experiments.errors import InputError
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of, messages_of
@@ -58,11 +59,17 @@ class StoredTrial:
         case = case._replace(sampler_seed=self.outcome.sampler_seed or 0)
         return self._ask(executor, control, Inspect, case, position, control.stall_timeout_s)
 
+    @property
+    def is_gguf(self) -> bool:
+        """Whether its model was used as it is, and so cannot be converted to another type."""
+        settings, used = self.config.settings, self.environment["model"]
+        return used["quant"] != settings["quant"] or names_a_gguf(settings["model"], used["revision"])
+
     def drift_at_f32(self, executor: Executor, control: Control) -> "Drift":
         """The backend's drift on these tokens with F32 weights, where rounding does not magnify it."""
         if self.config.settings["rope"] == "native":
             raise InputError("this trial used native RoPE, which is what drift is measured against")
-        if self.config.settings["model"].lower().endswith(".gguf"):
+        if self.is_gguf:
             raise InputError(
                 "a GGUF file cannot be turned back into F32: run its F32 version to see that figure"
             )

@@ -121,6 +121,20 @@ ACROSS_SEEDS = (
             "lower", bounds=(0, 100)),
 )
 
+SEMANTIC_DIVERSITY = Measure(
+    "semantic_diversity", "Semantic diversity", "outputs",
+    "The Vendi score of the embeddings of one prompt's seeds: how many different outputs they are worth.",
+    "higher", bounds=(1, None))
+MEANING = {measure.name: measure for measure in (
+    Measure("relevance", "Relevance", "cosine",
+            "The cosine of the output's embedding to the prompt's. Repeating the prompt raises it.", "higher",
+            bounds=(-1, 1)),
+    Measure("similarity", "Similarity", "cosine",
+            "The cosine of the output's embedding to the expected answer's.", "higher", bounds=(-1, 1)),
+    SEMANTIC_DIVERSITY,
+)}
+"""What an embedder gives. As with any built-in metric, a plug-in of the same name takes its place."""
+
 WIN_RATE = Measure("win_rate", "Win rate", "share",
                    "Blind votes won, a tie counting as half.", "higher", bounds=(0, 1), binary=True)
 
@@ -137,7 +151,7 @@ RECORDED = frozenset({
     "token_ids", "text", "token_ms", "logprobs", "machine", "disturbed", "rope_calls", "rope_device",
     "thread_cpus", "runtime_cpus", "worker", "round", "expected", "check", "beams", "tree",
     "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256", "answer", "reasoning",
-    "extracted", "columns", "rope_layers",
+    "extracted", "columns", "rope_layers", "embedder", "embedder_sha256",
 })
 """Columns that describe a trial and are not compared."""
 # fmt: on

@@ -161,10 +161,12 @@ def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
         data.get("base"),
         data.get("sweep"),
         data.get("judge"),
+        data.get("embedder"),
         isinstance(tune, dict) and tune.get("space"),
     ]
     for group in groups + (list(configs.values()) if isinstance(configs, dict) else []):
         if isinstance(group, dict):
             group.update({name: anchored(group[name]) for name in _PATHS if name in group})
-    if isinstance(data.get("judge"), str):
-        data["judge"] = anchored(data["judge"])
+    for key in ("judge", "embedder"):
+        if isinstance(data.get(key), str):
+            data[key] = anchored(data[key])

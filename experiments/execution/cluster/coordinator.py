@@ -26,7 +26,7 @@ Parcel = list[Work]
 
 class Cluster:
     def __init__(self, address: str, admit: Callable[[Mapping[str, Any]], None]) -> None:
-        self._address, self._admit = address, admit
+        self._address, self.admit = address, admit
         # Each job of a server has a thread, and its own roster.
         self._job = threading.local()
         # Fail now, before anything is stored.
@@ -47,7 +47,7 @@ class Cluster:
     def check(self, request: Check, control: Control) -> Preflight:
         settings = Settings.parse(request.settings)
         for loaded in settings.loads():
-            self._admit(loaded)
+            self.admit(loaded)
         self._job.roster.send_plugins_of(settings)
         control.listener.progress(f"Loading {settings.model} on each worker")
         # The coordinator downloads and converts nothing, but a file that it has is the one that is meant.
@@ -60,7 +60,7 @@ class Cluster:
 
     def ask(self, settings: Settings, request: object, control: Control) -> Any:
         for loaded in settings.loads():
-            self._admit(loaded)
+            self.admit(loaded)
         self._job.roster.send_plugins_of(settings)
         (reply,) = self._job.roster.on_each(
             self._job.roster.ready()[:1], remote.ask, settings.stored(), request

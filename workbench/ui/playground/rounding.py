@@ -25,7 +25,7 @@ class Rounding:
             return cls(trial, divergence.text, divergence.measurable, divergence.measurable and is_small)
         if quant == "f32" or (measures.get("drift_max_logit") or 0) < ROUNDING_LOGITS:
             return None
-        measurable = not trial.config.settings["model"].lower().endswith(".gguf")
+        measurable = not trial.is_gguf
         text = f"With {quant} weights, drift is expected of rounding, which the model magnifies."
         changes_tokens = measures["drift_top1"] != 1
         return cls(trial, text, measurable, measurable and is_small and changes_tokens)

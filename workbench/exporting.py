@@ -169,7 +169,8 @@ def export(
 ) -> None:
     """`html` is the whole report, or one chart if one is named.
 
-    `options` are the chart's. The report, `md` and `latex` take `metrics` and `by`.
+    `options` are the chart's. The report, `md` and `latex` take `metrics`, `by` and `sort`. The report and
+    `md` also take a `figure` to show.
     """
     options = {name: value for name, value in options.items() if value is not None}
     if format in _IMAGES or (format == "html" and (chart or selection.is_benchmark)):
@@ -179,14 +180,19 @@ def export(
         stream.write(render(figure, format, width, height))
         return
     metrics, by = options.pop("metrics", None) or options.pop("metric", None), options.pop("by", None)
+    sort, shown = options.pop("sort", ""), options.pop("figure", None)
+    if shown is not None and format not in ("html", "md"):
+        raise InputError(f"a figure goes into html or md; not {format}")
     if chart or width or height or options:
         raise InputError(
             f"a chart, its size and its options need png, svg, pdf, or html with a chart; not {format}"
         )
     if format in ("html", "md", "latex") and not selection.is_benchmark:
-        stream.write(_compared(selection, format, metrics, by).encode())
-    elif metrics or by:
-        raise InputError(f"metrics and slices are for an experiment's md, latex or html; not {format}")
+        stream.write(_compared(selection, format, metrics, by, sort, shown).encode())
+    elif metrics or by or sort:
+        raise InputError(
+            f"metrics, slices and sorting are for an experiment's md, latex or html; not {format}"
+        )
     elif format == "bundle":
         from experiments.history import bundle
 
@@ -200,17 +206,30 @@ def export(
         stream.write(_text(selection, format).encode())
 
 
-def _compared(selection: Selection, format: str, metrics: Names, by: str | None) -> str:
+def _compared(
+    selection: Selection, format: str, metrics: Names, by: str | None, sort: str, figure: "Figure | None"
+) -> str:
     if format == "html":
         from workbench.charts.report import report
 
-        return report(selection.study, selection.effective_margin, metrics, by, selection.savings())
+        study, margin = selection.study, selection.effective_margin
+        return report(study, margin, metrics, by, selection.savings(), sort, figure)
     write = tables.markdown if format == "md" else latex
-    if not by:
+    if by:
+        slices = selection.slices(by, metrics, explore=())
+        parts = [write(compact(each, slices.heading(value), sort)) for value, each in slices.items()]
+    elif metrics:
         comparison = selection.comparison(metrics)
-        return write(compact(comparison) if metrics else comparison)
-    slices = selection.slices(by, metrics, explore=())
-    return "\n".join(write(compact(each, slices.heading(value))) for value, each in slices.items())
+        parts = [write(compact(comparison, sort=sort))]
+        if comparison.equal_cost:
+            parts.append(write(tables.Table(*comparison.equal_cost.table())))
+    else:
+        parts = [write(selection.comparison(), sort)]
+    if figure is not None:
+        from workbench.charts.export import markdown_image
+
+        parts.append(markdown_image(figure))
+    return "\n".join(parts)
 
 
 def _votes(selection: Selection) -> tuple[list[dict[str, Any]], list[str]]:

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from pandas import DataFrame
     from plotly.graph_objects import Figure
 
-    from experiments.analysis.comparison import Comparison, Names
+    from experiments.analysis.comparison import Names
     from experiments.analysis.slices import Slices
     from experiments.analysis.study import Study
     from workbench.exporting import Selection
+    from workbench.notebook import Comparison
 
 
 class Result:
@@ -40,6 +41,14 @@ class Result:
             f"<Result {', '.join(map(str, self.ids))} {self.name!r}: {self.status}, {ok} of {total} trials>"
         )
 
+    def _ipython_display_(self) -> None:
+        print(repr(self))
+        if not self._selection.is_benchmark:
+            self.compare()._ipython_display_()
+
+    def _repr_html_(self) -> str | None:
+        return None if self._selection.is_benchmark else self.compare()._repr_html_()
+
     @cached_property
     def _selection(self) -> "Selection":
         from workbench.exporting import Selection
@@ -54,12 +63,22 @@ class Result:
     def _trials(self) -> "DataFrame":
         import pandas as pd
 
+        from experiments.analysis.primary import primary_metrics
+
         rows = results.chosen_rows(self._db, self.ids)
-        return pd.DataFrame(list(rows), columns=results.columns(self._db, self.ids))
+        frame = pd.DataFrame(list(rows), columns=results.columns(self._db, self.ids))
+        leading = ["config", "prompt", "text", *primary_metrics(self.study)[0]]
+        if "correct" in leading:
+            leading += ["extracted", "expected", "cut_off"]
+        leading = [name for name in (*leading, "seed", "status") if name in frame]
+        return frame[list(dict.fromkeys([*leading, *frame.columns]))]
 
     @property
     def trials(self) -> "DataFrame":
-        """A row for each trial that has ended, with the columns of the JSONL export."""
+        """A row for each trial that has ended, with the columns of the JSONL export.
+
+        The configuration, prompt, output and primary metrics come first.
+        """
         return self._trials.copy()
 
     @cached_property
@@ -111,8 +130,13 @@ class Result:
         `metrics` is a list, or names with commas. `by` names a prompt's column, and gives a mapping from each
         of its values to a comparison, which prints and has a `.frame()` too.
         """
+        from workbench.notebook import Comparison
+
         chosen = self._selection.but(baseline=baseline, margin=margin)
-        return chosen.comparison(metrics) if by is None else chosen.slices(by, metrics)
+        if by is not None:
+            return chosen.slices(by, metrics)
+        found = chosen.comparison(metrics)
+        return Comparison(**vars(found), asked=found.primary if metrics else ())
 
     def differences(
         self, config: str, metric: str | None = None, *, baseline: str | None = None, most: int = 10

@@ -23,7 +23,7 @@ class Agreement(NamedTuple):
 def agreement(samples: Samples, config: str, baseline: str) -> Agreement:
     none = np.empty(0, np.intp)
     ours, theirs = (samples.tags[samples.quality_rows.get(name, none)] for name in (config, baseline))
-    keys = [case_keys(tags) for tags in (ours, theirs)]
+    keys = case_keys(ours), case_keys(theirs)
     shared, left, right = np.intersect1d(*keys, return_indices=True)
     same = int((ours["text"][left] == theirs["text"][right]).sum())
     return Agreement(same, len(shared), len(np.union1d(*keys)) - len(shared))

@@ -12,6 +12,7 @@ import pandas as pd
 from experiments.analysis import sentences
 from experiments.analysis.agreement import Agreement, agreement
 from experiments.analysis.caveats import with_caveats
+from experiments.analysis.equal_cost import EqualCost, equal_cost
 from experiments.analysis.notes import NOTES
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.rows import Row, make_rows
@@ -48,10 +49,14 @@ class Comparison:
     primary: list[str]
     left_out: list[str]
     """A note for each primary metric that has no value."""
+    equal_cost: EqualCost | None = None
+    """Where methods differ: how their curves of quality against cost differ at the same cost."""
 
     @cached_property
     def scoreboard(self) -> Scoreboard:
-        return scoreboard(self.study, self.rows, [self.measures[name] for name in self.primary])
+        return scoreboard(
+            self.study, self.rows, [self.measures[name] for name in self.primary], self.equal_cost
+        )
 
     @cached_property
     def summaries(self) -> list[Summary]:
@@ -126,7 +131,9 @@ def compare(
 
     `margin` is the change that the user holds too small to matter, as a fraction: 0.05 is 5%.
     """
-    return compare_parts(study, [study], metrics, margin, explore)[0]
+    (whole,) = compare_parts(study, [study], metrics, margin, explore)
+    primary = [whole.measures[name] for name in whole.primary]
+    return dataclasses.replace(whole, equal_cost=equal_cost(samples_of(study), primary, margin))
 
 
 def compare_parts(

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from experiments.analysis.samples import Samples, samples_of
+from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import WIN_RATE, Measure
+from experiments.metrics.columns import Measure
 
 _CASE = ["prompt", "turn"]
 
@@ -23,7 +23,7 @@ class Difference:
     """Both are means over the prompt's seeds."""
     row: int
     baseline_row: int
-    """In `Samples.ok`: the two outputs of the seed that differs most."""
+    """In `Samples.ok`: the two outputs of the seed that differs most, or two that were voted on."""
 
 
 @dataclass(frozen=True)
@@ -68,32 +68,26 @@ def differences(study: Study, config: str, metric: str, most: int, skip: int = 0
         own, other = (
             each[(each["prompt"] == case.prompt) & (each["turn"] == case.turn)] for each in (ours, theirs)
         )
-        if rows := _widest(samples, own, other, (config, baseline)):
-            values = np.exp([case.value_x, case.value_y]) if measure.ratio else (case.value_x, case.value_y)
-            trial = samples.ok.iloc[rows[0]]
-            largest.append(
-                Difference(trial["prompt"], int(trial["turn"]), float(values[0]), float(values[1]), *rows)
-            )
+        rows = _widest(own, other, np.sign(case.value_x - case.value_y))
+        values = np.exp([case.value_x, case.value_y]) if measure.ratio else (case.value_x, case.value_y)
+        trial = samples.ok.iloc[rows[0]]
+        largest.append(
+            Difference(trial["prompt"], int(trial["turn"]), float(values[0]), float(values[1]), *rows)
+        )
     return Differences(config, baseline, measure, len(both), int((both["gap"] > 0).sum()), largest)
 
 
 def _values(sample: Sample, measure: Measure) -> pd.DataFrame:
     frame = pd.DataFrame(sample)
-    if measure.name != WIN_RATE.name:
-        frame = frame[frame["row"] >= 0]  # A failed trial has no output to show.
+    frame = frame[frame["row"] >= 0]  # A failed trial has no output to show.
     return frame.assign(value=np.log(frame["value"])) if measure.ratio else frame
 
 
-def _widest(
-    samples: Samples, ours: pd.DataFrame, theirs: pd.DataFrame, names: tuple[str, str]
-) -> tuple[int, int] | None:
-    if ours["row"].iloc[0] < 0:
-        # A vote is no trial, so the prompt's first outputs stand for it.
-        asked = np.flatnonzero(samples.tags["prompt"] == ours["prompt"].iloc[0])
-        own, other = (np.intersect1d(asked, samples.rows.get(name, asked[:0])) for name in names)
-        return (int(own[0]), int(other[0])) if len(own) and len(other) else None
+def _widest(ours: pd.DataFrame, theirs: pd.DataFrame, way: float) -> tuple[int, int]:
+    """The pair whose gap goes furthest in the way of the prompt's. A vote has a `seed` to itself."""
     pairs = ours.merge(theirs, on="seed")
     if pairs.empty:
         return int(ours["row"].iloc[0]), int(theirs["row"].iloc[0])
-    best = (pairs["value_x"] / 2 - pairs["value_y"] / 2).abs().idxmax()
+    gaps = pairs["value_x"] / 2 - pairs["value_y"] / 2
+    best = (gaps * way if way else gaps.abs()).idxmax()
     return int(pairs["row_x"][best]), int(pairs["row_y"][best])

@@ -166,14 +166,14 @@ def _units(sample: Sample, over: Over, measure: Measure, scale: float) -> tuple[
     if not weights.any():
         return _means(keys, values)
     distinct, index = np.unique(keys, return_inverse=True)
-    totals = np.bincount(index, weights)
+    totals = np.bincount(index, weights).astype(float)
     return distinct, pseudo_values(np.bincount(index, weights * values) / totals, totals)
 
 
 def _effective_units(sample: Sample, over: Over) -> float | None:
     if not sample["weight"].any():
         return None
-    return effective_size(np.bincount(codes(sample[_TAG[over]]), sample["weight"]))
+    return effective_size(np.bincount(codes(sample[_TAG[over]]), sample["weight"]).astype(float))
 
 
 def _unweighted(sample: Sample) -> Sample:

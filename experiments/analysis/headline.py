@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from experiments.analysis import caveats
 from experiments.analysis.costs import COSTS
+from experiments.analysis.equal_cost import EqualCost
 from experiments.analysis.rows import Row, most_demanding
 from experiments.analysis.samples import Samples
 from experiments.analysis.verdicts import FINDINGS, Verdict
@@ -24,7 +25,9 @@ MOST_SENTENCES = 3
 Column = tuple[Measure, list[Row]]
 
 
-def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
+def headline(
+    samples: Samples, rows: Sequence[Row], measures: Sequence[Measure], equal: EqualCost | None
+) -> list[str]:
     """The verdicts in at most three sentences, and then whatever qualifies them.
 
     `rows` has at most one for each configuration and measure.
@@ -34,8 +37,22 @@ def headline(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure])
         verdicts = _verdicts(samples, rows, measures)
     else:
         verdicts = [] if withheld else [_uncompared(samples, rows, measures)]
+    if equal:
+        verdicts.append(_at_equal_cost(equal))
     return (
         verdicts + withheld + caveats.unequal_cuts(samples, rows) + caveats.failures(samples, rows, measures)
+    )
+
+
+def _at_equal_cost(equal: EqualCost) -> str:
+    found = [pair for pair in equal.pairs if pair.row.verdict in FINDINGS]
+    if not found:
+        return f"At equal cost, no method is shown to differ from another in {in_sentence(equal.quality)}."
+    cost, row = max(found, key=lambda pair: abs((pair.row.change or 0) - equal.quality.ratio))
+    others = f", the widest of {len(found)} clear differences" if len(found) > 1 else ""
+    return (
+        f"At equal cost, {row.config} is {row.verdict} than {row.baseline} in {in_sentence(equal.quality)} "
+        f"({_change(row, equal.quality)}, both spending {amount(cost, equal.cost)}){others}."
     )
 
 

@@ -45,7 +45,7 @@ def agreement(votes: Sequence[Vote]) -> Agreement | None:
     agreed: dict[str, list[float]] = defaultdict(list)
     for (prompt, _), choices in shared.items():
         counts = np.bincount(list(choices.values()), minlength=3)
-        matched = counts @ (counts - 1) / (len(choices) - 1)
+        matched = float(counts @ (counts - 1)) / (len(choices) - 1)
         totals[prompt] += [*counts, matched]
         agreed[prompt].append(matched / len(choices))
     table = np.array(list(totals.values()))

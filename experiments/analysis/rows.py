@@ -77,24 +77,25 @@ class _Entry:
     outcome: Outcome | None = None
 
     def decided(self) -> list[Row]:
+        rows = [dataclasses.replace(row, primary=self.primary) for row in self.rows]
         if self.test is None or self.outcome is None:
-            return [dataclasses.replace(row, primary=self.primary) for row in self.rows]
-        return [
-            dataclasses.replace(
-                row,
-                verdict=self.outcome.verdict,
-                change_kind="ratio" if self.test.measure.ratio else "difference",
-                change=self.test.change.value,
-                change_low=self.test.change.low,
-                change_high=self.test.change.high,
-                pairs=self.test.change.n,
-                paired_over=self.test.change.over,
-                p=self.outcome.p,
-                needed=self.outcome.needed,
-                primary=self.primary,
-            )
-            for row in self.rows
-        ]
+            return rows
+        return [with_verdict(row, self.test, self.outcome) for row in rows]
+
+
+def with_verdict(row: Row, test: PairedTest, outcome: Outcome) -> Row:
+    return dataclasses.replace(
+        row,
+        verdict=outcome.verdict,
+        change_kind="ratio" if test.measure.ratio else "difference",
+        change=test.change.value,
+        change_low=test.change.low,
+        change_high=test.change.high,
+        pairs=test.change.n,
+        paired_over=test.change.over,
+        p=outcome.p,
+        needed=outcome.needed,
+    )
 
 
 def make_rows(

@@ -136,8 +136,15 @@ class Samples(TaggedTrials):
             prompt = prompts.setdefault(vote.prompt, len(self.trials) + index)
             if config in (vote.left, vote.right) and against in (None, vote.left, vote.right):
                 won = 0.5 if vote.winner == "tie" else float(getattr(vote, vote.winner) == config)
-                records.append((won, 1, -1, prompt, 0, index, index, -1, 0, index))
+                row = self._voted_rows.get(vote.trials[config == vote.right], -1)
+                records.append((won, 1, row, prompt, 0, index, index, -1, 0, index))
         return np.array(records, SAMPLE)
+
+    @cached_property
+    def _voted_rows(self) -> dict[int, int]:
+        trials = self.ok.get("trial", pd.Series())
+        voted = trials[trials.isin([trial for vote in self.votes for trial in vote.trials])]
+        return dict(zip(voted.tolist(), voted.index.tolist(), strict=True))
 
     @cached_property
     def _prompt_codes(self) -> dict[str, int]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from experiments.analysis import tallies
+from experiments.analysis import equal_cost, tallies
+from experiments.analysis.equal_cost import EqualCost
 from experiments.analysis.headline import headline
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
@@ -58,6 +59,7 @@ class Scoreboard:
     lines: list[Line]
     key: str
     """What the changes are from, what the intervals cover, and what the marks mean."""
+    equal_cost: EqualCost | None
 
     @property
     def several_baselines(self) -> bool:
@@ -101,7 +103,13 @@ class Scoreboard:
                 else:
                     groups.append([column])
             tables = [self._table(lines, group, intervals=False) for group in groups]
-        return "\n\n".join(map("\n".join, [self.headline, *tables, [self.key]]))
+        blocks = [self.headline, *tables, [self.key]]
+        if self.equal_cost:
+            header, rows = self.equal_cost.table()
+            parts = [_column(title, [[row[at]] for row in rows], "<") for at, title in enumerate(header)]
+            table = ["   ".join(cells).rstrip() for cells in zip(*parts, strict=True)]
+            blocks.append([f"{self.equal_cost.title}:", *table, equal_cost.METHOD])
+        return "\n\n".join(map("\n".join, blocks))
 
     def _table(self, lines: Sequence[Line], columns: Iterable[int], intervals: bool) -> list[str]:
         names = _column(
@@ -139,7 +147,9 @@ def _column(title: str, parts: list[list[str]], sides: str) -> list[str]:
     return [padded(text, width) for text in (title, "-" * width, *cells)]
 
 
-def scoreboard(study: Study, rows: Sequence[Row], measures: list[Measure]) -> Scoreboard:
+def scoreboard(
+    study: Study, rows: Sequence[Row], measures: list[Measure], equal: EqualCost | None
+) -> Scoreboard:
     samples = samples_of(study)
     own = defaultdict(list)
     for row in rows:
@@ -157,7 +167,9 @@ def scoreboard(study: Study, rows: Sequence[Row], measures: list[Measure]) -> Sc
         counts = [str(own.get(config.name, "")) for own in counted.values()]
         lines.append(Line(config.name, config.baseline if compared else None, cells, tuned, counts))
     shown = [cell.row for line in lines for cell in line.cells if cell]
-    return Scoreboard(headline(samples, shown, measures), measures, list(counted), lines, _key(shown))
+    return Scoreboard(
+        headline(samples, shown, measures, equal), measures, list(counted), lines, _key(shown), equal
+    )
 
 
 def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:

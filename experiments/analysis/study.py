@@ -56,6 +56,8 @@ class Vote:
     rater: str = ""
     pair: str = ""
     """The two trials, whichever side each was on."""
+    trials: tuple[int, int] = (-1, -1)
+    """The ids of the left and the right trial."""
 
 
 class Source:

@@ -101,7 +101,9 @@ class TaggedTrials:
     @cached_property
     def failures(self) -> dict[str, Sample]:
         """The tags of the failed trials of each configuration that has some."""
-        failed = np.flatnonzero(self.trials["status"] == "failed") if len(self.ok) < len(self.trials) else []
+        if len(self.ok) == len(self.trials):
+            return {}
+        failed = np.flatnonzero(self.trials["status"] == "failed")
         groups = self.trials.take(failed).groupby("config").indices
         return {name: self._all_tags[failed][groups[name]] for name in self.names if name in groups}
 

@@ -13,7 +13,7 @@ TAGS = ("row", "prompt", "turn", "seed", "run", "round", "machine", "text")
 SAMPLE = np.dtype([("value", np.float64), ("weight", np.float64), *((tag, np.int64) for tag in TAGS)])
 
 Sample = NDArray[np.void]
-"""Records of `SAMPLE`. `row` indexes `Samples.ok`, and is -1 for a vote or a failed trial. `round` is -1
+"""Records of `SAMPLE`. `row` indexes `Samples.ok`, and is -1 for a failed trial. `round` is -1
 outside rounds, and the other tags are codes. `weight` is 0 unless the mean is over tokens or votes."""
 STRETCH = -2
 """As `round`: the record is a part of the only scored text, and `run` says which."""

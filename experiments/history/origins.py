@@ -18,7 +18,8 @@ from storage.records import ExperimentRecord
 def with_origins(db: Database, study: Study, study_of: Callable[[int], Study]) -> Study:
     """Once its baselines are chosen. `study_of` loads a whole experiment, if a search's scores are wanted."""
     records = [store.find(db, number) for number in study.experiment_ids]
-    notes, warnings, tuned = [], [], {}
+    notes, warnings = [], []
+    tuned: dict[str, dict[str, Any]] = {}
     for record in records:
         prefix = f"#{record.id} " if len(records) > 1 else ""
         stored = experiments.configurations(db, record.id)

@@ -21,7 +21,10 @@ def consequences(db: Database, record: ExperimentRecord) -> list[str]:
             "Each keeps its verdict in its notes."
         )
     if confirmation := growth.confirmations(db, [record.uuid]).get(record.uuid):
-        said.append(f"Its confirmation (#{confirmation}) stays, and loses the chart of the search.")
+        said.append(
+            f"Its confirmation (#{confirmation}) stays. It loses the chart of the search, "
+            "and can take no further prompts."
+        )
     return said
 
 

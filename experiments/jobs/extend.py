@@ -87,9 +87,12 @@ def _held_out(
             update={key: getattr(stored, key) for key in ("base", "configs", "sweep", "tune")}
         )
     if search is None:
-        return asked, ["its search is not stored here, and may have seen added prompts"] * bool(
-            record.confirms
-        )
+        if record.confirms and not set(map(body_of, stored.prompts)).issuperset(map(body_of, asked.prompts)):
+            raise InputError(
+                "its search is not stored here, so new prompts cannot be shown to be held out. Import the "
+                "search's bundle, or run the tuned configurations as a new experiment"
+            )
+        return asked, []
     seen = set(map(body_of, store.experiment_of(db, search).prompts))
     unseen = tuple(prompt for prompt in asked.prompts if body_of(prompt) not in seen)
     if not unseen:

@@ -1,5 +1,6 @@
 """Made-up studies with known truths, for the tests of statistics and charts."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -72,3 +73,32 @@ def full_study(setups, prompts=8, seeds=2, turns=1, tokens=40, workers=0, **extr
             records[-1] |= {"worker": prompt % workers, "round": seed, "queue_ms": queue}
             records[-1] |= {"arrival_ttft_ms": queue + prefill, "round_tokens_per_s": 200 / (1 + rank) + seed}
     return Study("Test", setups, pd.DataFrame(records), **extra)
+
+
+def budgets(rng, prompts=40, gains=None, ns=(1, 2, 4, 8), costs=None):
+    """Greedy decoding, and methods whose chance of a right answer grows by their gain with each doubling."""
+    gains, costs = gains or {"vote": 0.3, "likeliest": 0.7}, costs or {}
+    setups = [Config("greedy", "greedy", {}, {"method": None}, None)]
+    setups += [
+        Config(
+            f"{by} [method.n={n}]",
+            by,
+            {"method.n": n},
+            {"method": {"type": "best_of", "n": n, "by": by}},
+            "greedy",
+        )
+        for by in gains
+        for n in ns
+    ]
+    ease, lengths, records = rng.normal(0, 1.5, prompts), rng.gamma(8, 4, prompts), []
+    for config in setups:
+        n = config.point.get("method.n", 1)
+        right = rng.logistic(size=prompts) < ease - 0.5 + gains.get(config.family, 0) * np.log2(n)
+        spent = n * costs.get(config.family, 1) * lengths * (1.2 if n == 1 and not config.point else 1)
+        records += [
+            {"trial": len(records) + index, "config": config.name, "prompt": f"p{index}"}
+            | {"correct": float(right[index])}
+            | {"tokens_spent": spent[index], "gflops": 0.27 * (spent[index] + 30)}
+            for index in range(prompts)
+        ]
+    return dataclasses.replace(study_of(records), configs=setups)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from experiments.analysis.comparison import compare
+from experiments.analysis.differences import differences
 from experiments.analysis.raters import agreement
 from experiments.analysis.rows import most_demanding
 from experiments.analysis.study import Config, Design, Study, Vote
@@ -189,3 +190,14 @@ def test_unequal_cuts_are_counted_everywhere_and_told_with_the_verdict():
 def test_a_withheld_metric_gets_no_verdict_and_says_why():
     comparison = compare(dataclasses.replace(flaky(hard=0), withheld={"correct": "Why not."}), "correct")
     assert comparison.rows[1].verdict == "not comparable" and comparison.scoreboard.headline == ["Why not."]
+
+
+def test_a_win_rate_opens_the_outputs_that_were_voted_on():
+    records = [
+        {"trial": 10 * seed + side, "config": config, "prompt": "p", "seed": seed}
+        for side, config in enumerate("ab")
+        for seed in (1, 2, 3)
+    ]
+    study = study_of(records, votes=[Vote("b", "a", "left", "p", trials=(21, 20))])
+    (found,) = differences(study, "b", "win_rate", 3).largest
+    assert study.trials["trial"][[found.row, found.baseline_row]].tolist() == [21, 20]

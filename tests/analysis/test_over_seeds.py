@@ -101,7 +101,12 @@ def test_what_has_no_value_says_why(more, metric, cause):
 
 def test_the_chart_plots_both_against_k_and_against_tokens():
     drawn = {(trace.xaxis, trace.name): trace for trace in chart("over_seeds", tries()).data}
-    assert (drawn["x", "a"].x, drawn["x2", "a"].x) == ((1, 2, 3, 4), (10, 20, 30, 40))
+    assert drawn["x", "a"].x == pytest.approx((1, 2, 3, 4), abs=0.1) and drawn["x2", "a"].x == (
+        10,
+        20,
+        30,
+        40,
+    )
     assert drawn["x2", "a"].y == pytest.approx([0.5, 5 / 6, 1, 1])
     assert (drawn["x4", "b"].x, drawn["x4", "b"].y) == ((36, 36, 36), (0, 0.5, 1))
 

@@ -125,7 +125,8 @@ def test_sweep_and_heat_map_put_each_value_at_its_point(grid):
         [expected[f"a [beam_width={w}, rope={rope}]"] for w in (1, 2, 4)] for rope in ("native", "opencl")
     ]
     lines = chart("sweep", grid, metric="rep_4").data[1::2]
-    assert [trace.x for trace in lines] == [(1, 2, 4)] * 2
+    np.testing.assert_allclose(np.mean([trace.x for trace in lines], axis=0), (1, 2, 4))
+    assert 0 < lines[1].x[0] - lines[0].x[0] < 0.05
     np.testing.assert_allclose([trace.y for trace in lines], table)
     np.testing.assert_allclose(chart("heatmap", grid, metric="rep_4").data[0].z, table)
     np.testing.assert_allclose(
@@ -165,7 +166,7 @@ def test_repetition_by_position_on_paper():
 def test_echo_by_turn_and_workers_plot_the_rows(study):
     own = study.trials.query("config == 'c'")
     curve = chart("echo_by_turn", study).data[-1]
-    assert curve.x == (2, 3) and curve.y == pytest.approx(
+    assert curve.x == pytest.approx((2, 3), abs=0.02) and curve.y == pytest.approx(
         own.groupby("turn")["echo"].mean().dropna().tolist()
     )
     median = own.query("worker == 1").groupby("round")["queue_ms"].median().mean()

@@ -186,4 +186,4 @@ def test_a_table_has_one_notation_for_a_metric_and_names_each_of_several_baselin
     sweep = full_study(swept(["a", "b"], t=[1, 2]))
     header, rows = tables.comparison_table(compare(sweep, ["rep_4"]))
     assert [row[header.index("Against")] for row in rows] == ["", "a [t=1]", "a [t=1]", "a [t=2]"]
-    assert "against</i> a [t=2]" in chart("forest", sweep).layout.yaxis.ticktext[-1]
+    assert "against</i> a at t = 2" in chart("forest", sweep).layout.yaxis.ticktext[-1]

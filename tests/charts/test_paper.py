@@ -46,18 +46,65 @@ def heated():
 def test_the_frontier_has_a_curve_for_each_method_through_the_comparisons_estimates(heated):
     figure = chart("frontier", heated, x="diversity", y="perplexity", log_y=True)
     rows = compare(heated, "diversity,perplexity").frame().set_index(["metric", "config"])
-    assert [trace.name for trace in figure.data] == SAMPLERS and figure.layout.yaxis.type == "log"
-    for trace in figure.data:
+    curves = [trace for trace in figure.data if trace.name]
+    assert [trace.name for trace in curves] == SAMPLERS and figure.layout.yaxis.type == "log"
+    for trace in curves:
         names = [f"{trace.name} [{HEAT}={t}]" for t in (0.3, 0.6, 0.9, 1.2, 1.5)]
         assert trace.x == pytest.approx(rows.loc["diversity"].loc[names, "estimate"].tolist())
         assert np.add(trace.y, trace.error_y.array) == pytest.approx(
             rows.loc["perplexity"].loc[names, "high"]
         )
-    assert len({trace.line.dash for trace in figure.data}) == len({t.marker.symbol for t in figure.data}) == 4
+    assert len({trace.line.dash for trace in curves}) == len({t.marker.symbol for t in curves}) == 4
     assert default_chart(heated) == "frontier"
     flat = dataclasses.replace(heated, trials=heated.trials.assign(diversity=0.0))
     with pytest.raises(InputError, match="log_x needs values above 0"):
         chart("frontier", flat, x="diversity", log_x=True)
+
+
+def test_every_chart_takes_ranges_scales_and_a_subset_of_its_panels(heated):
+    figure = chart("sweep", heated, metrics="diversity,perplexity", panels=[2], log_y=True, x_range=",1")
+    assert "Perplexity" in figure.layout.yaxis.title.text and figure.layout.yaxis.type == "log"
+    assert figure.layout.xaxis.range[1] == 1 and figure.layout.xaxis.title.text == "temperature"
+    assert {trace.yaxis for trace in figure.data} == {"y"} and sum(t.showlegend for t in figure.data) == 4
+    zoomed = chart("frontier", heated, x="diversity", y="perplexity", x_range="40%,0.6", y_range=(2, 9))
+    assert zoomed.layout.xaxis.range == (0.4, 0.6) and "outside" in zoomed.layout.title.subtitle.text
+    assert all(0.4 <= note.x <= 0.6 for note in zoomed.layout.annotations)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"x_range": "1"}, "its two ends"),
+        ({"x_range": "nan,1"}, "its two ends"),
+        ({"x_range": (2, 1)}, "must rise"),
+        ({"x_range": "20,80"}, "holds none of the values"),
+        ({"x_range": "0,1", "log_x": True}, "above 0"),
+        ({"log_y": True}, "lists names"),
+        ({"panels": "2"}, "no panel 2"),
+        ({"panels": "first"}, "their numbers"),
+    ],
+)
+def test_axes_that_cannot_be_drawn_are_refused(heated, options, cause):
+    with pytest.raises(InputError, match=cause):
+        chart("metric", heated, metric="diversity", **options)
+
+
+@pytest.mark.parametrize("speed", [1, 0.5, 0.18, 100])
+def test_a_logarithmic_axis_writes_its_ticks_out(speed):
+    rows = [row for row in bench_rows(["x", "y"], speed) if row["impl"] != "copy"]
+    axis = chart("bench", {"run": rows}).layout.xaxis
+    assert [float(text.replace(",", "")) for text in axis.ticktext] == pytest.approx(axis.tickvals)
+    assert len(axis.tickvals) > 1
+
+
+def test_a_swept_table_names_its_rows_in_words_and_says_what_each_is_compared_with(heated):
+    tuned = [dataclasses.replace(heated.configs[0], tuned={"samplers.top_p.p": 0.8}), *heated.configs[1:]]
+    comparison = compare(dataclasses.replace(heated, configs=tuned), "diversity")
+    table = compact(comparison)
+    assert table.header[-1] == "Compared with" and table.rows[0][0].endswith("1.5 (top-p 0.8)")
+    name, entries = table.rows[11]
+    assert (name, entries[-1].value) == ("top-p 0.9 at temperature 0.3", "pure sampling at temperature 0.3")
+    assert "samplers" not in latex(table)
 
 
 def test_each_method_follows_its_own_parameter_and_is_named_by_what_sets_it_apart():

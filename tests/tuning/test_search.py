@@ -145,6 +145,18 @@ def test_a_confirmation_grows_only_by_prompts_that_the_search_never_saw(db, file
     judged = set(result.trials["prompt"])
     grown = finish(ExtendJob(db, result.id, more))
     assert set(grown.trials["prompt"]) == judged | {"Day 6", "Day 7"} and grown.record.ok == 5 * 4
+    assert all(bool(config.tuned) == config.name.endswith(" tuned") for config in grown.study.configs)
+    assert not grown.study.warnings
+    store.delete(db, result.id - 1)
+    body = more.model_copy(
+        update={
+            key: getattr(store.experiment_of(db, grown.record), key)
+            for key in ("base", "configs", "sweep", "tune")
+        }
+    )
+    with pytest.raises(InputError, match="cannot be shown to be held out"):
+        ExtendJob(db, result.id, body)
+    assert "2 of the prompts" in Result(db, result.id).study.warnings[0]
 
 
 @pytest.mark.slow

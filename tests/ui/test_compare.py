@@ -2,16 +2,19 @@ import csv
 import json
 import statistics
 import struct
+from os.path import getmtime
 
 import pytest
 from playwright.sync_api import expect
 
+import workbench
 from experiments.errors import InputError
 from experiments.history import store
 from storage import trials
 from tests.ui.audit import assert_in_view, audit
 from tests.ui.results import HOSTILE, address, assert_inert, download, export, press, run, settle, unfold
 from workbench.exporting import Selection
+from workbench.ui.compare import answer
 from workbench.ui.compare.cards import side_by_side
 from workbench.ui.compare.tab import open_comparison
 from workbench.ui.kit import downloads
@@ -102,7 +105,8 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
     expect(offline.locator("h1")).to_have_text(f"Compared {HOSTILE}")
     expect(offline.locator(".headline li")).to_have_text(headline)
     expect(offline.locator(".answer").nth(1)).to_contain_text(f"{HOSTILE} is the baseline")
-    expect(offline.locator("#tradeoff .legendtext").nth(1)).to_contain_text("=<img")
+    expect(offline.locator("#chosen .gtitle")).to_have_text("Total time by configuration")
+    expect(offline.locator("#chosen .ytick text").nth(1)).to_contain_text("=<img")
     assert_inert(offline)
 
 
@@ -273,3 +277,25 @@ def test_ticks_stay_as_they_were_left_and_a_deleted_experiment_drops_out(
     page.get_by_role("tab", name="Compare").click()
     expect(panel.get_by_role("alert")).to_have_text(f"There is no experiment {one}.")
     expect(panel.locator(".scoreboard tbody th")).to_have_text(["bbaseline"])
+
+
+def test_chosen_columns_their_order_and_the_chart_go_into_the_exports(db, shell):
+    fields = Fields(ids="1", columns="n_tokens,perplexity,nothing", sort="-perplexity")
+    assert open_comparison(shell, fields).address["columns"] == "n_tokens,perplexity"
+    fields = fields.but(columns="n_tokens,perplexity", chart="metric", metric="logprob", log_x="linear")
+    answer.export(shell, fields.but(format="latex"))
+    answer.export(shell, fields.but(format="html"))
+    newest = {
+        path.suffix: path for path in sorted(downloads.new_path("-").parents[1].glob("*/*"), key=getmtime)
+    }
+    table, report = newest[".tex"].read_text(), newest[".html"].read_text()
+    assert "Output length" in table and table.index("hot &") < table.index("greedy &")
+    assert report.index("</span>hot") < report.index("</span>greedy")
+    assert "Log-probability by configuration" in report.partition('id="chosen"')[2].partition("</script>")[0]
+
+
+def test_a_notebook_shows_the_scoreboard_and_a_chart(db):
+    result = workbench.load(1)
+    for shown in (result._repr_html_(), result.compare("perplexity")._repr_html_()):
+        assert 'aria-label="Scoreboard"' in shown and "Plotly.newPlot" in shown
+    assert list(result.trials)[:4] == ["config", "prompt", "text", result.compare().primary[0]]

@@ -8,7 +8,8 @@ from plotly.graph_objects import Figure
 
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError
-from workbench.charts.canvas import Canvas, Panel, axis
+from workbench.charts.axes import axis
+from workbench.charts.canvas import Canvas, Frame, Panel
 from workbench.charts.text import escape, wrap
 from workbench.charts.theme import HUES, Theme
 
@@ -70,7 +71,7 @@ class Layout:
         return "…" * (index >= 0) + "".join(reversed(pieces))
 
 
-def beam_tree(nodes: Sequence[TreeNode], theme: Theme, start: int = 1) -> Figure:
+def beam_tree(nodes: Sequence[TreeNode], frame: Frame, start: int = 1) -> Figure:
     if not nodes:
         raise InputError("there is no search tree: it needs a beam width of 2 or more")
     layout = Layout(nodes)
@@ -80,15 +81,16 @@ def beam_tree(nodes: Sequence[TreeNode], theme: Theme, start: int = 1) -> Figure
     end = min(depth, start + MOST_STEPS - 1)
     bands = math.ceil((end - start + 1) / BAND_STEPS)
     lanes = max(layout.lanes.values()) + 1
-    canvas = Canvas(theme, "Beam search tree")
+    canvas, theme = Canvas(frame, "Beam search tree"), frame.theme
+    canvas.gaps = (0, BAND_GAP)
     canvas.height = bands * ((lanes * LANE_PIXELS + 8) + BAND_GAP) - BAND_GAP
     for band in range(bands):
         steps = range(start + band * BAND_STEPS, min(start + (band + 1) * BAND_STEPS, end + 1))
         span = [steps[0] - 0.7, steps[0] + (len(steps) if bands == 1 else BAND_STEPS) - 0.2]
         x = {"range": span, "tickvals": list(steps), "showgrid": False, "tickfont": {"color": theme.muted}}
         x |= {"linecolor": theme.grid, **axis("Step (tokens)" if band == bands - 1 else "")}
-        y = {"range": [lanes - 0.3, -0.5], "visible": False}
-        _band(canvas.panel(x, y, (band, 1, bands), (0, BAND_GAP)), layout, steps, theme)
+        y = {"range": [lanes - 0.3, -0.5], "visible": False, "names": True}
+        _band(canvas.panel(x, y, name=f"Steps {steps[0]} to {steps[-1]}"), layout, steps, theme)
     notes = ["Each token stands over its cumulative score. The winner runs along the top in bold orange."]
     notes.append("A square ends a finished hypothesis, and a cross is a pruned candidate: hover to read it.")
     if (start, end) != (1, depth):

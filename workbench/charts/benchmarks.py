@@ -7,9 +7,10 @@ from plotly.graph_objects import Figure
 from experiments.analysis.wording import number
 from experiments.benchmarks.timing import Row
 from experiments.errors import InputError
-from workbench.charts.canvas import Canvas, Point, Spec, axis, error_bars, log_ticks
+from workbench.charts.axes import Spec, axis
+from workbench.charts.canvas import Canvas, Frame, Point, error_bars
 from workbench.charts.text import labels, wrap
-from workbench.charts.theme import HUES, SYMBOLS, Look, Theme
+from workbench.charts.theme import HUES, SYMBOLS, Look
 
 Runs = Mapping[str, Sequence[Row]]
 """The rows of each run, by the name to show for it."""
@@ -34,28 +35,29 @@ def _bandwidth(row: Row) -> Point | None:
     return Point(row["gb_per_s"], *ends)
 
 
-def latency(runs: Runs, theme: Theme) -> Figure:
-    times = [found.value for rows in runs.values() for row in rows if (found := _latency(row))]
-    scale = log_ticks(min(times), max(times)) if times else {}
-    return _draw(runs, theme, "Benchmark latency", _latency, "µs", axis("Median time (µs)", **scale))
+def latency(runs: Runs, frame: Frame) -> Figure:
+    return _draw(runs, frame, "Benchmark latency", _latency, "µs", axis("Median time (µs)", type="log"))
 
 
-def saved(runs: Runs, theme: Theme) -> Figure:
+def saved(runs: Runs, frame: Frame) -> Figure:
     baselines = sorted({str(row["baseline"]) for rows in runs.values() for row in rows if "baseline" in row})
     against = baselines[0] if len(baselines) == 1 else "each case's baseline"
     x = axis(
-        "Latency saved (%), higher is better", rangemode="tozero", zeroline=True, zerolinecolor=theme.muted
+        "Latency saved (%), higher is better",
+        rangemode="tozero",
+        zeroline=True,
+        zerolinecolor=frame.theme.muted,
     )
-    return _draw(runs, theme, f"Latency saved against {against}", _saved, "%", x)
+    return _draw(runs, frame, f"Latency saved against {against}", _saved, "%", x)
 
 
-def bandwidth(runs: Runs, theme: Theme) -> Figure:
+def bandwidth(runs: Runs, frame: Frame) -> Figure:
     x = axis("Bandwidth (GB/s), higher is better", rangemode="tozero")
-    return _draw(runs, theme, "Memory bandwidth", _bandwidth, "GB/s", x)
+    return _draw(runs, frame, "Memory bandwidth", _bandwidth, "GB/s", x)
 
 
 def _draw(
-    runs: Runs, theme: Theme, title: str, read: Callable[[Row], Point | None], unit: str, x: Spec
+    runs: Runs, frame: Frame, title: str, read: Callable[[Row], Point | None], unit: str, x: Spec
 ) -> Figure:
     impls = list(dict.fromkeys(str(row["impl"]) for rows in runs.values() for row in rows))
     series: dict[tuple[int, int], dict[str, Point]] = {}
@@ -68,7 +70,7 @@ def _draw(
                 cases.setdefault(str(row["case"]), []).append(key)
     if not series:
         raise InputError(f"these benchmark rows have no values in {unit}")
-    canvas = Canvas(theme, title)
+    canvas = Canvas(frame, title)
     most = max(map(len, cases.values()))
     (panel,) = canvas.rows(labels(list(cases)), [x], 10 * most + 12)
     places = {
@@ -76,8 +78,8 @@ def _draw(
         for row, (case, keys) in enumerate(cases.items())
         for slot, key in enumerate(sorted(keys))
     }
-    canvas.layout["yaxis"] |= {"showgrid": False, "minor": {"tick0": 0.5, "dtick": 1, "showgrid": True}}
-    canvas.layout["yaxis"]["minor"]["gridcolor"] = theme.grid
+    panel.y |= {"showgrid": False, "minor": {"tick0": 0.5, "dtick": 1, "showgrid": True}}
+    panel.y["minor"]["gridcolor"] = frame.theme.grid
     for (impl, run), points in sorted(series.items()):
         name = impls[impl] + (f", {list(runs)[run]}" if len(runs) > 1 else "")
         hue = HUES[impl % len(HUES)]

@@ -11,7 +11,8 @@ from experiments.analysis.tags import Sample
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import amount, change_text, percent, points
 from experiments.metrics.columns import Measure
-from workbench.charts.canvas import Canvas, Panel, Point, Spec, axis, log_ticks
+from workbench.charts.axes import Spec, axis, log_ticks, round_ticks
+from workbench.charts.canvas import Canvas, Panel, Point
 from workbench.charts.text import escape, shorten, wrap
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, axis_title, hover, measure_axis, point
@@ -30,7 +31,7 @@ def speed(view: View) -> Figure:
 
 
 def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
-    canvas = Canvas(view.theme, title)
+    canvas = Canvas(view.frame, title)
     axes = [measure_axis(measure, 90 // len(measures)) for measure in measures]
     thinned, most = False, min(MOST_RAW_POINTS, max(MOST_IN_A_PANEL // len(view.names), 5))
     for panel, measure in zip(canvas.rows(list(view.labels().values()), axes), measures, strict=True):
@@ -54,7 +55,7 @@ def _thinned(sample: Sample, most: int) -> Sample:
 
 def _raw_points(view: View, panel: Panel, row: int, name: str, sample: Sample, measure: Measure) -> None:
     values = sample["value"].tolist()
-    # A vote is no trial, and has the row -1.
+    # A failed trial has the row -1.
     prompts = view.samples.ok["prompt"].reindex(sample["row"]).fillna("").tolist()
     panel.add(
         x=values,
@@ -78,7 +79,7 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
     labels = view.labels()
     several = len(set(baselines.values())) != 1
     canvas = Canvas(
-        view.theme, f"Change from {'each baseline' if several else next(iter(baselines.values()))}"
+        view.frame, f"Change from {'each baseline' if several else next(iter(baselines.values()))}"
     )
     tables = [[row for row in rows if row.metric == measure.name] for measure in measures]
     axes = [_change_axis(*pair, 90 // len(measures)) for pair in zip(measures, tables, strict=True)]
@@ -89,7 +90,7 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
         }
     panels = canvas.rows([labels[name] for name in baselines], axes)
     for panel, measure, table in zip(panels, measures, tables, strict=True):
-        panel.rule(float(measure.ratio))
+        panel.rules.append(float(measure.ratio))
         # Rows of several machines share one ratio, and each has its own difference.
         for row in {(row.config, row.change): row for row in table}.values():
             assert row.change is not None and row.pairs and row.paired_over
@@ -107,18 +108,20 @@ def forest(view: View, metrics: list[str] | None = None, margin: float | None = 
     return view.finish(canvas, note, f"Exploratory: {', '.join(explored)}." * bool(explored))
 
 
-def _ratio_ticks(low: float, high: float) -> list[float]:
+def _ratio_ticks(low: float, high: float) -> Spec:
     """A few ratios that read as round percentages."""
-    if ticks := [tick for tick in log_ticks(low, high).get("tickvals", ()) if low <= tick <= high]:
+    if low > 0 and high > 6 * low:
+        ticks = log_ticks(low, high)["tickvals"]
         every = len(ticks) // 5 + 1
-        return ticks[sum(tick < 1 for tick in ticks) % every :: every]
-    return [1 + change for change in _round_ticks(low - 1, high - 1)]
+        ticks = ticks[sum(tick < 1 for tick in ticks) % every :: every]
+    else:
+        ticks = [1 + change for change in round_ticks(low - 1, high - 1)]
+    return {"tickvals": ticks, "ticktext": list(map(percent, ticks))}
 
 
-def _round_ticks(low: float, high: float) -> list[float]:
-    least = (high - low) / 4
-    step = next(each for n in (1, 2, 5, 10) if (each := n * 10 ** math.floor(math.log10(least))) >= least)
-    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+def _point_ticks(low: float, high: float) -> Spec:
+    ticks = round_ticks(low, high)
+    return {"tickvals": ticks, "ticktext": [points(tick, signed=True) for tick in ticks]}
 
 
 def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
@@ -129,9 +132,9 @@ def _change_axis(measure: Measure, rows: list[Row], width: int) -> Spec:
     span = [min(scaled) - pad, max(scaled) + pad]
     if measure.ratio:
         title = axis_title(f"Δ {measure.label} (%)", measure, width)
-        ticks = _ratio_ticks(*(10 ** min(max(end, -300), 300) for end in span))
-        return axis(title, range=span, type="log", tickvals=ticks, ticktext=list(map(percent, ticks)))
+        return axis(title, range=span, type="log", ticker=_ratio_ticks)
     if measure.unit == "share":
-        title, ticks = axis_title(f"Δ {measure.label} (points)", measure, width), _round_ticks(*span)
-        return axis(title, range=span, tickvals=ticks, ticktext=[points(tick, signed=True) for tick in ticks])
+        return axis(
+            axis_title(f"Δ {measure.label} (points)", measure, width), range=span, ticker=_point_ticks
+        )
     return axis(axis_title(f"Δ {measure.title}", measure, width), range=span)

@@ -1,14 +1,18 @@
-"""The frame that every chart shares: heading, notes, panels, axes, and points with intervals."""
+"""The frame that every chart shares: heading, notes, panels, and points with intervals."""
 
 import html
 import math
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from plotly.graph_objects import Figure
 
+from experiments.analysis.wording import count
+from experiments.errors import InputError
+from workbench.charts.axes import Choice, Spec, settle, span_of
+from workbench.charts.offsets import Ruler, dodge, part_bars
 from workbench.charts.text import escape, wrap
 from workbench.charts.theme import FONT, Look, Theme
 
@@ -21,8 +25,6 @@ NARROW = 560
 _NOTE_LINE = 16
 _TITLE_LINE = 21
 _TOP, _BOTTOM = 58, 56
-
-Spec = dict[str, Any]
 
 
 class Point(NamedTuple):
@@ -43,32 +45,56 @@ def error_bars(points: Sequence[Point], colour: str) -> Spec:
     }
 
 
-def axis(title: str, **more: Any) -> Spec:
-    return {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} | more
-
-
-def log_ticks(low: float, high: float) -> Spec:
-    """A logarithmic axis with a few plainly written ticks, where Plotly would label bare digits."""
-    decades = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 1)
-    if high / low < 4:
-        return {"type": "log", "nticks": 5}
-    steps = (1, 2, 5) if high / low < 150 else (1,)
-    ticks = [float(f"{step}e{decade}") for decade in decades[:: len(decades) // 9 + 1] for step in steps]
-    return {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:,g}" for tick in ticks]}
-
-
 @dataclass(frozen=True)
+class Frame:
+    """How a chart is to be shown, whatever it holds."""
+
+    theme: Theme
+    width: int = WIDTH
+    height: int | None = None
+    """None leaves it to the content."""
+    heading: bool = True
+    x: Choice = field(default_factory=Choice)
+    y: Choice = field(default_factory=Choice)
+    panels: Sequence[int] = ()
+    """Those to draw, counted from 1 in reading order. Empty: all."""
+
+
+@dataclass(eq=False)
 class Panel:
     canvas: "Canvas"
-    x: str
-    y: str
+    x: Spec
+    y: Spec
+    name: str
+    """What it shows, for whoever chooses among the panels."""
+    heading: str = ""
+    traces: list[Spec] = field(default_factory=list)
+    rules: list[float] = field(default_factory=list)
+    """Where an upright line runs through it."""
 
     def add(self, kind: str = "scatter", /, **trace: Any) -> None:
         hover = "text" if "hovertext" in trace else "skip"
         legend = {} if kind == "heatmap" else {"showlegend": False}
-        self.canvas.traces.append(
-            {"type": kind, "xaxis": self.x, "yaxis": self.y, "hoverinfo": hover} | legend | trace
-        )
+        self.traces.append({"type": kind, "hoverinfo": hover} | legend | trace)
+
+    def along(self, letter: str) -> tuple[list[float], list[float]]:
+        """The values of its marks on one axis, and the same with the ends of their intervals."""
+        values, ends = [], list(self.rules) if letter == "x" else []
+        for trace in self.traces:
+            own = trace.get(letter, [])
+            if trace.get("fill"):
+                ends += own
+                continue
+            if trace["type"] == "box" and letter == "x":
+                own = [*trace["lowerfence"], *trace["upperfence"]]
+            values += [value for value in own if value is not None]
+            if bars := trace.get(f"error_{letter}"):
+                for value, minus, plus in zip(own, bars["arrayminus"], bars["array"], strict=True):
+                    ends += [value - (minus or 0), value + (plus or 0)]
+        stacked = [trace["x"] for trace in self.traces if trace["type"] == "bar" and letter == "x"]
+        if stacked:
+            ends += [0, *map(sum, zip(*stacked, strict=True))]
+        return values, [value for value in (*values, *ends) if math.isfinite(value)]
 
     def dot(self, point: Point, row: float, look: Look, hollow: bool = False, **trace: Any) -> None:
         """An estimate with its interval, on one row of a chart of rows."""
@@ -76,22 +102,19 @@ class Panel:
         marker = self.canvas.marker(look, hollow)
         self.add(x=[point.value], y=[row], mode="markers", marker=marker, error_x=bars, **trace)
 
-    def rule(self, x: float) -> None:
-        line = {"color": self.canvas.theme.muted, "width": 2}
-        ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "xref": self.x, "yref": f"{self.y} domain"}
-        self.canvas.layout["shapes"].append({"type": "line", "line": line, "layer": "below"} | ends)
-
 
 class Canvas:
-    def __init__(self, theme: Theme, title: str) -> None:
-        self.theme = theme
-        self.title = title
-        self.traces: list[Spec] = []
+    def __init__(self, frame: Frame, title: str) -> None:
+        self.frame, self.theme, self.title = frame, frame.theme, title
         self.layout: Spec = {"annotations": [], "shapes": []}
         self.height = 400
         """Of the panels alone."""
-        self._panels = 0
-        self._headed = False
+        self.columns = 1
+        self.gaps = (0.04, 0)
+        """Between panels: a share across, and pixels down."""
+        self.linked = False
+        """Whether all panels have the same two axes."""
+        self._panels: list[Panel] = []
 
     def marker(self, look: Look, hollow: bool = False, size: int = 10) -> Spec:
         fill, edge = (self.theme.paper, look.colour) if hollow else (look.colour, self.theme.ink)
@@ -104,32 +127,10 @@ class Canvas:
         line = {key: [marker["line"][key] for marker in each] for key in ("color", "width")}
         return {key: [marker[key] for marker in each] for key in ("color", "symbol")} | {"line": line}
 
-    def panel(
-        self,
-        x: Spec,
-        y: Spec,
-        place: tuple[int, int, int] = (0, 1, 1),
-        gaps: tuple[float, float] = (0.04, 0),
-        heading: str = "",
-    ) -> Panel:
-        """`place` is its index and the grid's columns and rows. `gaps` are a share across and pixels down."""
-        index, columns, rows = place
-        across = _domain(index % columns, columns, gaps[0])
-        down = [1 - edge for edge in _domain(index // columns, rows, gaps[1] / self.height)[::-1]]
-        self._panels += 1
-        suffix = "" if self._panels == 1 else str(self._panels)
-        style = {"gridcolor": self.theme.grid, "linecolor": self.theme.muted, "zeroline": False}
-        style |= {"automargin": True, "exponentformat": "none", "separatethousands": True}
-        self.layout[f"xaxis{suffix}"] = (
-            style | {"domain": across, "anchor": f"y{suffix}", "showline": True} | x
-        )
-        self.layout[f"yaxis{suffix}"] = style | {"domain": down, "anchor": f"x{suffix}"} | y
-        if heading:
-            self._headed = True
-            where = {"xref": "paper", "yref": "paper", "x": across[0], "y": down[1]}
-            anchors = {"xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False}
-            self.layout["annotations"].append({"text": heading, "font": {"size": 11}} | where | anchors)
-        return Panel(self, f"x{suffix}", f"y{suffix}")
+    def panel(self, x: Spec, y: Spec, heading: str = "", name: str = "") -> Panel:
+        """Panels fill the grid in reading order."""
+        self._panels.append(Panel(self, x, y, name or heading, heading))
+        return self._panels[-1]
 
     def rows(self, labels: Sequence[str], axes: Sequence[Spec], row_height: int = 0) -> list[Panel]:
         """Panels side by side, with one row for each label. Row 0 is at the top."""
@@ -143,21 +144,106 @@ class Canvas:
             "tickfont": {"size": 11},
         }
         shared |= {"range": [len(labels) - 0.5, -0.5], "ticks": "outside", "tickcolor": self.theme.paper}
-        shared["showline"] = False
-        panels = []
-        for index, x in enumerate(axes):
-            y = shared | ({"showticklabels": False, "matches": "y"} if index else {})
-            ticks = {"nticks": 5, "tickangle": 0} if len(axes) > 1 else {}
-            panels.append(self.panel(ticks | x, y, (index, len(axes), 1), (0.05, 0)))
-        return panels
+        shared |= {"showline": False, "names": True}
+        self.columns, self.gaps = len(axes), (0.05, 0)
+        ticks = {"nticks": 5, "tickangle": 0} if len(axes) > 1 else {}
+        return [self.panel(ticks | x, shared, name=x["title"]["text"]) for x in axes]
+
+    def _chosen(self) -> list[Panel]:
+        for number in self.frame.panels:
+            if not 1 <= number <= len(self._panels):
+                raise InputError(
+                    f"there is no panel {number}: this chart has {count(len(self._panels), 'panels')}"
+                )
+        return [self._panels[number - 1] for number in self.frame.panels] or self._panels
+
+    def _lay_out(self, panels: Sequence[Panel]) -> list[Spec]:
+        """Put the axes of these panels into the layout, and return their traces."""
+        planned, gap = math.ceil(len(self._panels) / self.columns), self.gaps[1]
+        columns = min(self.columns, len(panels))
+        rows = math.ceil(len(panels) / columns)
+        if rows < planned:
+            self.height = max(round((self.height + gap) / planned * rows - gap), min(self.height, 260))
+        style = {"gridcolor": self.theme.grid, "linecolor": self.theme.muted, "zeroline": False}
+        style |= {"automargin": True, "exponentformat": "none", "separatethousands": True}
+        traces: list[Spec] = []
+        for index, panel in enumerate(panels):
+            x, y = (letter + (str(index + 1) if index else "") for letter in "xy")
+            across = _domain(index % columns, columns, self.gaps[0])
+            down = [1 - edge for edge in _domain(index // columns, rows, gap / self.height)[::-1]]
+            beside = [
+                at
+                for at, each in enumerate(panels)
+                if at // columns == index // columns and each.y == panel.y
+            ]
+            sharing = {"x": [panel], "y": [panels[at] for at in beside]}
+            own = [{"xaxis": x, "yaxis": y} | trace for trace in panel.traces]
+            (own_x, x_ruler), (own_y, y_ruler) = (
+                self._axis(panels if self.linked else sharing[letter], letter, pixels)
+                for letter, pixels in (
+                    ("x", 0.8 * self.frame.width * (across[1] - across[0])),
+                    ("y", self.height * (down[1] - down[0])),
+                )
+            )
+            if index + columns < len(panels) and panels[index + columns].x == panel.x:
+                own_x["title"] = None
+            if index != beside[0]:
+                own_y |= {
+                    "title": None,
+                    "showticklabels": False,
+                    "matches": f"y{beside[0] + 1 if beside[0] else ''}",
+                }
+            if self.linked and index:
+                own_x["matches"] = "x"
+                own_y["matches"] = "y"
+            if self.linked and index != rows // 2 * columns:
+                own_y["title"] = None
+            self.layout[f"xaxis{x[1:]}"] = style | {"domain": across, "anchor": y, "showline": True} | own_x
+            self.layout[f"yaxis{y[1:]}"] = style | {"domain": down, "anchor": x} | own_y
+            self._decorate(panel, x, y, across[0], down[1])
+            if panel.x.get("steps"):
+                dodge(own, x_ruler)
+            else:
+                own = [*part_bars(own, "y", x_ruler), *part_bars(own, "x", y_ruler), *own]
+            traces += own
+        return traces
+
+    def _axis(self, panels: Sequence[Panel], letter: str, pixels: float) -> tuple[Spec, Ruler]:
+        """The axis that these panels share."""
+        found = [panel.along(letter) for panel in panels]
+        values, reach = ([value for each in found for value in each[part]] for part in (0, 1))
+        spec = settle(getattr(panels[0], letter), getattr(self.frame, letter), letter, values, reach)
+        log = spec.get("type") == "log"
+        low, high = spec.get("range") or span_of(Choice(), reach or [1], log)
+        return spec, Ruler(log, pixels / (high - low))
+
+    def _decorate(self, panel: Panel, x: str, y: str, left: float, top: float) -> None:
+        for place in panel.rules:
+            line = {"color": self.theme.muted, "width": 2}
+            ends = {"x0": place, "x1": place, "y0": 0, "y1": 1, "xref": x, "yref": f"{y} domain"}
+            self.layout["shapes"].append({"type": "line", "line": line, "layer": "below"} | ends)
+        if panel.heading:
+            where = {"xref": "paper", "yref": "paper", "x": left, "y": top}
+            anchors = {"xanchor": "left", "yanchor": "bottom", "align": "left", "showarrow": False}
+            self.layout["annotations"].append({"text": panel.heading, "font": {"size": 11}} | where | anchors)
 
     def figure(self, notes: Sequence[str]) -> Figure:
-        theme = self.theme
-        entries = [trace["name"] for trace in self.traces if trace.get("showlegend")]
-        legend_height = sum(5 + 14.5 * (name.count("<br>") + 1) for name in entries)
-        top = _TOP + 26 * self._headed
+        theme, panels = self.theme, self._chosen()
+        traces = self._lay_out(panels)
+        entries: dict[tuple[str, str | None], Spec] = {}
+        for trace in (trace for trace in traces if trace.get("showlegend")):
+            # A series that is in several panels has one entry.
+            trace["showlegend"] = (
+                entries.setdefault((trace["name"], trace.get("legendgroup")), trace) is trace
+            )
+        legend_height = sum(5 + 14.5 * (name.count("<br>") + 1) for name, _ in entries)
+        top = _TOP + (26 if any(panel.heading for panel in panels) else 0)
+        choices = {"x": self.frame.x, "y": self.frame.y}.items()
+        if any(not c.holds(value) for letter, c in choices for p in panels for value in p.along(letter)[0]):
+            notes = [*notes, "Some values lie outside the chosen range."]
         layout = {
             "template": "none",
+            "meta": {"panels": [panel.name for panel in self._panels]},
             "title": {
                 "text": f"<b>{wrap(self.title, 100, 1)}</b>",
                 "font": {"size": 16},
@@ -181,7 +267,7 @@ class Canvas:
             "legend": {"font": {"size": 11}, "x": 1.02, "y": 1, "traceorder": "normal"},
             "modebar": {"bgcolor": theme.paper, "color": theme.muted, "activecolor": theme.ink},
         }
-        figure = Figure(self.traces, layout | self.layout)
+        figure = Figure(traces, layout | self.layout)
         fit_notes(figure, WIDTH)
         return figure
 
@@ -201,10 +287,10 @@ def fit_notes(figure: Figure, width: int) -> None:
     layout.height += more
 
 
-def fit(figure: Figure, width: int, height: int | None, heading: bool) -> None:
+def fit(figure: Figure, frame: Frame) -> None:
     """Lay a chart out for a size. Without its heading it is ready for a caption."""
-    layout = figure.layout
-    if not heading and layout.title.text:
+    layout, width = figure.layout, frame.width
+    if not frame.heading and layout.title.text:
         spare = _TOP + _NOTE_LINE * (layout.title.subtitle.text or "").count("<br>") + _NOTE_LINE - 10
         layout.update(title=None, height=layout.height - spare, margin={"t": layout.margin.t - spare})
     fit_notes(figure, width)
@@ -219,7 +305,7 @@ def fit(figure: Figure, width: int, height: int | None, heading: bool) -> None:
             "yanchor": "bottom",
         }
         layout.update(legend=below, height=layout.height + room)
-    layout.height = height or layout.height
+    layout.height = frame.height or layout.height
 
 
 def _rewrapped(escaped: str, width: int, character_px: float) -> str:

@@ -8,26 +8,30 @@ from plotly.graph_objects import Figure
 
 from experiments.analysis import likelihood
 from experiments.analysis.comparison import metric_names
+from experiments.analysis.costs import methods_differ
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study, differing_settings
 from experiments.decoding.records import TreeNode
 from experiments.errors import InputError, suggestion
 from workbench.charts import benchmarks, by_config, curves, speculation, sweeps, timing
+from workbench.charts.axes import Choice
 from workbench.charts.beam_tree import beam_tree
-from workbench.charts.canvas import WIDTH, fit
+from workbench.charts.canvas import WIDTH, Frame, fit
 from workbench.charts.export import check_size
-from workbench.charts.frontier import frontier
+from workbench.charts.frontier import COST_AXES, compute, frontier
 from workbench.charts.likelihood import likelihood_by_position
 from workbench.charts.methods import is_numeric
 from workbench.charts.over_seeds import over_seeds
 from workbench.charts.theme import DARK, LIGHT, swept_axes
 from workbench.charts.tradeoff import MOST_UNNUMBERED, tradeoff
 from workbench.charts.tuning import is_a_search, tuning
-from workbench.charts.view import Size, View
+from workbench.charts.view import View
 
 Source = Study | Sequence[TreeNode] | benchmarks.Runs
 SourceKind = Literal["study", "tree", "benchmark"]
+FRAME_OPTIONS = ("log_x", "log_y", "x_range", "y_range", "panels")
+"""Those that every chart takes."""
 _SOURCES = {"study": "an experiment's trials", "tree": "one beam search", "benchmark": "a benchmark run"}
 
 
@@ -91,6 +95,10 @@ _TURNS = Need(
 )
 _SEARCH = Need(lambda study: study.search, "a search, or the experiment that confirms one")
 _WIDTHS = Need(lambda study: "beam_width" in differing_settings(study.configs), "several beam widths")
+_COSTS = Need(
+    lambda study: _has("tokens_spent")(study) or (methods_differ(study.configs) and _has("total_ms")(study)),
+    "what each trial spent, which trials from before that was recorded lack: replay them",
+)
 _ROUNDS = Need(
     lambda study: "worker" in study.trials and samples_of(study).tags["round"].max() >= 0,
     "a run with several workers or with arrivals",
@@ -107,10 +115,18 @@ CHARTS = {
     "frontier": Chart(
         "Any two metrics",
         frontier,
-        ("x", "y", "axis", "log_x", "log_y", "machine"),
+        ("x", "y", "axis", "machine"),
         _TWO,
         leads=_is_a_crowded_sweep,
         metrics=("x", "y"),
+    ),
+    "compute": Chart(
+        "Quality against compute",
+        compute,
+        ("metric", "cost", "machine"),
+        _COSTS,
+        leads=lambda study: methods_differ(study.configs) and _has("tokens_spent")(study),
+        metrics=("metric", "cost"),
     ),
     "metric": Chart("One metric by configuration", by_config.by_metric, ("metric", "machine")),
     "forest": Chart("Change from the baseline", by_config.forest, ("metrics", "margin"), _PAIRS),
@@ -168,6 +184,11 @@ def chart(
     heading: bool = True,
     width: int | None = None,
     height: int | None = None,
+    log_x: bool | None = None,
+    log_y: bool | None = None,
+    x_range: str | Sequence[Any] | None = None,
+    y_range: str | Sequence[Any] | None = None,
+    panels: str | int | Sequence[int] | None = None,
     **options: Any,
 ) -> Figure:
     """Draw a chart, laid out for this size in pixels. An option that is None takes its default."""
@@ -182,18 +203,28 @@ def chart(
             (given["metric"],) = given.pop("metrics")
     for option in given:
         if option not in entry.options:
-            raise InputError(
-                f"the chart {name} has no option {option!r}: {suggestion(option, entry.options)}"
-            )
+            hint = suggestion(option, (*entry.options, *FRAME_OPTIONS))
+            raise InputError(f"the chart {name} has no option {option!r}: {hint}")
     if lacking := entry.lacks(source):
         raise InputError(f"the chart {name} needs {lacking}")
-    theme, size = DARK if dark else LIGHT, Size(int(width or WIDTH), height, heading)
+    axes = Choice.parse("x", log_x, x_range), Choice.parse("y", log_y, y_range)
+    frame = Frame(
+        DARK if dark else LIGHT, int(width or WIDTH), height, heading, *axes, _panel_numbers(panels)
+    )
     if isinstance(source, Study):
-        figure = entry.draw(View(source, theme, given.pop("machine", None), size), **given)
+        figure = entry.draw(View(source, frame, given.pop("machine", None)), **given)
     else:
-        figure = entry.draw(source, theme, **given)
-    fit(figure, *size)
+        figure = entry.draw(source, frame, **given)
+    fit(figure, frame)
     return figure
+
+
+def _panel_numbers(given: str | int | Sequence[int] | None) -> list[int]:
+    listed = given if isinstance(given, list | tuple | range) else [] if given is None else [given]
+    texts = metric_names([str(each) for each in listed])
+    if not all(text.isdecimal() and len(text) < 9 for text in texts):
+        raise InputError(f"panels takes their numbers, counted from 1, as in 1,3; got {given!r:.40}")
+    return list(dict.fromkeys(map(int, texts)))
 
 
 def choices(name: str, study: Study) -> dict[str, list[str]]:
@@ -206,5 +237,6 @@ def choices(name: str, study: Study) -> dict[str, list[str]]:
         option: [each for each in measures if each in (entry.only or measures)] for option in entry.metrics
     }
     offered |= {"latency": timed, "quality": [metric for metric in measures if metric not in timed]}
+    offered["cost"] = [metric for metric in COST_AXES if metric in measures]
     offered["machine"] = samples.machines if len(samples.machines) > 1 else []
     return {option: offered[option] for option in entry.options if offered.get(option)}

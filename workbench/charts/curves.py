@@ -12,7 +12,8 @@ from experiments.analysis.estimates import Estimate
 from experiments.errors import InputError
 from experiments.metrics.columns import Measure
 from experiments.metrics.text.words import SPAN_WORDS
-from workbench.charts.canvas import Canvas, Panel, Spec, axis, error_bars
+from workbench.charts.axes import Spec, axis
+from workbench.charts.canvas import Canvas, Panel, error_bars
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, measure_axis, point
 
@@ -75,23 +76,18 @@ def draw_curves(
     drawn = [found for curve in curves.values() for found in curve.values()]
     if not drawn:
         raise InputError(f"no finished trial has values for {title.lower()}")
-    canvas = Canvas(view.theme, title)
+    canvas = Canvas(view.frame, title)
     y = measure_axis(measure) | _range(drawn)
     if len(curves) <= MOST_IN_ONE_PANEL:
-        panel = canvas.panel(x, y)
+        panel = canvas.panel(x | {"steps": True}, y)
         for name, label in view.labels().items():
             _curve(view, panel, name, curves[name], measure, name=label, showlegend=True)
         return view.finish(canvas, note)
-    rows = math.ceil(len(curves) / GRID_COLUMNS)
-    canvas.height = 175 * rows - 70
+    canvas.height = 175 * math.ceil(len(curves) / GRID_COLUMNS) - 70
+    canvas.columns, canvas.gaps, canvas.linked = GRID_COLUMNS, (0.025, 72), True
     baselines = {config.name: config.baseline for config in view.study.configs}
-    for index, (name, label) in enumerate(list(view.labels(29).items())[:MOST_PANELS]):
-        lowest, leftmost = index + GRID_COLUMNS >= len(curves), index % GRID_COLUMNS == 0
-        own_x = (x if lowest else x | {"title": None}) | ({"matches": "x"} if index else {})
-        own_y = y | {"showticklabels": leftmost} | ({"matches": "y"} if index else {})
-        if index != rows // 2 * GRID_COLUMNS:
-            own_y["title"] = None
-        panel = canvas.panel(own_x, own_y, (index, GRID_COLUMNS, rows), (0.025, 72), label)
+    for name, label in list(view.labels(29).items())[:MOST_PANELS]:
+        panel = canvas.panel(x, y, label)
         if base := curves.get(baselines[name] or ""):
             line = {"color": view.theme.muted, "width": 1, "dash": "dot"}
             panel.add(x=list(base), y=[found.value for found in base.values()], mode="lines", line=line)

@@ -1,5 +1,6 @@
 """A figure as a file's bytes, made without the network."""
 
+import base64
 import json
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def render(figure: Figure, format: str, width: int | None = None, height: int | 
     fit_notes(sized, int(width or WIDTH))
     sized.update_layout(width=width, height=height or sized.layout.height)
     return _page(sized).encode() if format == "html" else _image(sized, format)
+
+
+def markdown_image(figure: Figure) -> str:
+    """The picture is inside the text, so that the file stays whole when it is sent on."""
+    picture = base64.b64encode(render(figure, "png", figure.layout.width)).decode()
+    return f"![The chart](data:image/png;base64,{picture})\n"
 
 
 def check_size(width: int | None, height: int | None) -> None:

@@ -4,7 +4,7 @@ from plotly.graph_objects import Figure
 
 from experiments.analysis import likelihood
 from experiments.errors import InputError
-from workbench.charts.canvas import axis
+from workbench.charts.axes import axis
 from workbench.charts.curves import draw_curves
 from workbench.charts.view import View
 

@@ -2,27 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from experiments.analysis.costs import Curve
 from experiments.analysis.study import Config
 from experiments.analysis.wording import axis_words, setting_text
 from workbench.charts.theme import swept_axes
-
-
-@dataclass(frozen=True)
-class Method:
-    name: str
-    axis: str | None
-    configs: list[Config]
-    """In the order of the axis' values."""
 
 
 def is_numeric(values: Sequence[Any]) -> bool:
     return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
 
 
-def methods(configs: Sequence[Config], axis: str | None = None) -> list[Method]:
+def methods(configs: Sequence[Config], axis: str | None = None) -> list[Curve]:
     """Without `axis`, each runs along its own numeric axis with the most values, as top-k along k."""
     numeric = [name for name, values in swept_axes(configs).items() if is_numeric(values)]
     series: dict[tuple[str, str], tuple[str | None, dict[str, Any], list[Config]]] = {}
@@ -37,7 +29,7 @@ def methods(configs: Sequence[Config], axis: str | None = None) -> list[Method]:
         if along in numeric:
             members.sort(key=lambda config: config.point[along])
         family = "" if alone and trait else family_name(members[0])
-        found.append(Method(", ".join(filter(None, [family, trait])) or members[0].family, along, members))
+        found.append(Curve(", ".join(filter(None, [family, trait])) or members[0].family, along, members))
     return found
 
 

@@ -9,6 +9,7 @@ from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.wording import amount, count
 from experiments.errors import InputError
+from experiments.metrics.columns import WIN_RATE
 from experiments.metrics.text.words import WORD, repeated_spans
 from workbench.charts.text import escape
 from workbench.charts.theme import looks
@@ -149,7 +150,10 @@ def largest_differences(study: Study, found: Differences, trial_link: Link | Non
         ]
         asked = f"Turn {each.turn + 1}: " * bool(each.turn) + ending(each.prompt)
         parts.append(f'<div class="asked">{escape(asked)}</div><div class="outputs">{"".join(cards)}</div>')
-    means = '<p class="outputs-key">A value is the mean over the seeds of its prompt.</p>'
+    meaning = "A value is the mean over the seeds of its prompt."
+    if found.measure.name == WIN_RATE.name:
+        meaning = "A value is the share of its prompt's votes, and the outputs are a pair that was voted on."
+    means = f'<p class="outputs-key">{meaning}</p>'
     return "".join(parts) + (means + KEY.replace(" from the baseline", "")) * bool(found.largest)
 
 

@@ -6,8 +6,9 @@ from plotly.graph_objects import Figure
 from experiments.analysis.estimates import Estimate
 from experiments.errors import InputError
 from experiments.metrics.measures import AtK
-from workbench.charts.canvas import Canvas, axis, error_bars, log_ticks
-from workbench.charts.theme import DASHES, translucent
+from workbench.charts.axes import axis
+from workbench.charts.canvas import Canvas, error_bars
+from workbench.charts.theme import DASHES
 from workbench.charts.view import View, hover, measure_axis, point
 
 MOST_ONE_BY_ONE = 8
@@ -24,17 +25,15 @@ def over_seeds(view: View) -> Figure:
     costs = {k: _means(view, attempts.tokens(k)) for k in ks}
     spent = [costs[k][name] for name, curve in next(iter(curves.values())).items() for k in curve]
     wide = min(spent) > 0 and max(spent) > 8 * min(spent)
-    by_k = axis("Tries, K", tickvals=ks, **({"type": "log"} if most > MOST_ONE_BY_ONE else {}))
-    by_cost = axis("Tokens spent on a prompt", **(log_ticks(min(spent), max(spent)) if wide else {}))
-    canvas = Canvas(view.theme, "What more tries buy")
-    canvas.height = 260 * len(curves)
-    for line, (voted, own) in enumerate(curves.items()):
-        y = measure_axis(AtK(voted, 1).measure) | axis(f"{'Majority' if voted else 'Pass'}@K (%)")
+    by_k = axis("Tries, K", tickvals=ks, steps=True, type="log" if most > MOST_ONE_BY_ONE else "linear")
+    by_cost = axis("Tokens spent on a prompt", type="log" if wide else "linear")
+    canvas = Canvas(view.frame, "What more tries buy")
+    canvas.height, canvas.columns, canvas.gaps = 260 * len(curves), 2, (0.04, 64)
+    for voted, own in curves.items():
+        title = f"{'Majority' if voted else 'Pass'}@K"
+        y = measure_axis(AtK(voted, 1).measure) | axis(f"{title} (%)")
         for column, x in enumerate((by_k, by_cost)):
-            same = {"matches": f"y{2 * line + 1 if line else ''}", "title": None, "showticklabels": False}
-            panel = canvas.panel(
-                x, y | (same if column else {}), (2 * line + column, 2, len(curves)), (0.04, 64)
-            )
+            panel = canvas.panel(x, y, name=f"{title} against {'tokens' if column else 'K'}")
             for index, (name, label) in enumerate(view.labels().items()):
                 if curve := own.get(name):
                     look = view.looks[name]
@@ -45,10 +44,10 @@ def over_seeds(view: View) -> Figure:
                         mode="lines+markers",
                         line={"color": look.colour, "width": 1.8, "dash": DASHES[index % len(DASHES)]},
                         marker=canvas.marker(look, size=8),
-                        error_y=error_bars(list(map(point, curve.values())), translucent(look.colour, 0.45)),
+                        error_y=error_bars(list(map(point, curve.values())), look.colour),
                         hovertext=[hover(name, (AtK(voted, k).measure, each)) for k, each in curve.items()],
                         legendgroup=str(index),
-                        showlegend=not line and not column,
+                        showlegend=True,
                     )
     searched = "A search's tries are its best beams, and cost its width times its steps at any K."
     unvoted = "Majority@K needs answers that can be counted, such as numbers."

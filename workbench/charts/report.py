@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from plotly.graph_objects import Figure
+
 from experiments.analysis.comparison import Comparison, Names, compare
 from experiments.analysis.differences import differences, opponent
 from experiments.analysis.samples import samples_of
@@ -51,8 +53,9 @@ pre {{ background: #f3f5f7; padding: 12px; border-radius: 6px; white-space: pre-
 
 # A heading sorts by its column, best first, and a cell unfolds the prompts that it links to.
 SCRIPT = """
-for (const board of document.querySelectorAll(".scoreboard")) {
-  const body = board.querySelector("tbody"), rows = [...body.rows];
+for (const board of document.querySelectorAll(".scoreboard:not(.plain-table)")) {
+  const body = board.querySelector("tbody");
+  const rows = [...body.rows].sort((a, b) => a.dataset.place - b.dataset.place);
   const heads = [...board.querySelectorAll("thead th")];
   heads.forEach((head, column) => head.querySelector("button")?.addEventListener("click", () => {
     const falls = head.ariaSort ? head.ariaSort === "ascending" : head.dataset.better === "higher";
@@ -84,15 +87,20 @@ def report(
     metrics: Names = None,
     by: str | None = None,
     asides: Sequence[str] = (),
+    sort: str = "",
+    figure: Figure | None = None,
 ) -> str:
-    """`asides` are further notes."""
+    """`asides` are further notes. `figure` stands under the scoreboard, in place of the study's own chart."""
     comparison = compare(study, metrics, margin)
     samples = samples_of(study)
     size = f"{count(len(study.configs), 'configurations')}, {count(len(samples.trials), 'trials')}"
     method = METHOD + (f" The margin is {100 * margin:g}%." if margin else "")
     method = " ".join([method, *(n for n in comparison.notes if n not in comparison.scoreboard_notes)])
     explained = _explained(comparison)
-    (_, lead), *charts = [*_charts(study, margin)] or [("", "")]
+    charts = [*_charts(study, margin)]
+    if figure is not None:
+        charts.insert(0, ("", plot_html(Figure(figure).update_layout(width=None), "chosen")))
+    (_, lead), *charts = charts or [("", "")]
     sections = {
         "Failed trials": _failures(study),
         "Where they differ most": _why(study, explained),
@@ -106,13 +114,13 @@ def report(
         "Definitions": _definitions(comparison),
     }
     top = "".join(f'<p class="warning">{escape(text)}</p>' for text in study.warnings)
-    top += _board(comparison, explained) + "".join(
+    top += _board(comparison, explained, sort) + "".join(
         f'<p class="muted">{escape(n)}</p>' for n in [*comparison.scoreboard_notes, *asides]
     )
     if by:
         slices = compare_by(study, by, metrics, margin, explore=())
         top += "".join(
-            f"<h2>{escape(slices.heading(v))}</h2>{_board(each, {})}" for v, each in slices.items()
+            f"<h2>{escape(slices.heading(v))}</h2>{_board(each, {}, sort)}" for v, each in slices.items()
         )
         top += f'<p class="muted">{CORRECTED}</p>'
     folds = "\n".join(
@@ -142,7 +150,7 @@ def _fold(summary: str, content: str, id: str = "") -> str:
     return f"<details{f' id={id}' * bool(id)}><summary>{summary}</summary>{content}</details>"
 
 
-def _board(comparison: Comparison, explained: Mapping[tuple[str, str], str]) -> str:
+def _board(comparison: Comparison, explained: Mapping[tuple[str, str], str], sort: str) -> str:
     def opener(line: Line, measure: Measure) -> scoreboard.Control | None:
         config = line.config if line.baseline else opponent(comparison.study, line.config)
         id = explained.get((config or "", measure.name))
@@ -150,11 +158,11 @@ def _board(comparison: Comparison, explained: Mapping[tuple[str, str], str]) -> 
 
     board = comparison.scoreboard
     table = scoreboard.scoreboard_html(
-        board, looks(comparison.study), lambda _: '<button class="plain">{}</button>'.format, opener
+        board, looks(comparison.study), lambda _: '<button class="plain">{}</button>'.format, opener, sort
     )
     hint = " Click a heading to sort" + ", or a cell for the prompts behind it" * bool(explained) + "."
     key = f'<p class="muted">{escape(board.key)}{hint}</p>' * bool(table)
-    return scoreboard.headline_html(board) + table + key
+    return scoreboard.headline_html(board) + table + key + scoreboard.equal_cost_html(board)
 
 
 def _explained(comparison: Comparison) -> dict[tuple[str, str], str]:

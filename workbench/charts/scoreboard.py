@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from experiments.analysis import equal_cost
 from experiments.analysis.scoreboard import Cell, Line, Scoreboard
 from experiments.analysis.verdicts import FINDINGS
 from experiments.metrics.columns import Measure
@@ -24,6 +25,7 @@ STYLE = """<style>
 .scoreboard .dot { display: inline-block; width: 10px; height: 10px; margin-right: 6px; border-radius: 50%; }
 .scoreboard .cell { display: grid; grid-template-columns: minmax(5.4rem, max-content) max-content; }
 .scoreboard .cell { column-gap: 10px; white-space: nowrap; font-variant-numeric: tabular-nums; }
+.equal-cost { margin: 14px 0 4px; font-size: 1rem; }
 .scoreboard .count { white-space: nowrap; font-variant-numeric: tabular-nums; }
 .scoreboard .cell b { font-weight: 620; }
 .scoreboard .plain { display: block; width: 100%; padding: 0; border: 0; background: none; cursor: pointer; }
@@ -68,10 +70,33 @@ def scoreboard_html(
         heads.append(f'<th scope="col" {about}{order}>{sorter(measure)(label)}</th>')
     heads += [f'<th scope="col">{heading}</th>' for heading in board.counted]
     several, lines = board.several_baselines, board.sorted_by(sort)
-    rows = (_row(line, board.measures, looks[line.config], several, opener) for line in lines)
+    places = {line.config: place for place, line in enumerate(board.lines)}
+    rows = []
+    for line in lines:
+        cells = _row(line, board.measures, looks[line.config], several, opener)
+        rows.append(f'<tr data-place="{places[line.config]}">{cells}</tr>')
     return (
         '<div class="scoreboard" role="region" aria-label="Scoreboard" tabindex="0"><table>'
         f"<thead><tr>{''.join(heads)}</tr></thead><tbody>{''.join(rows)}</tbody></table></div>"
+    )
+
+
+def equal_cost_html(board: Scoreboard) -> str:
+    if not board.equal_cost:
+        return ""
+    header, rows = board.equal_cost.table()
+    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in header)
+    lines = []
+    for (*cells, reading), (_, row) in zip(rows, board.equal_cost.pairs, strict=True):
+        verdict = (
+            f'<span class="mark {reading}">{reading}</span>' if row.verdict in FINDINGS else escape(reading)
+        )
+        lines.append(f"<tr>{''.join(f'<td>{escape(text)}</td>' for text in cells)}<td>{verdict}</td></tr>")
+    return (
+        f'<h3 class="equal-cost">{escape(board.equal_cost.title)}</h3>'
+        '<div class="scoreboard plain-table" role="region" aria-label="At equal cost" tabindex="0"><table>'
+        f"<thead><tr>{head}</tr></thead><tbody>{''.join(lines)}</tbody></table></div>"
+        f"<small>{equal_cost.METHOD}</small>"
     )
 
 
@@ -94,7 +119,7 @@ def _row(
             rank = f'data-value="{cell.row.estimate!r}" data-left-out="{cell.row.left_out}"'
             cells.append(f"<td {rank}>{control(_cell(cell))}</td>")
     cells += [f'<td class="count">{text}</td>' for text in line.counts]
-    return f"<tr>{''.join(cells)}</tr>"
+    return "".join(cells)
 
 
 def _cell(cell: Cell) -> str:

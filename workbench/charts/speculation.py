@@ -11,7 +11,8 @@ from experiments.analysis.primary import is_speculation
 from experiments.analysis.study import Config, Study, differing_settings
 from experiments.errors import InputError
 from storage.records import Speculation
-from workbench.charts.canvas import Canvas, Point, axis, error_bars
+from workbench.charts.axes import axis
+from workbench.charts.canvas import Canvas, Point, error_bars
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import HUES, SYMBOLS, Look
 from workbench.charts.view import View, point
@@ -73,9 +74,15 @@ def draw(view: View) -> Figure:
         raise InputError("no prompt was timed both with and without speculation")
     lengths = sorted({spot.length for spots in series.values() for spot in spots}, key=lambda n: n or np.inf)
     ticks = {"tickvals": list(range(len(lengths))), "ticktext": [str(n or "adaptive") for n in lengths]}
-    canvas = Canvas(view.theme, "Speed-up against draft length")
+    canvas = Canvas(view.frame, "Speed-up against draft length")
     panel = canvas.panel(
-        axis("Most tokens drafted in a step", range=[-0.5, len(lengths) - 0.5], showgrid=False, **ticks),
+        axis(
+            "Most tokens drafted in a step",
+            range=[-0.5, len(lengths) - 0.5],
+            showgrid=False,
+            names=True,
+            **ticks,
+        ),
         axis("Speed-up over plain decoding", ticksuffix="×", rangemode="tozero"),
     )
     panel.add(

@@ -11,12 +11,13 @@ from plotly.graph_objects import Figure
 from experiments.analysis.study import Config, differing_settings
 from experiments.analysis.wording import amount, axis_words, setting_text
 from experiments.errors import InputError, suggestion
-from workbench.charts import canvas as frame
-from workbench.charts.canvas import Canvas, Spec, error_bars
+from workbench.charts.axes import Spec
+from workbench.charts.axes import axis as titled
+from workbench.charts.canvas import Canvas, error_bars
 from workbench.charts.methods import distinguishing, family_name, is_numeric
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import DASHES, group_series, swept_axes
-from workbench.charts.view import View, hover, measure_axis, point
+from workbench.charts.view import View, hover, measure_axis, point, scaled_axis
 
 MOST_HEAT_MAPS = 12
 HEAT = ("#fffbe0", "#a5dcc4", "#3d8fd1")
@@ -74,14 +75,14 @@ def _along(view: View, configs: Sequence[Config], axis: str, metrics: Sequence[s
     values = _ordered(axes[axis])
     places, x = _positions(values, axis)
     series = group_series([config for config in configs if axis in config.point], [axis])
-    canvas = Canvas(view.theme, title)
+    canvas = Canvas(view.frame, title)
     stacked = len(series) > 1 and len(measures) > 1
     canvas.height = 220 * len(measures) if stacked else 340
-    for index, measure in enumerate(measures):
-        grid = (index, 1, len(measures)) if stacked else (index, len(measures), 1)
-        own_x = x | {"title": None} if stacked and index < len(measures) - 1 else x
-        panel = canvas.panel(own_x, measure_axis(measure, 30 if stacked else 50), grid, (0.1, 44))
+    canvas.columns, canvas.gaps = 1 if stacked else len(measures), (0.1, 44)
+    for measure in measures:
         estimates = view.estimates(measure)
+        y = scaled_axis(measure, estimates, view.frame.y, 30 if stacked else 50)
+        panel = canvas.panel(x | {"steps": True}, y, name=measure.label)
         for number, (label, members) in enumerate(zip(labels(list(series)), series.values(), strict=True)):
             spots = sorted(
                 (places[values.index(c.point[axis])], c.name) for c in members if c.name in estimates
@@ -97,7 +98,7 @@ def _along(view: View, configs: Sequence[Config], axis: str, metrics: Sequence[s
                 mode="lines",
                 line={"color": colour, "width": 1.8, "dash": DASHES[number % len(DASHES)]},
                 legendgroup=str(number),
-                showlegend=len(series) > 1 and not index,
+                showlegend=len(series) > 1,
             )
             panel.add(
                 **shared,
@@ -130,15 +131,15 @@ def heatmap(view: View, metric: str | None = None, x: str | None = None, y: str 
     across, up = _ordered(axes[x]), _ordered(axes[y])
     columns = 2 if len(series) > 1 and len(across) <= 6 else 1
     rows = math.ceil(len(series) / columns)
-    canvas = Canvas(view.theme, f"{measure.label} over {axis_words(x)} and {axis_words(y)}")
+    canvas = Canvas(view.frame, f"{measure.label} over {axis_words(x)} and {axis_words(y)}")
     canvas.height = rows * (max(36 * len(up), 240 // rows) + 100) - 100
-    for index, (label, members) in enumerate(zip(labels(list(series), 60), series.values(), strict=True)):
+    canvas.columns, canvas.gaps = columns, (0.04, 100)
+    for label, members in zip(labels(list(series), 60), series.values(), strict=True):
         names = {(across.index(c.point[x]), up.index(c.point[y])): c.name for c in members}
         grid = [[names.get((i, j), "") for i in range(len(across))] for j in range(len(up))]
         cells = [[(name, estimates.get(name)) for name in line] for line in grid]
-        own_y = _categories(up, y, 24) | ({"showticklabels": False, "title": None} if index % columns else {})
         own_x = _categories(across, x, max(100 // columns // len(across), 8))
-        panel = canvas.panel(own_x, own_y, (index, columns, rows), (0.04, 100), label * (len(series) > 1))
+        panel = canvas.panel(own_x, _categories(up, y, 24), label if len(series) > 1 else "")
         panel.add(
             "heatmap",
             z=[[found and found.value for _, found in line] for line in cells],
@@ -182,11 +183,15 @@ def _positions(values: list[Any], name: str) -> tuple[list[float], Spec]:
     spread_out = len(values) > 2 and values[0] > 0 and values[-1] >= 8 * values[0]
     middle = (values[(len(values) - 1) // 2] + values[len(values) // 2]) / 2
     scale = {"type": "log"} if spread_out and middle < 0.4 * values[-1] else {}
-    return values, frame.axis(wrap(axis_words(name), 40), **ticks, **scale)
+    return values, titled(wrap(axis_words(name), 40), **ticks, **scale)
 
 
 def _categories(values: Sequence[Any], name: str, width: int) -> Spec:
     texts = labels([f"{v:,g}" if is_numeric(values) else setting_text(v) for v in values], width)
-    return frame.axis(
-        wrap(axis_words(name), 40), tickvals=list(range(len(values))), ticktext=texts, showgrid=False
+    return titled(
+        wrap(axis_words(name), 40),
+        tickvals=list(range(len(values))),
+        ticktext=texts,
+        showgrid=False,
+        names=True,
     )

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
+from experiments.analysis import equal_cost
 from experiments.analysis.comparison import Comparison
 from experiments.analysis.estimates import Estimate
 from experiments.analysis.study import Config, differing_settings
@@ -179,9 +180,12 @@ def _bracketed(value: float | None, low: float | None = None, high: float | None
 def sentences_and_tables(source: Comparison | Table) -> tuple[list[str], list[Table]]:
     if isinstance(source, Table):
         return [], [source]
-    return [*source.study.warnings, *source.scoreboard.headline, *source.notes], detail_tables(
-        source, row_name
-    )
+    sentences = [*source.study.warnings, *source.scoreboard.headline, *source.notes]
+    tables = detail_tables(source, row_name)
+    if source.equal_cost:
+        sentences.append(equal_cost.METHOD)
+        tables.insert(1, Table(*source.equal_cost.table()))
+    return sentences, tables
 
 
 def markdown(source: Comparison | Table | Compact, sort: str | None = None) -> str:

@@ -8,7 +8,8 @@ from plotly.graph_objects import Figure
 from experiments.analysis.wording import number
 from experiments.analysis.workers import WORKER_MEASURES, worker_rows
 from experiments.errors import InputError
-from workbench.charts.canvas import Canvas, axis, log_ticks
+from workbench.charts.axes import axis
+from workbench.charts.canvas import Canvas
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import translucent
 from workbench.charts.view import View, hover, point
@@ -34,8 +35,8 @@ def token_latency(view: View) -> Figure:
     if not levels:
         raise InputError("no finished trial has the times of its steps")
     low, high = min(each[0] for each in levels.values()), max(each[-1] for each in levels.values())
-    canvas = Canvas(view.theme, "Distribution of per-token latency")
-    scale = log_ticks(low, high) if low > 0 and high > 10 * low else {}
+    canvas = Canvas(view.frame, "Distribution of per-token latency")
+    scale = {"type": "log"} if low > 0 and high > 10 * low else {}
     (panel,) = canvas.rows(list(view.labels().values()), [axis("Time of one decode step (ms)", **scale)])
     for row, name in enumerate(view.names):
         if name not in levels:
@@ -71,7 +72,7 @@ def time_split(view: View) -> Figure:
     parts["Decode"] = column("total_ms") - sum(parts.values())
     rows = {index: view.sample(name, total)["row"] for index, name in enumerate(view.names)}
     rows = {index: own for index, own in rows.items() if len(own)}
-    canvas = Canvas(view.theme, "Where the time goes")
+    canvas = Canvas(view.frame, "Where the time goes")
     canvas.layout["barmode"] = "stack"
     (panel,) = canvas.rows(list(view.labels().values()), [axis("Mean time of a trial (ms)")])
     totals = [float(column("total_ms")[own].mean()) for own in rows.values()]
@@ -99,7 +100,7 @@ def time_split(view: View) -> Figure:
 
 def workers(view: View) -> Figure:
     rows = worker_rows(view.samples)
-    canvas = Canvas(view.theme, "Latency of each worker")
+    canvas = Canvas(view.frame, "Latency of each worker")
     several = len({row.machine for row in rows}) > 1
     names = [f"{row.config}, worker {row.worker}" + (f" on {row.machine}" if several else "") for row in rows]
     titles = {"queue": "Queue time", "arrival_ttft": "Arrival to first token", "token": "Per-token time"}

@@ -8,8 +8,7 @@ from experiments.analysis.wording import in_sentence
 from experiments.errors import InputError
 from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, error_bars
-from workbench.charts.theme import translucent
-from workbench.charts.view import View, hover, measure_axis, point
+from workbench.charts.view import View, hover, point, scaled_axis
 
 MOST_UNNUMBERED = 8
 
@@ -35,9 +34,9 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
     names = [name for name in view.names if name in xs and name in ys]
     if not names:
         raise InputError(f"no configuration has both {across.name} and {up.name}")
-    canvas = Canvas(view.theme, f"{across.label} against {in_sentence(up)}")
+    canvas = Canvas(view.frame, f"{across.label} against {in_sentence(up)}")
     canvas.height = 440
-    panel = canvas.panel(measure_axis(across), measure_axis(up))
+    panel = canvas.panel(scaled_axis(across, xs, view.frame.x), scaled_axis(up, ys, view.frame.y))
     notes, whole = [], [name for name in names if not view.is_partial(name, across, up)]
     if undirected := [measure.label for measure in (across, up) if measure.better == "neither"]:
         notes.append(f"{undirected[0]} has no better direction, so there is no Pareto frontier.")
@@ -58,7 +57,6 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
         if name not in names:
             continue
         look = view.looks[name]
-        bars = translucent(look.colour, 0.45 if numbered else 1)
         panel.add(
             x=[xs[name].value],
             y=[ys[name].value],
@@ -66,8 +64,8 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
             mode="markers",
             legendgroup=str(number),
             marker=canvas.marker(look, name not in whole, size=11),
-            error_x=error_bars([point(xs[name])], bars),
-            error_y=error_bars([point(ys[name])], bars),
+            error_x=error_bars([point(xs[name])], look.colour),
+            error_y=error_bars([point(ys[name])], look.colour),
             hovertext=[hover(name, (across, xs[name]), (up, ys[name]))],
             showlegend=True,
         )

@@ -5,7 +5,8 @@ from plotly.graph_objects import Figure
 from experiments.analysis.candidates import Candidate, Search
 from experiments.analysis.study import Study
 from experiments.analysis.wording import amount, count
-from workbench.charts.canvas import Canvas, Panel, Point, axis, error_bars
+from workbench.charts.axes import axis
+from workbench.charts.canvas import Canvas, Panel, Point, error_bars
 from workbench.charts.text import labels, wrap
 from workbench.charts.theme import DASHES, plain_look, translucent
 from workbench.charts.view import View, measure_axis
@@ -24,7 +25,7 @@ def tuning(view: View) -> Figure:
     search = view.study.search()
     spent = max(len(search.of(method)) for method in search.methods)
     ticks = {"dtick": 1} if spent <= 12 else {}
-    canvas = Canvas(view.theme, "Best so far, against the budget")
+    canvas = Canvas(view.frame, "Best so far, against the budget")
     panel = canvas.panel(
         axis("Candidates tried", range=[0.5, spent + 0.5], **ticks), measure_axis(search.measure)
     )

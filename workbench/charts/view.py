@@ -1,46 +1,38 @@
 """A study as one chart sees it: its values, names and colours, and the notes that a reader needs."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from experiments.analysis import tallies
+from experiments.analysis.costs import COSTS
 from experiments.analysis.estimates import Estimate, estimate
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import is_pass_rate, samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.tags import Sample
-from experiments.analysis.wording import amount, count, coverage, in_words, listed, spans
+from experiments.analysis.wording import amount, count, coverage, in_words, listed, row_name, spans
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 from experiments.metrics.measures import HEADLINE_QUALITY
-from workbench.charts.canvas import WIDTH, Canvas, Point, Spec, axis, fit
+from workbench.charts.axes import Choice, Spec, axis
+from workbench.charts.canvas import Canvas, Frame, Point
 from workbench.charts.text import LABEL_WIDTH, labels, wrap
-from workbench.charts.theme import Theme, looks
+from workbench.charts.theme import looks
 
 MOST_PANELS = 4
 MOST_NAMED = 4
-
-
-class Size(NamedTuple):
-    width: int = WIDTH
-    height: int | None = None
-    """None leaves it to the content."""
-    heading: bool = True
+WIDE_RATIO = 6
+"""A cost or a ratio whose estimates span more gets a logarithmic axis, unless told otherwise."""
 
 
 class View:
-    def __init__(
-        self, study: Study, theme: Theme, machine: str | None = None, size: Size | None = None
-    ) -> None:
-        self.study = study
-        self.size = size or Size()
-        self.width = self.size.width
-        self.theme = theme
+    def __init__(self, study: Study, frame: Frame, machine: str | None = None) -> None:
+        self.study, self.frame = study, frame
+        self.width, self.theme = frame.width, frame.theme
         self.samples = samples_of(study)
         self.names = self.samples.names
         self.looks = looks(study)
@@ -131,7 +123,11 @@ class View:
 
     def labels(self, width: int = LABEL_WIDTH) -> dict[str, str]:
         """Each configuration's name for an axis or a legend, with its count of failed trials."""
-        marked = dict(zip(self.names, labels(self.names, min(width, self.width // 16)), strict=True))
+        width = min(width, self.width // 16)
+        texts = list(map(row_name, self.study.configs))
+        if max(map(len, texts)) > 1.7 * width:
+            texts = self.names  # These can be shortened without losing a swept value.
+        marked = dict(zip(self.names, labels(texts, width), strict=True))
         for name, failed in self._failed.items():
             first, line_break, rest = marked[name].partition("<br>")
             marked[name] = f"{first} <i>({failed:,} failed)</i>{line_break}{rest}"
@@ -139,9 +135,6 @@ class View:
 
     def finish(self, canvas: Canvas, *notes: str) -> Figure:
         return canvas.figure([*filter(None, notes), *self._interval_notes(), *self._trial_notes()])
-
-    def fit(self, figure: Figure) -> None:
-        fit(figure, *self.size)
 
     def _interval_notes(self) -> list[str]:
         covered = spans(self._coverages)
@@ -201,6 +194,21 @@ def measure_axis(measure: Measure, width: int = 60) -> Spec:
     if measure.unit == "share":
         return axis(axis_title(f"{measure.label} (%)", measure, width), tickformat="~%", **limits)
     return axis(axis_title(measure.title, measure, width), **limits)
+
+
+def is_log(measure: Measure, values: Iterable[float], choice: Choice) -> bool:
+    """As the user chose, or else wherever a far point would crowd the others into a corner."""
+    if choice.log is not None:
+        return choice.log
+    shown = [*filter(choice.holds, values), *(end for end in (choice.low, choice.high) if end is not None)]
+    if not shown or min(shown) <= 0:
+        return False
+    return (measure.ratio or measure.name in COSTS) and max(shown) > WIDE_RATIO * min(shown)
+
+
+def scaled_axis(measure: Measure, found: Mapping[str, Estimate], choice: Choice, width: int = 60) -> Spec:
+    log = is_log(measure, [each.value for each in found.values()], choice)
+    return measure_axis(measure, width) | ({"type": "log"} if log else {})
 
 
 def hover(name: str, *values: tuple[Measure, Estimate]) -> str:

@@ -31,6 +31,9 @@ Metrics = Annotated[
 By = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="One comparison for each value of a prompt's column.")
 ]
+Sort = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Sort the scoreboard by this metric, best first.")
+]
 
 SHOWN_DIFFERENCES = 5
 
@@ -76,9 +79,7 @@ def compare(
     metrics: Metrics = None,
     margin: Margin = None,
     by: By = None,
-    sort: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Sort the scoreboard by this metric, best first.")
-    ] = None,
+    sort: Sort = None,
     whole: Annotated[
         bool, typer.Option("--all", help="Also every exploratory metric, the workers and the settings.")
     ] = False,
@@ -167,7 +168,9 @@ def export(
     ] = None,
     options: Annotated[
         list[str] | None,
-        typer.Option("--option", metavar="NAME=VALUE", help="A chart's option, as in metric=rep_4."),
+        typer.Option(
+            "--option", metavar="NAME=VALUE", help="A chart's option, as in metric=rep_4 or x_range=0,50."
+        ),
     ] = None,
     width: Annotated[int | None, typer.Option(help="A chart's width in pixels.")] = None,
     height: Annotated[int | None, typer.Option(help="A chart's height in pixels.")] = None,
@@ -181,6 +184,7 @@ def export(
         ),
     ] = None,
     by: By = None,
+    sort: Sort = None,
 ) -> None:
     """Export trials, tables, a report, a chart, a configuration or a bundle."""
     from workbench import exporting
@@ -188,7 +192,8 @@ def export(
     selection = _select(ids, configs, baseline, margin)
     format = exporting.format_of(output, format)
     drawing = _chart_options(options or [])
-    drawing.update(chart=chart, width=width, height=height, by=by, metrics=metrics or drawing.get("metrics"))
+    drawing.update(chart=chart, width=width, height=height, by=by, sort=sort)
+    drawing.update(metrics=metrics or drawing.get("metrics"))
     if output is None and format in exporting.TEXT_FORMATS:
         exporting.export(selection, sys.stdout.buffer, format, **drawing)
         return
@@ -244,7 +249,7 @@ def _chart_options(pairs: list[str]) -> dict[str, Any]:
         name, equals, value = pair.partition("=")
         if (
             not equals
-            or name in ("format", "margin", "chart", "width", "height", "by")
+            or name in ("format", "margin", "chart", "width", "height", "by", "sort", "figure")
             or (name in ("trial", "start") and not value.isdecimal())
         ):
             raise InputError(f"--option takes NAME=VALUE, as in metric=rep_4 or trial=7; got {pair!r}")

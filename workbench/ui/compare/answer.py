@@ -1,23 +1,27 @@
 """A comparison as its scoreboard, and as the table of every metric."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
-from experiments.analysis.comparison import Comparison
+from experiments.analysis.comparison import Comparison, default_metrics
 from experiments.analysis.differences import opponent
 from experiments.analysis.samples import samples_of
 from experiments.analysis.scoreboard import Line
 from experiments.analysis.slices import CORRECTED
 from experiments.analysis.verdicts import FINDINGS
 from experiments.analysis.wording import change_text, coverage, estimate_text
+from experiments.errors import InputError
 from experiments.metrics.columns import Measure
 from storage.records import ExperimentRecord
 from workbench.charts import scoreboard, tables
+from workbench.charts.export import find_chrome
 from workbench.charts.report import METHOD, MOST_CAUSES, failure_causes
 from workbench.charts.text import escape
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
-from workbench.ui.kit import downloads
+from workbench.ui.kit import chart, downloads
 from workbench.ui.kit.panel import Fields, Reply, macros
 from workbench.ui.kit.selection import config_names, on_screen
 from workbench.ui.shell import Shell
@@ -39,11 +43,11 @@ class Entry(NamedTuple):
 def board(shell: Shell, fields: Fields) -> Reply:
     """`sort` names a primary metric, with a minus sign for the worst first."""
     selection = on_screen(shell.db, fields)
-    comparison = selection.comparison(explore=())
+    comparison = selection.comparison(fields.many("columns"), explore=())
     sort = fields["sort"] if fields["sort"].removeprefix("-") in comparison.primary else ""
     keys, slices = _keys(selection), []
     if fields["by"]:
-        each = selection.slices(fields["by"], explore=())
+        each = selection.slices(fields["by"], fields.many("columns"), explore=())
         slices = [
             (each.heading(value), own.scoreboard.headline, _table(own, keys, sort, str(place)))
             for place, (value, own) in enumerate(each.items())
@@ -52,6 +56,7 @@ def board(shell: Shell, fields: Fields) -> Reply:
         comparison,
         scoreboard.STYLE + scoreboard.headline_html(comparison.scoreboard),
         _table(comparison, keys, sort, ""),
+        scoreboard.equal_cost_html(comparison.scoreboard),
         slices,
         CORRECTED,
         sort,
@@ -105,7 +110,8 @@ def statistics(shell: Shell, fields: Fields) -> Reply:
     if not fields["all"]:
         return Reply({"statistics": macros("compare/tab").folded_statistics()}, address={"all": ""})
     selection = on_screen(shell.db, fields)
-    comparison, keys = selection.comparison(), _keys(selection)
+    comparison = selection.comparison(fields.many("columns"), default_metrics(selection.study))
+    keys = _keys(selection)
     several = len({row.machine for row in comparison.rows if row.machine}) > 1
     against = comparison.several_baselines
     entries = {
@@ -139,7 +145,20 @@ def statistics(shell: Shell, fields: Fields) -> Reply:
 def export_table(shell: Shell, fields: Fields) -> Reply:
     """The scoreboard as it is on the screen, for a paper."""
     selection = on_screen(shell.db, fields)
-    metrics = selection.comparison(explore=()).primary
-    return downloads.offer(
-        downloads.write(selection, fields["format"], metrics=metrics, by=fields["by"] or None)
-    )
+    metrics = selection.comparison(fields.many("columns"), explore=()).primary
+    shown = {"metrics": metrics, "by": fields["by"] or None, "sort": fields["sort"]}
+    return downloads.offer(downloads.write(selection, fields["format"], **shown))
+
+
+def export(shell: Shell, fields: Fields) -> Reply:
+    """The report, Markdown and LaTeX keep the columns, slices and order on the screen."""
+    if (format := fields["format"]) not in ("html", "md", "latex"):
+        return downloads.export(shell, fields)
+    selection, figure, notice = on_screen(shell.db, fields), None, ""
+    if format == "md" and not find_chrome():
+        notice = "The Markdown has no chart, since the server has no Chrome or Chromium to draw it."
+    elif format != "latex":
+        with suppress(InputError):  # Then the screen has no chart either, and says why.
+            _, figure = chart.as_seen(selection, fields.but(dark="")) or ("", None)
+    shown = {"metrics": fields.many("columns"), "by": fields["by"] or None, "sort": fields["sort"]}
+    return replace(downloads.offer(downloads.write(selection, format, figure=figure, **shown)), notice=notice)

@@ -3,13 +3,15 @@
 import secrets
 from dataclasses import replace
 
+from experiments.analysis.primary import primary_metrics
+from experiments.analysis.samples import samples_of
 from experiments.analysis.slices import slicing_columns
 from experiments.errors import InputError, one_line
 from experiments.history import extensions
 from workbench.charts.theme import looks
 from workbench.exporting import Selection
 from workbench.ui.compare import answer, cards
-from workbench.ui.kit import chart, downloads, picker
+from workbench.ui.kit import chart, picker
 from workbench.ui.kit.drift import drift_notes
 from workbench.ui.kit.panel import Actions, Call, Fields, Reply, macros
 from workbench.ui.kit.selection import NONE_OF, config_names, fields_of, on_screen
@@ -41,6 +43,8 @@ def open_comparison(shell: Shell, fields: Fields) -> Reply:
             fields.whole(name)
         columns = slicing_columns(selection.study)
         fields = fields.but(**fields_of(selection), by=fields["by"] if fields["by"] in columns else "")
+        metrics = _metrics(selection)
+        fields = fields.but(columns=",".join(name for name in fields.many("columns") if name in metrics))
         board, why = answer.board(shell, fields), cards.why(shell, fields)
     except InputError as error:
         # The controls stay as they were typed. An address has none yet, so it falls back on its experiments.
@@ -57,7 +61,11 @@ def open_comparison(shell: Shell, fields: Fields) -> Reply:
         answer.settings(selection),
         fields,
     )
-    address = {"tab": "compare", **fields_of(selection), "by": fields["by"], "all": fields["all"]}
+    address = {
+        "tab": "compare",
+        **fields_of(selection),
+        **{name: fields[name] for name in ("columns", "by", "all")},
+    }
     address |= {name: fields[name] for name in _BELOW} | (board.address or {}) | (why.address or {})
     return Reply({"all": html}, error=problem, address=address, then=Call("compare", "below", {}))
 
@@ -67,7 +75,7 @@ def below(shell: Shell, fields: Fields) -> Reply:
     selection = on_screen(shell.db, fields)
     parts = [chart.draw(shell, fields), cards.side_by_side(shell, fields)]
     parts += [answer.statistics(shell, fields)] if fields["all"] else []
-    offer = extensions.offer(shell.db, selection.comparison(explore=()))
+    offer = extensions.offer(shell.db, selection.comparison(fields.many("columns"), explore=()))
     regions = {
         "offer": macros("compare/tab").offer(offer) if offer else "",
         "asides": macros("compare/tab").asides(drift_notes(selection.study), selection.savings()),
@@ -98,7 +106,15 @@ def _choices(
         looks(study),
         study.margin,
         {name: name for name in columns},
+        _metrics(selection),
     )
+
+
+def _metrics(selection: Selection) -> dict[str, str]:
+    """The label of each that the scoreboard can show, the primary ones first."""
+    samples = samples_of(selection.study)
+    names = [*primary_metrics(selection.study)[0], *samples.measures]
+    return {name: samples.measure(name).label for name in names}
 
 
 PANELS: dict[str, Actions] = {
@@ -111,7 +127,7 @@ PANELS: dict[str, Actions] = {
         "statistics": answer.statistics,
         "chart": chart.draw,
         "download_chart": chart.download,
-        "export": downloads.export,
+        "export": answer.export,
         "export_table": answer.export_table,
         "outputs": cards.side_by_side,
     }

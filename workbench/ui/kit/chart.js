@@ -1,4 +1,4 @@
-// A chart follows the page's theme, and its download gets what the user did to it on the screen.
+// A chart follows the page's theme, and a download or an export gets what the user did to it on the screen.
 import { host } from "./host.js";
 import { panelOf } from "./panel.js";
 
@@ -13,7 +13,9 @@ new MutationObserver(() => {
 document.addEventListener(
   "click",
   ({ target }) => {
-    const card = target instanceof Element && target.closest("[data-action=download_chart]")?.closest(".chart-card");
+    const button = target instanceof Element && target.closest("[data-action=download_chart], [data-action=export]");
+    if (!button) return;
+    const card = button.closest(".chart-card") ?? button.closest(".panel")?.querySelector(".chart-card");
     if (!card) return;
     const plot = /** @type {any} */ (card.querySelector(".js-plotly-plot"));
     const axes = Object.entries(plot?.layout ?? {}).filter(([name]) => /^[xy]axis\d*$/.test(name));

@@ -1,5 +1,6 @@
 """A chart with its options and its download. Compare holds one, and `chart_panel` stands alone."""
 
+import html
 import json
 import secrets
 from collections.abc import Sequence
@@ -30,14 +31,13 @@ OPTIONS = {
     "axis": ("Along", "The swept parameter that a curve follows."),
     "x": ("Across", "What runs across the chart."),
     "y": ("Up", "What runs up the chart."),
-    "log_x": ("Scale across", "Automatic is logarithmic for a ratio that spans a factor of 30."),
-    "log_y": ("Scale up", "Automatic is logarithmic for a ratio that spans a factor of 30."),
+    "cost": ("Cost", "What runs across the chart."),
     "machine": ("Machine", "Latency is never pooled, so a chart shows that of one machine."),
     "trial": ("Search", "The trial whose beam search is drawn."),
 }
 SCALES = {"log": "Logarithmic", "linear": "Linear"}
 STYLES = {"": "As the page", "white": "On white", "paper": "On white, no heading"}
-FIELDS = (*OPTIONS, "start")
+FIELDS = (*OPTIONS, "start", *catalog.FRAME_OPTIONS)
 """What `draw` reads besides `chart` and the frame's own."""
 _FRAME = ("width", "height", "style")
 MOST_SEARCHES = 200
@@ -78,12 +78,14 @@ def draw(shell: Shell, fields: Fields) -> Reply:
     if not (titles := _applying(selection, fields.many("charts"))):
         return Reply({"plot": controls.empty("There is nothing to draw until a trial has finished.")})
     choice = _choice(selection, fields, titles)
-    figure, height, problem = "", 0, ""
+    figure, height, problem, panels = "", 0, "", {}
     try:
         drawn = _figure(selection, choice, fields, _width(fields))
     except InputError as error:
         problem = one_line(error)
     else:
+        names = (html.unescape(name.replace("<br>", " ")) for name in drawn.layout.meta["panels"])
+        panels = {str(number): f"{number}. {name}" for number, name in enumerate(names, 1)}
         if not fields["style"]:
             drawn.update_layout(paper_bgcolor="rgba(0,0,0,0)", plot_bgcolor="rgba(0,0,0,0)")
         config = PLOT_CONFIG | {"modeBarButtonsToRemove": ["toImage", "select2d", "lasso2d"]}
@@ -91,7 +93,7 @@ def draw(shell: Shell, fields: Fields) -> Reply:
     size = f"height: {height}px" + f"; width: {fields.whole('width')}px" * bool(fields["width"])
     address = {name: fields[name] if choice.options.get(name) else "" for name in FIELDS}
     return Reply(
-        {"plot": macros("kit/chart").plot(titles, choice, OPTIONS, figure, size, problem)},
+        {"plot": macros("kit/chart").plot(titles, choice, OPTIONS, SCALES, panels, figure, size, problem)},
         address={"chart": choice.chart} | address | {name: fields[name] for name in _FRAME},
     )
 
@@ -152,17 +154,16 @@ def _choice(selection: Selection, fields: Fields, titles: dict[str, str]) -> Cha
                 options[option] = [name for name in fields.many(option) if name in values] or None
             elif fields[option] in values:
                 options[option] = fields[option]
-        for option in (name for name in ("log_x", "log_y") if name in entry.options):
-            offered[option] = SCALES
-            options[option] = fields[option] if fields[option] in SCALES else None
+    # One chart's ranges and panels mean nothing in another.
+    if fields["drawn"] in ("", chart):
+        options |= {name: fields[name] for name in catalog.FRAME_OPTIONS if fields[name].strip()}
     return ChartChoice(chart, offered, options)
 
 
-def download(shell: Shell, fields: Fields) -> Reply:
-    """From the trials that the screen was drawn from, though more may have finished since."""
-    selection = on_screen(shell.db, fields)
+def as_seen(selection: Selection, fields: Fields) -> tuple[str, Figure] | None:
+    """The chart on the screen and its name, with its zoom and hidden series. None if there is none."""
     if not (titles := _applying(selection, fields.many("charts"))):
-        raise InputError("there is nothing to draw until a trial has finished")
+        return None
     try:
         seen = Seen.model_validate_json(fields["seen"] or "{}")
     except ValidationError:
@@ -173,8 +174,17 @@ def download(shell: Shell, fields: Fields) -> Reply:
         figure.layout[name].range = seen.ranges[name]
     for index in {*seen.hidden} & {*range(len(figure.data))}:
         figure.data[index].visible = "legendonly"
-    content = render(figure, fields["format"], width, fields.whole("height"))
-    path = downloads.named(selection, fields["format"], choice.chart)
+    return choice.chart, figure.update_layout(width=width)
+
+
+def download(shell: Shell, fields: Fields) -> Reply:
+    """From the trials that the screen was drawn from, though more may have finished since."""
+    selection = on_screen(shell.db, fields)
+    if not (seen := as_seen(selection, fields)):
+        raise InputError("there is nothing to draw until a trial has finished")
+    name, figure = seen
+    content = render(figure, fields["format"], figure.layout.width, fields.whole("height"))
+    path = downloads.named(selection, fields["format"], name)
     path.write_bytes(content)
     return downloads.offer(path)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import for_chat
-from experiments.decoding.strategy import MAIN
 from experiments.engine.files.converted import find_conversion
 from experiments.engine.files.recommended import chat_template
 from experiments.engine.settings import QUANTS

@@ -98,7 +98,8 @@ class Attempts:
 
     def _sampled(self, config: str, rows: Any, deterministic: bool) -> list[Tries]:
         samples, checks = self._samples, self._samples.ok["check"].to_numpy()
-        correct, tokens = samples.column("correct") == 1, samples.column("n_tokens")
+        correct, spent = samples.column("correct") == 1, samples.column("tokens_spent")
+        tokens = np.where(np.isnan(spent), samples.column("n_tokens"), spent)
         voting = rows[self._votable[rows]]
         extracted = dict(zip(voting, samples.read(voting, "extracted"), strict=True))
         failures, found = self._failed_seeds(config), []

@@ -80,11 +80,14 @@ class TaggedTrials:
 
     @cached_property
     def beam_counts(self) -> NDArray[np.int64]:
-        """How many n best beams each finished trial has."""
+        """How many n best beams each finished trial has. A method's candidates are no beams."""
         if BEAMS in self.ok:
-            return self.ok[BEAMS].to_numpy()
-        beams = self.read(self.tags["row"], "beams")
-        return np.array([len(each) if isinstance(each, list) else 0 for each in beams], np.int64)
+            counts = self.ok[BEAMS].to_numpy()
+        else:
+            beams = self.read(self.tags["row"], "beams")
+            counts = np.array([len(each) if isinstance(each, list) else 0 for each in beams], np.int64)
+        methods = [config.name for config in self.configs if config.settings.get("method")]
+        return np.where(self.ok["config"].isin(methods), 0, counts) if methods else counts
 
     @cached_property
     def cases(self) -> NDArray[np.int64]:

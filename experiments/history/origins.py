@@ -9,6 +9,7 @@ from typing import Any
 from experiments.analysis.study import Study
 from experiments.analysis.wording import count
 from experiments.history import extensions, searches, store
+from experiments.spec.settings import reaches, value_at
 from experiments.spec.tuning_plan import body_of
 from storage import experiments, growth, trials
 from storage.database import Database
@@ -72,16 +73,16 @@ def _seen_prompts(db: Database, record: ExperimentRecord) -> list[str]:
 
 
 def _tuned_values(db: Database, record: ExperimentRecord) -> dict[str, dict[str, Any]]:
-    """By configuration. Without the search, the values that it chose cannot be told from other overrides."""
-    search = searches.search_of(db, record)
-    tune = searches.as_written(db, search).tune if search else None
-    return {
-        name: {
-            path: value for path, value in own.items() if (path in tune.space if tune else path != "samplers")
-        }
-        for name, own in experiments.definition(db, record.id)["configs"].items()
-        if re.search(r" tuned( \d+)?$", name)
-    }
+    """By configuration. Without its search, every setting in which it differs from the first one."""
+    search, configs = searches.search_of(db, record), experiments.configurations(db, record.id)
+    tune, first = searches.as_written(db, search).tune if search else None, configs[0].settings
+    found = {}
+    for config in configs:
+        if re.search(r" tuned( \d+)?$", config.name):
+            own = config.settings
+            paths = tune.space if tune else [name for name in own if own[name] != first.get(name)]
+            found[config.name] = {p: value_at(own, p) for p in paths if "." not in p or reaches(own, p)}
+    return found
 
 
 def _how_tuned(db: Database, record: ExperimentRecord, names: set[str], held_out: bool) -> list[str]:

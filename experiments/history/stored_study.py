@@ -141,7 +141,13 @@ def _votes(db: Database, ids: Sequence[int], table: pd.DataFrame) -> list[Vote]:
     )
     return [
         Vote(
-            config[a], config[b], vote.winner, prompt[a], vote.user, " ".join(sorted((vote.left, vote.right)))
+            config[a],
+            config[b],
+            vote.winner,
+            prompt[a],
+            vote.user,
+            " ".join(sorted((vote.left, vote.right))),
+            (a, b),
         )
         for a, b, vote in cast
         if a in config and b in config

@@ -7,7 +7,7 @@ from typing import Any
 from experiments import limits
 from experiments.analysis.wording import count
 from experiments.children.control import Control, Listener
-from experiments.decoding.strategy import MAIN
+from experiments.decoding.method import MAIN
 from experiments.errors import InputError
 from experiments.execution.host import Executor
 from experiments.execution.scheduling.claims import Claim, claiming

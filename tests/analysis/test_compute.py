@@ -140,3 +140,11 @@ def test_the_interval_at_equal_cost_covers_93_to_97_percent(name, prompts):
     covered = np.mean([each.low <= truth <= each.high for each in map(found, [prompts] * 600)])
     print(name, prompts, covered)
     assert covered == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_methods_candidates_are_one_try_and_no_beams(study):
+    beams = [
+        [{"correct": 1, "token_ids": [1]}] * 3 if "[" in name else None for name in study.trials["config"]
+    ]
+    chosen = dataclasses.replace(study, trials=study.trials.assign(beams=beams))
+    assert not [name for name in compare(chosen).measures if "_at_" in name]

@@ -1,3 +1,0 @@
-from experiments.decoding.method import MAIN
-
-__all__ = ["MAIN"]

@@ -73,9 +73,10 @@ def judge(
     An output that the judge refuses, such as one beyond its context, is reported after all others are judged.
     """
     configs, refusals = experiments.configurations(db, record.id), []
+    unread = [name for name in trials.RESULTS if name != "measures"]
     wanted = {
         trial.id
-        for trial in trials.stream(db, record.id, set(trials.RESULTS) - {"measures"}, status="ok")
+        for trial in trials.stream(db, record.id, unread, status="ok")
         if not (only_missing and "judge_perplexity" in (trial.outcome.measures or {}))
     }
     todo = (each for each in finished_trials(db, record) if each[0].id in wanted)

@@ -11,6 +11,7 @@ from experiments.errors import InputError
 from experiments.execution import environment
 from experiments.history import store
 from experiments.jobs.job import Job
+from experiments.jobs.replay_causes import Difference, causes
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, refuse_for_mode
 from experiments.spec.settings import not_reached, reaches, revision_setting, revisions, with_defaults
@@ -42,6 +43,8 @@ class ReplayReport:
     trials: list[TrialCheck]
     changes: list[str]
     """What differs in the settings and the environment."""
+    causes: list[str]
+    """If tokens differ, a sentence for each change of release or checkout that may be why."""
 
     @property
     def identical(self) -> bool:
@@ -64,7 +67,7 @@ class ReplayReport:
         if ratios := [check.latency_ratio for check in compared if check.latency_ratio]:
             text += f". Time per token was {statistics.geometric_mean(ratios):.2f} times the original's"
             text += f" (trials range from {min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-        return text + "."
+        return " ".join([f"{text}.", *self.causes])
 
 
 def submit_replay(
@@ -152,10 +155,13 @@ def report(db: Database, replay_id: int) -> ReplayReport:
     if original is None:
         raise InputError(f"experiment {replay.id} is not a replay of any experiment in this database")
     old_configs, new_configs = (experiments.configurations(db, each.id) for each in (original, replay))
-    checks, pairs = [], set()
+    checks, pairs, differing = [], set(), set()
     for old, new in _pairs(db, original.id, replay.id):
         checks.append(_check(old, new, new_configs[new.key.config].name))
         pairs.add((old.outcome.environment, new.outcome.environment))
+        if checks[-1].verdict == "different":
+            digests = old.outcome.environment or "", new.outcome.environment or ""
+            differing.add(Difference(old.unit, old.timed, digests))
 
     changes = []
     for before, after in zip(old_configs, new_configs, strict=False):
@@ -173,7 +179,8 @@ def report(db: Database, replay_id: int) -> ReplayReport:
     for old_digest, new_digest in sorted(pairs, key=str):
         if old_digest and new_digest:
             changes += environment.changes(described[old_digest], described[new_digest])
-    return ReplayReport(original.id, replay.id, checks, list(dict.fromkeys(changes)))
+    why = causes(db, original, differing, described)
+    return ReplayReport(original.id, replay.id, checks, list(dict.fromkeys(changes)), why)
 
 
 def _pairs(db: Database, original_id: int, replay_id: int) -> Iterator[tuple[TrialRecord, TrialRecord]]:

@@ -19,11 +19,13 @@ import pytest
 
 from experiments import release
 from experiments.children.control import Listener
+from experiments.execution import environment
 from experiments.execution.host import Host
 from experiments.history import bench_runs, bundle, store
 from experiments.jobs.replay import report, submit_replay
+from experiments.spec import files
 from experiments.tuning import starting
-from storage import environments, votes
+from storage import environments, trials, votes
 from tests.processes import tokens_by_key
 from tests.storage import first
 from workbench.result import Result
@@ -115,10 +117,32 @@ def test_its_experiments_replay_and_resume_with_their_tokens(db, host):
                 Result(db, 6).trials["logprob"].tolist(), rel=1e-2
             )
         else:
-            assert found.identical
+            assert found.identical and not found.causes
     assert starting.resume(db, 7).run(host, Listener()).status == "finished"
     assert tokens_by_key(Result(db, 7)) == tokens_by_key(Result(db, 3))
     assert releases(db, 7) == {"0.2.0", release.VERSION}
+
+
+@pytest.mark.slow
+def test_a_replay_that_differs_names_the_release(db, host):
+    causes = {1: "the original ran on 0.2.0", 2: "shared groups with beam searches", 3: "with share: false"}
+    for number, cause in causes.items():
+        trials.revise(db, {next(trials.stream(db, number, config=1)).id: {"token_ids": [1]}})
+        found = report(db, submit_replay(db, number).run(host, Listener()).id)
+        assert not found.identical and "The release" in found.summary() and cause in found.summary()
+
+
+@pytest.mark.slow
+def test_a_replay_that_differs_names_another_checkout(host, monkeypatch):
+    db = store.database()
+    study = files.load({"prompts": ["a"], "base": {"model": "tiny.gguf", "max_tokens": 2, "threads": 1}})
+    number = starting.submit(db, study).run(host, Listener()).id
+    trials.revise(db, {next(trials.stream(db, number)).id: {"token_ids": [1]}})
+    assert not report(db, submit_replay(db, number).run(host, Listener()).id).causes
+    monkeypatch.setitem(environment.versions(), environment.SOURCE, "edited")
+    found = report(db, submit_replay(db, number).run(host, Listener()).id)
+    assert "from different checkouts" in found.summary()
+    assert found.changes == [f"versions.workbench-source: {release.source_hash()} -> edited"]
 
 
 @pytest.mark.slow

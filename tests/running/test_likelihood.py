@@ -165,3 +165,10 @@ def test_a_txt_file_is_one_text_only_in_likelihood_mode(tmp_path):
         [text],
         ["= Title =", "A paragraph ."],
     ]
+
+
+@pytest.mark.parametrize("line", ["A line of an article .\n", "no break "])
+def test_a_text_too_long_for_a_prompt_is_scored_in_parts_that_lose_nothing(tmp_path, line):
+    (path := tmp_path / "long.txt").write_text(text := line * (1_300_000 // len(line)))
+    prompts = files.load({"mode": "likelihood", "prompts": {"file": str(path)}}).prompts
+    assert len(prompts) == 16 and "".join(prompt.text for prompt in prompts) == text

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from experiments import limits
@@ -13,6 +14,18 @@ from experiments.spec.prompts.records import Layout, Record
 from experiments.spec.prompts.xlsx_files import read_xlsx
 from experiments.spec.text_files import read_text
 
+FEWEST_PARTS = 16
+"""Of a text that is too long for one prompt. Intervals are over them."""
+
+
+def _in_parts(text: str) -> list[str]:
+    """Whole if it fits a prompt. Otherwise in about equal parts, which end at a line break if there is one."""
+    if len(text) <= limits.PROMPT.most:
+        return [text]
+    size = min(len(text) // FEWEST_PARTS + 1, limits.PROMPT.most // 2)
+    cuts = [text.find("\n", at, at + size // 2) + 1 or at for at in range(size, len(text), size)]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+
 
 def _read_txt(path: Path, layout: Layout) -> Iterator[Record]:
     text = read_text(path, layout.encoding, layout.warn)
@@ -23,8 +36,10 @@ def _read_txt(path: Path, layout: Layout) -> Iterator[Record]:
         yield from read_csv(path, layout)
         return
     if layout.one_text:
-        if text.strip():
-            yield Record(path.name, {"text": text})
+        parts = _in_parts(text)
+        if len(parts) > 1:
+            layout.warn(f"{path.name} is longer than a prompt may be, and is scored in {len(parts)} parts")
+        yield from (Record(path.name, {"text": part}) for part in parts if part.strip())
         return
     for number, line in enumerate(re.finditer(r"^.*$", text, re.MULTILINE), 1):
         if prompt := line[0].strip():

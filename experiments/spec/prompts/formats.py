@@ -19,7 +19,7 @@ FEWEST_PARTS = 16
 
 
 def _in_parts(text: str) -> list[str]:
-    """Whole if it fits a prompt. Otherwise in about equal parts, which end at a line break if there is one."""
+    """Whole if it fits a prompt. Otherwise in about equal parts, cut at line breaks where it has them."""
     if len(text) <= limits.PROMPT.most:
         return [text]
     size = min(len(text) // FEWEST_PARTS + 1, limits.PROMPT.most // 2)

@@ -20,10 +20,12 @@ class Candidate:
     """Its mean of the bound's metric."""
     excess: float = 0.0
     """How far that is past the bound. At most 0 if it keeps it."""
+    degenerates: bool = False
+    """Loops or noise flatter one of its metrics."""
 
     @property
     def eligible(self) -> bool:
-        return self.score is not None and self.excess <= 0
+        return self.score is not None and self.excess <= 0 and not self.degenerates
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,23 @@ def unequal_cuts(samples: Samples, rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def degeneration(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
+    """A sentence on whose variety comes from loops or noise."""
+    if not (noisy := [row for row in rows if row.degenerates]):
+        return []
+    flagged, configs = samples.column("degenerate") == 1, {row.config for row in noisy}
+    counts = [
+        f"{in_words(config)} ({tallies.Tally(int(flagged[own].sum()), len(own))} outputs)"
+        for config in samples.configs
+        if config.name in configs and len(own := samples.quality_rows[config.name])
+    ]
+    names = [in_sentence(m) for m in measures if any(row.metric == m.name for row in noisy)]
+    return [
+        f"Loops or noise flatter the {listed(names, MOST_NAMED)} of {listed(counts, MOST_NAMED)}, "
+        f"so {'that figure is' if len(noisy) == 1 else 'those figures are'} not ranked."
+    ]
+
+
 def failures(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
     """A sentence on whose trials failed, and on what that does to these measures."""
     words = {config.name: in_words(config) for config in samples.configs}

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.analysis.costs import COSTS, cost_curves, fair_cost, methods_differ
+from experiments.analysis.degeneration import flattered
 from experiments.analysis.estimates import change, estimate
 from experiments.analysis.intervals import Values
 from experiments.analysis.rows import Row, with_verdict
@@ -89,9 +90,13 @@ def equal_cost(samples: Samples, measures: Sequence[Measure], margin: float | No
         return None
     # Times compare only within a machine, so they are those of the one that timed the most.
     machine = np.bincount(samples.tags["machine"][~np.isnan(samples.values(name))]).argmax()
-    curves = {}
+    curves, noisy = {}, flattered(samples, quality)
     for curve in cost_curves(samples.configs):
-        points = [_point(samples, config.name, quality, cost, int(machine)) for config in curve.configs]
+        points = [
+            _point(samples, config.name, quality, cost, int(machine))
+            for config in curve.configs
+            if config.name not in noisy
+        ]
         if by_cost := {point.cost: point for point in points if point}:
             curves[curve.name] = [by_cost[each] for each in sorted(by_cost)]
     found: list[tuple[float, Row]] = []

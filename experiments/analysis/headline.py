@@ -40,7 +40,11 @@ def headline(
     if equal:
         verdicts.append(_at_equal_cost(equal))
     return (
-        verdicts + withheld + caveats.unequal_cuts(samples, rows) + caveats.failures(samples, rows, measures)
+        verdicts
+        + withheld
+        + caveats.degeneration(samples, rows, measures)
+        + caveats.unequal_cuts(samples, rows)
+        + caveats.failures(samples, rows, measures)
     )
 
 
@@ -128,12 +132,20 @@ def _by_verdict(columns: Sequence[Column]) -> dict[Verdict, list[Column]]:
     groups: dict[Verdict, list[Column]] = {}
     for column in columns:
         verdicts = {row.verdict for row in column[1]}
-        order = (Verdict.FAILURES, Verdict.TOO_FEW, Verdict.NO_DIFFERENCE, Verdict.WITHIN_MARGIN)
+        order = (
+            Verdict.DEGENERATION,
+            Verdict.FAILURES,
+            Verdict.TOO_FEW,
+            Verdict.NO_DIFFERENCE,
+            Verdict.WITHIN_MARGIN,
+        )
         groups.setdefault(next(verdict for verdict in order if verdict in verdicts), []).append(column)
     return groups
 
 
 def _unsettled(verdict: Verdict, columns: list[Column], rows: Sequence[Row]) -> str:
+    if verdict is Verdict.DEGENERATION:
+        return f"loops or noise explain the difference in {_names(columns)}"
     if verdict is Verdict.FAILURES:
         return f"failed trials could explain the difference in {_names(columns)}"
     if verdict is Verdict.WITHIN_MARGIN:

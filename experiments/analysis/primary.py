@@ -85,7 +85,12 @@ def _by_design(configs: Sequence[Config], measures: Container[str], mode: str) -
         checked += first("echo", "rep_4")
         heated = _sweeps_temperature(configs) and first("self_bleu")
         checked += (heated or []) + first("judge_perplexity", "perplexity")
-    return (checked[: MOST_CHOSEN - min(len(costs), 2)] + costs)[:MOST_CHOSEN]
+    chosen = (checked[: MOST_CHOSEN - min(len(costs), 2)] + costs)[:MOST_CHOSEN]
+    if first("correct", "chrf"):
+        return chosen
+    # It comes before the measures that noise wins, and takes the place of none.
+    place = next((at for at, name in enumerate(chosen) if name in ("echo", "rep_4", *costs)), len(chosen))
+    return [*chosen[:place], *first("degenerate"), *chosen[place:]]
 
 
 def _sweeps_temperature(configs: Sequence[Config]) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal
 
 import numpy as np
 
+from experiments.analysis.degeneration import flattered
 from experiments.analysis.estimates import Over, change, estimate
 from experiments.analysis.intervals import Values
 from experiments.analysis.samples import Samples
@@ -45,10 +46,17 @@ class Row:
     """Otherwise it is exploratory."""
     left_out: int = 0
     """Failed trials that the estimate lacks. With any, it may be flattering, and is not ranked."""
+    degenerates: bool = False
+    """Loops or noise flatter the estimate, so it is not ranked."""
     cut_unequally: str = ""
     """Where the two sides were cut off unequally often, and that may decide the verdict: the counts."""
     spent: str = ""
     """Where the two sides are different methods: what each spent."""
+
+    @property
+    def unranked(self) -> int:
+        """Above 0 for an estimate that may be flattering, and higher the more it lacks."""
+        return self.left_out + self.degenerates
 
     @property
     def reading(self) -> str:
@@ -119,6 +127,7 @@ def _entries(
     samples: Samples, measures: Sequence[Measure], primary: Collection[str], margin: float | None
 ) -> list[_Entry]:
     entries, by_name = [], {config.name: config for config in samples.configs}
+    noisy = {measure.name: flattered(samples, measure) for measure in measures}
     for config in samples.configs:
         compared = config.baseline in by_name and config.baseline != config.name
         designs = (each.design for each in (config, by_name.get(config.baseline or "", config)))
@@ -127,8 +136,12 @@ def _entries(
             sample = samples.sample(config.name, measure)
             # A difference in milliseconds on one machine says nothing about another, but a ratio does.
             for part in [sample] if measure.ratio else _by_machine(sample):
-                rows = _estimates(samples, config, measure, part, compared)
-                test = _test(samples, config, measure, part, own_margin) if compared and rows else None
+                rows = _estimates(samples, config, measure, part, compared, noisy[measure.name])
+                test = (
+                    _test(samples, config, measure, part, own_margin, noisy[measure.name])
+                    if compared and rows
+                    else None
+                )
                 entries.append(
                     _Entry(rows, test, measure.name in primary, samples.is_over_seeds(measure.name))
                 )
@@ -141,7 +154,7 @@ def _by_machine(sample: Sample) -> list[Sample]:
 
 
 def _estimates(
-    samples: Samples, config: Config, measure: Measure, sample: Sample, compared: bool
+    samples: Samples, config: Config, measure: Measure, sample: Sample, compared: bool, noisy: set[str]
 ) -> list[Row]:
     rows = []
     for part in _by_machine(sample):
@@ -159,13 +172,14 @@ def _estimates(
                 samples.machines[part["machine"][0]] or None if measure.kind == "latency" else None,
                 config.baseline if compared else None,
                 left_out=len(samples.left_out(config.name, measure)),
+                degenerates=config.name in noisy,
             )
         )
     return rows
 
 
 def _test(
-    samples: Samples, config: Config, measure: Measure, sample: Sample, margin: float | None
+    samples: Samples, config: Config, measure: Measure, sample: Sample, margin: float | None, noisy: set[str]
 ) -> PairedTest | None:
     assert config.baseline is not None
     baseline = samples.sample(config.baseline, measure, against=config.name)
@@ -179,9 +193,11 @@ def _test(
     (leader, ahead), (_, behind) = sides
     fragile = _is_fragile(ahead, behind, samples.left_out(leader, measure), measure)
     if margin is None:
-        return PairedTest(measure, found, None, fragile)
+        return PairedTest(measure, found, None, fragile, leader in noisy)
     values = baseline["value"][np.isin(baseline["machine"], sample["machine"])]
-    return PairedTest(measure, found, scaled_margin(margin, measure, values, found.scale), fragile)
+    return PairedTest(
+        measure, found, scaled_margin(margin, measure, values, found.scale), fragile, leader in noisy
+    )
 
 
 def _is_fragile(ahead: Sample, behind: Sample, failed: Sample, measure: Measure) -> bool:

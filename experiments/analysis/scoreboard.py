@@ -24,6 +24,7 @@ MARKS = {
     Verdict.NO_DIFFERENCE: "~",
     Verdict.TOO_FEW: "?",
     Verdict.FAILURES: "!",
+    Verdict.DEGENERATION: "#",
     Verdict.NOT_COMPARABLE: "",
 }
 """A finding is marked by its own word."""
@@ -69,7 +70,7 @@ class Scoreboard:
         """By a metric: the best first, or where neither direction is better, the lowest.
 
         A minus sign before its name turns the order round.
-        An estimate that lacks failed trials comes after all that are whole.
+        An estimate that lacks failed trials, or that noise flatters, comes after all the others.
         """
         if not sort:
             return self.lines
@@ -81,7 +82,7 @@ class Scoreboard:
 
         def rank(line: Line) -> tuple[float, float]:
             cell = line.cells[column]
-            return (cell.row.left_out, sign * cell.row.estimate) if cell else (math.inf, 0)
+            return (cell.row.unranked, sign * cell.row.estimate) if cell else (math.inf, 0)
 
         return sorted(self.lines, key=rank)
 

@@ -82,10 +82,12 @@ def _quality(rows: Sequence[Row], measures: Mapping[str, Measure], same: Agreeme
         return f"quality changed: {', '.join(clauses)}."
     if not paired:
         return ""
+    moved.sort(key=lambda row: row.verdict is not Verdict.DEGENERATION)
     row = moved[0] if moved and _is_still(paired[0], measures[paired[0].metric]) else paired[0]
     lead = {
         Verdict.TOO_FEW: "quality has too few samples for a verdict",
         Verdict.FAILURES: "failed trials could explain the change in quality",
+        Verdict.DEGENERATION: "loops or noise explain the change in quality",
     }.get(row.verdict, "no change in quality is detectable")
     clause = _clause(row, measures[row.metric], True, row.verdict is Verdict.WITHIN_MARGIN)
     shared = "outputs with a prompt and seed in common" if same.unpaired else "outputs"

@@ -23,6 +23,7 @@ class Verdict(StrEnum):
     WITHIN_MARGIN = "within margin"
     TOO_FEW = "too few samples"
     FAILURES = "unsettled by failures"
+    DEGENERATION = "explained by degeneration"
     NOT_COMPARABLE = "not comparable"
 
 
@@ -37,6 +38,8 @@ class PairedTest:
     """On the scale of `change.spread`."""
     fragile: bool = False
     """The side that is ahead has failed trials, and would not be ahead had those gone badly."""
+    degenerates: bool = False
+    """The side that is ahead is flattered by loops or noise."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,8 @@ def _outcome(test: PairedTest, p: float | None, p_within: float | None, family: 
     if test.margin and p_within is not None and p_within < ALPHA and max(-low, high) < test.margin:
         return Outcome(Verdict.WITHIN_MARGIN, p)
     if p is not None and p < ALPHA and not low <= 0 <= high:
+        if test.degenerates:
+            return Outcome(Verdict.DEGENERATION, p)
         if test.fragile:
             return Outcome(Verdict.FAILURES, p)
         rose = spread.mean > 0

@@ -50,5 +50,7 @@ def why_no_winner(search: Search, method: str) -> str:
     scored = [candidate for candidate in search.of(method) if candidate.score is not None]
     if not scored:
         return f"no candidate of {method} finished with a value of each metric."
+    if not (scored := [candidate for candidate in scored if not candidate.degenerates]):
+        return f"every candidate of {method} gains its score from loops or noise: search lower temperatures."
     nearest = min(scored, key=lambda candidate: candidate.excess)
     return f"no candidate of {method} kept {search.bound}: the nearest had {nearest.bounded:.4g}."

@@ -79,7 +79,7 @@ def _told(
         params=params,
         distributions=distributions,
         value=candidate.score,
-        constraints={"bound": candidate.excess},
+        constraints={"bound": candidate.excess, "degenerates": float(candidate.degenerates)},
     )
 
 

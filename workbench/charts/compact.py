@@ -67,7 +67,7 @@ def _column(samples: Samples, measure: Measure, rows: Sequence[Row | None]) -> l
     rivals = [
         row for row in rows if row and row.metric not in samples.withheld and not _is_reference(samples, row)
     ]
-    ranked = [row for row in rivals if not row.left_out]
+    ranked = [row for row in rivals if not row.unranked]
     best = None
     if measure.better != "neither" and ranked and len({text(row.estimate * scale) for row in rivals}) > 1:
         best = text((max if measure.better == "higher" else min)(row.estimate for row in ranked) * scale)
@@ -80,7 +80,7 @@ def _column(samples: Samples, measure: Measure, rows: Sequence[Row | None]) -> l
         value, interval = text(row.estimate * scale), f"[{', '.join(ends)}]" * bool(ends)
         is_best = value == best and row in ranked
         entries.append(
-            Entry(value + (PARTIAL if row.left_out else ""), interval, is_best, row.verdict in FINDINGS)
+            Entry(value + (PARTIAL if row.unranked else ""), interval, is_best, row.verdict in FINDINGS)
         )
     return entries
 
@@ -107,7 +107,8 @@ def _caption(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure],
         family = "all slices" if sliced else "this table"
         said.append(f"{FINDING} Differs from {against} (paired test at 5%, Holm-corrected over {family}).")
     said += caveats.unequal_cuts(samples, rows) + caveats.failures(samples, rows, measures)
-    if any(row.left_out for row in rows):
+    said += caveats.degeneration(samples, rows, measures)
+    if any(row.unranked for row in rows):
         said.append(f"They are marked {PARTIAL}.")
     said += dict.fromkeys(samples.withheld[m.name] for m in measures if m.name in samples.withheld)
     if len(machines := {row.machine for row in rows if row.machine}) > 1:

@@ -116,7 +116,7 @@ def _row(
             cells.append("<td><small>no value</small></td>")
         else:
             control = opener(line, measure) or str
-            rank = f'data-value="{cell.row.estimate!r}" data-left-out="{cell.row.left_out}"'
+            rank = f'data-value="{cell.row.estimate!r}" data-left-out="{cell.row.unranked}"'
             cells.append(f"<td {rank}>{control(_cell(cell))}</td>")
     cells += [f'<td class="count">{text}</td>' for text in line.counts]
     return "".join(cells)

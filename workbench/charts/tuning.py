@@ -38,6 +38,8 @@ def tuning(view: View) -> Figure:
     ]
     if search.bound:
         notes.append(f"Hollow ones broke the bound, {search.bound}.")
+    if any(candidate.degenerates for candidate in search.candidates):
+        notes.append("Hollow ones that gain their score from loops or noise cannot win.")
     if unscored := sum(candidate.score is None for candidate in search.candidates):
         notes.append(f"Unfinished or without a score: {count(unscored, 'candidates')}.")
     return canvas.figure(notes)

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from plotly.graph_objects import Figure
 
 from experiments.analysis import tallies
 from experiments.analysis.costs import COSTS
+from experiments.analysis.degeneration import flattered
 from experiments.analysis.estimates import Estimate, estimate
 from experiments.analysis.primary import primary_metrics
 from experiments.analysis.samples import is_pass_rate, samples_of
@@ -41,7 +42,8 @@ class View:
         self._coverages: set[tuple[str, int]] = set()
         self._geometric: list[str] = []
         self._failed = Counter({name: len(own) for name, own in self.samples.failures.items()})
-        self._shows_passes = self._shows_partial = False
+        self._shows_passes = self._shows_partial = self._shows_noise = False
+        self._flattered = cache(lambda measure: flattered(samples_of(study), measure))
 
     def _machine_code(self, machine: str | None) -> int:
         machines = self.samples.machines
@@ -112,10 +114,12 @@ class View:
         return {name: self.estimate(sample, measure) for name, sample in samples.items() if len(sample)}
 
     def is_partial(self, config: str, *measures: Measure) -> bool:
-        """Whether one of these estimates lacks failed trials, which may flatter it. Draw it hollow."""
+        """Whether one of these estimates may be flattered, by failed trials or by noise. Draw it hollow."""
         partial = any(len(self.samples.left_out(config, measure)) for measure in measures)
+        noisy = any(config in self._flattered(measure) for measure in measures)
         self._shows_partial |= partial
-        return partial
+        self._shows_noise |= noisy
+        return partial or noisy
 
     def covered(self, n: int, over: str) -> None:
         """Record what an interval in the chart was taken over."""
@@ -158,6 +162,8 @@ class View:
             notes.append(f"Failed: {listed(whose, MOST_NAMED)}.")
             if self._shows_passes:
                 notes.append("A failed trial counts as a miss.")
+        if self._shows_noise:
+            notes.append("A hollow or starred value is flattered by outputs that are loops or noise.")
         if self._shows_partial:
             notes.append("A hollow or starred value lacks its failed trials, which may flatter it.")
         if self._shows_passes and any(tally.n for tally in tallies.cut_off(self.samples).values()):

@@ -1,4 +1,4 @@
-"""A step of beam search against a bare batched decode, and a whole search against Transformers'."""
+"""Beam steps and batched searches against bare batches, and a whole search against Transformers'."""
 
 import functools
 import statistics
@@ -9,6 +9,8 @@ from time import perf_counter
 
 import numpy as np
 
+from experiments.benchmarks.bare import bare_batches_us
+from experiments.benchmarks.scratch import scratch
 from experiments.benchmarks.timing import Progress, Row, race, rows
 from experiments.decoding.records import Watcher
 from experiments.decoding.settings import DecodingSettings
@@ -26,18 +28,21 @@ _TEXT = "The town council met on Tuesday to discuss the future of the old harbou
 # decode frees none: these sizes keep it within the same block as the search.
 _STEP_CASES = ((2, 8, 16), (4, 8, 16), (8, 8, 16), (16, 8, 8), (8, 128, 8))
 _SEARCH_CASES = ((4, 8, 12), (8, 8, 12))
+_SEARCHES, _WIDTH = 16, 4
 _CASES = len(_STEP_CASES) + len(_SEARCH_CASES)
 
 
 def run(quick: bool, progress: Progress) -> list[Row]:
     threads = make_plan(read_topology(), PinningSettings()).threads
     results = []
-    with Model(_default_model("q8_0", progress).path) as model:
+    with Model(path := _default_model("q8_0", progress).path) as model:
         for done, (width, prompt_length, new_tokens) in enumerate(_STEP_CASES):
             case = f"q8_0 step, width {width}, prompt {prompt_length}"
             progress(case, done / _CASES)
             prompt = _prompt(model, prompt_length)
             results += _steps(case, model, prompt, _settings(width, new_tokens), threads, 2 if quick else 9)
+        progress("q8_0 batched searches", len(_STEP_CASES) / _CASES)
+        results += _batched(model, str(path), threads, *((4, 1) if quick else (32, 5)))
     return results + _searches(threads, 2 if quick else 9, progress)
 
 
@@ -119,6 +124,24 @@ def _steps(
     for row, against_single in zip(results, rows(case, samples, "single-decode"), strict=True):
         row |= {"single_steps": against_single["ratio"], "kv_bytes": kv_bytes[row["impl"]]}
     return results
+
+
+def _batched(model: Model, path: str, threads: int, new_tokens: int, rounds: int) -> list[Row]:
+    """Ours is a whole job in throughput mode, with planning, scoring and storing."""
+    base = {"model": path, "threads": threads, "template": "raw", "beam_width": _WIDTH, "ignore_eos": True}
+    base["max_tokens"] = new_tokens
+    study = {
+        "prompts": {"set": "stories", "limit": _SEARCHES},
+        "seeds": [1],
+        "mode": "throughput",
+        "base": base,
+    }
+    with scratch() as jobs, Context(model, cells=4096, sequences=32, threads=threads) as context:
+        prompts = [trial["prompt_token_ids"] for trial in jobs.run(study)]
+        bare = functools.partial(bare_batches_us, context, prompts, _WIDTH, new_tokens - 1)
+        samples = race({"workbench": lambda: jobs.time(study) * 1e6, "bare-decode": bare}, rounds)
+    case = f"q8_0 throughput, {_SEARCHES} searches of width {_WIDTH}, {new_tokens} tokens"
+    return rows(case, samples, "bare-decode", threads=threads)
 
 
 def _searches(threads: int, rounds: int, progress: Progress) -> list[Row]:

@@ -18,10 +18,11 @@ BENCHMARKS = {
     "rope": "RoPE kernels in each layout and type, and the backends inside generation.",
     "topk": "Top-k implementations, and the cost of a sampler chain against a token.",
     "structured": "The cost of json_schema, and of a grammar for the same text, against a token.",
-    "beam": "A beam step against a bare batched decode, and a whole search against Transformers.",
+    "beam": "Beam steps and batched searches against bare batches, and a search against Transformers.",
+    "methods": "Decoding methods against bare batches, a sweep against its largest point, and Transformers.",
     "loop": "The token loop and throughput mode, with all logging on, against llama_cpp.Llama.",
-    "share": "Studies that share equal work, against share: false, llama_cpp.Llama and their floor.",
-    "speculation": "Speculation against plain decoding, and against llama-cpp-python's prompt lookup.",
+    "share": "Shared studies against share: false, llama_cpp.Llama, llama-server and their floor.",
+    "speculation": "Speculation against plain decoding, fixed lengths, and llama-cpp-python's lookup.",
     "pinning": "Two workers on one core against partitioned ones, and one worker pinned against unpinned.",
 }
 

@@ -1,11 +1,13 @@
-"""Whole jobs that share work, against `share: false`, a loop over `llama_cpp.Llama`, and their floor."""
+"""Whole jobs that share work, against `share: false`, `llama_cpp.Llama`, `llama-server`, and their floor."""
 
+import shutil
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import ExitStack
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from experiments.benchmarks import peer
+from experiments.benchmarks import peer, server_peer
 from experiments.benchmarks.scratch import Scratch, scratch
 from experiments.benchmarks.timing import Progress, Row, race, rows
 from experiments.benchmarks.word_problems import FIVE_SHOT
@@ -48,6 +50,8 @@ def _studies() -> list[_Study]:
 
 def run(quick: bool, progress: Progress, rounds: int | None = None) -> list[Row]:
     path = str(resolve_model(ModelSettings(), lambda message, _: progress(message)).path)
+    if not shutil.which(server_peer.PROGRAM):
+        progress(f"{server_peer.PROGRAM} is not on the path, so it is not raced")
     result = []
     with scratch() as jobs, peer.peer_process() as process:
         for done, study in enumerate(studies := _studies()):
@@ -86,7 +90,20 @@ def _race(case: str, study: _Study, jobs: Scratch, process: Executor, path: str,
         PEER: lambda: process.submit(peer.time_tokens, path, threads, calls).result()[0] * 1e6,
         FLOOR: lambda: _floor(path, threads, work["prompt_tokens_evaluated"], work["steps_evaluated"]) * 1e6,
     }
-    return rows(case, race(contenders, rounds, warm_up=False), OURS, threads=threads, **work)
+    with ExitStack() as stack:
+        if shutil.which(server_peer.PROGRAM):
+            seconds = stack.enter_context(server_peer.server(path, threads))
+            bodies = [_body(trial, study) for trial in trials]
+            contenders[server_peer.PROGRAM] = lambda: seconds(bodies) * 1e6
+        return rows(case, race(contenders, rounds, warm_up=False), OURS, threads=threads, **work)
+
+
+def _body(trial: dict[str, Any], study: _Study) -> dict[str, Any]:
+    """The same trial for llama-server, whose defaults are those of `peer.SAMPLED`."""
+    (first, *_), sampling = study.configs[int(trial["config"])]
+    dry = {"dry_multiplier": first["multiplier"]} if first["type"] == "dry" else {}
+    own = {"prompt": trial["prompt_token_ids"], "n_predict": study.tokens, "temperature": sampling["temp"]}
+    return own | dry | {"ignore_eos": True}
 
 
 def _floor(path: str, threads: int, prompt_tokens: int, steps: int) -> float:

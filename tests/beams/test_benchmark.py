@@ -12,7 +12,10 @@ def test_the_benchmark_keeps_every_case_and_says_when_transformers_is_absent(tin
         (row["case"], row["impl"]): row for row in beam.run(True, lambda message, *_: said.append(message))
     }
     assert any("Transformers is not installed" in line for line in said)
-    assert len(rows) == 5 * 3 + 2
-    assert all(row["median_us"] > 0 and row["n"] == 2 for row in rows.values())
+    assert len(rows) == 5 * 3 + 2 + 2
+    assert all(
+        row["median_us"] > 0 and row["n"] == (1 if "throughput" in case else 2)
+        for (case, _), row in rows.items()
+    )
     ours, single = (rows["q8_0 step, width 8, prompt 128", impl] for impl in ("workbench", "single-decode"))
     assert single["kv_bytes"] < ours["kv_bytes"] < 2 * single["kv_bytes"]

@@ -44,8 +44,14 @@ def structured(quick: Quick = False, as_json: AsJson = False) -> None:
 
 @app.command()
 def beam(quick: Quick = False, as_json: AsJson = False) -> None:
-    """A beam step against a bare batched decode, and a whole search against Transformers."""
+    """Beam steps and batched searches against bare batches, and a search against Transformers."""
     _bench("beam", quick, as_json)
+
+
+@app.command()
+def methods(quick: Quick = False, rounds: Rounds = None, as_json: AsJson = False) -> None:
+    """Decoding methods against bare batches, a sweep against its largest point, and Transformers."""
+    _bench("methods", quick, as_json, rounds=rounds)
 
 
 @app.command()
@@ -56,7 +62,7 @@ def loop(quick: Quick = False, as_json: AsJson = False) -> None:
 
 @app.command()
 def share(quick: Quick = False, rounds: Rounds = None, as_json: AsJson = False) -> None:
-    """Studies that share equal work, against share: false, llama_cpp.Llama and their floor."""
+    """Shared studies against share: false, llama_cpp.Llama, llama-server and their floor."""
     _bench("share", quick, as_json, rounds=rounds)
 
 
@@ -69,7 +75,7 @@ def speculation(
     rounds: Rounds = None,
     as_json: AsJson = False,
 ) -> None:
-    """Speculation against plain decoding, and against llama-cpp-python's prompt lookup."""
+    """Speculation against plain decoding, fixed lengths, and llama-cpp-python's lookup."""
     _bench("speculation", quick, as_json, large=large, rounds=rounds)
 
 

@@ -16,6 +16,7 @@ TITLES = {
     "topk": "Top-k",
     "structured": "Structured output",
     "beam": "Beam search",
+    "methods": "Decoding methods",
     "loop": "Token loop",
     "share": "Shared work",
     "speculation": "Speculation",

@@ -1,7 +1,6 @@
 """What the first release stored and ran. It wrote the files in stored/, which are never made again."""
 
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -39,19 +38,7 @@ for number in map(int, sys.argv[1:]):
 print(json.dumps(found))
 """
 
-
-@pytest.fixture(autouse=True)
-def _users_folder(home, tiny_model, tmp_path, monkeypatch):
-    (home / "plugins").mkdir(parents=True)
-    shutil.copy(STORED / "plugin.py", home / "plugins")
-    shutil.copy(tiny_model, tmp_path / "tiny.gguf")
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def database(home):
-    with closing(sqlite3.connect(home / "workbench.db")) as connection:
-        connection.executescript((STORED / "database.sql").read_text(encoding="utf-8"))
+pytestmark = pytest.mark.usefixtures("users_folder")
 
 
 @pytest.fixture

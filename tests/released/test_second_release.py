@@ -6,7 +6,6 @@ voted on; 2 a shared group with beams; 3 `share: false`; 4 a search, and 5 its c
 """
 
 import json
-import shutil
 import sqlite3
 import subprocess
 import sys
@@ -34,19 +33,11 @@ ROOT = Path(__file__).parents[2]
 STORED = Path(__file__).parent / "stored" / "second"
 ROWS = [json.loads(line) for line in (STORED / "rows.jsonl").read_text(encoding="utf-8").splitlines()]
 
-
-@pytest.fixture(autouse=True)
-def _users_folder(home, tiny_model, tmp_path, monkeypatch):
-    (home / "plugins").mkdir(parents=True)
-    shutil.copy(STORED / "plugin.py", home / "plugins")
-    shutil.copy(tiny_model, tmp_path / "tiny.gguf")
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("users_folder")
 
 
 @pytest.fixture
-def db(home):
-    with closing(sqlite3.connect(home / "workbench.db")) as connection:
-        connection.executescript((STORED / "database.sql").read_text(encoding="utf-8"))
+def db(database):
     return store.database()
 
 

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import anyio
 import pytest
 
-from workbench.server.access import peers
+from workbench.server.access import gate, peers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's table of connections")
 
@@ -65,3 +66,21 @@ def test_another_user_is_refused_everywhere_and_a_header_changes_nobodys_address
         pytest.skip("only root can become another user")
     printed = subprocess.check_output([sys.executable, "-c", AS_ANOTHER_USER, str(own.port)], text=True)
     assert printed.splitlines() == ["403 True"] * 4
+
+
+def test_a_connection_is_checked_once_and_a_later_one_from_the_same_port_again(monkeypatch):
+    verdicts, served, statuses = iter([True, False]), [], []
+    monkeypatch.setattr(gate, "is_own_or_root", lambda *_: next(verdicts))
+
+    async def app(scope, receive, send):
+        served.append(scope["client"])
+
+    async def send(message):
+        statuses.append(message.get("status"))
+
+    guarded = gate.Gate(app, owner_only=True)
+    request = {"type": "http", "method": "GET", "path": "/", "headers": [(b"host", b"localhost")]}
+    first, later = (("127.0.0.1", port) for port in (40_000, 40_000))
+    for client in (first, first, later):
+        anyio.run(guarded, request | {"client": client, "server": ("127.0.0.1", 7860)}, None, send)
+    assert served == [first, first] and statuses[0] == 403

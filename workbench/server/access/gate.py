@@ -1,7 +1,9 @@
 """The first thing that every request meets: where it comes from, and how large it may be."""
 
+from collections import deque
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.responses import PlainTextResponse
@@ -23,6 +25,7 @@ class Gate:
 
     def __init__(self, app: ASGIApp, owner_only: bool) -> None:
         self._app, self._owner_only = app, owner_only
+        self._admitted: deque[object] = deque(maxlen=256)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -32,7 +35,7 @@ class Gate:
         headers = Headers(scope=scope)
         try:
             if self._owner_only:
-                _check_user(scope)
+                await self._check_user(scope)
             self._check_source(scope["method"], headers)
             exchange.check_size(int(headers.get("content-length", 0)))
             await self._app(scope, exchange.receive, exchange.send)
@@ -50,6 +53,20 @@ class Gate:
             )
             await answer(scope, receive, send)
 
+    async def _check_user(self, scope: Scope) -> None:
+        client, server = scope.get("client"), scope.get("server")
+        # Asking the system takes milliseconds. The requests of one connection share one address object, while
+        # an equal address may be a later connection, of another user.
+        if any(client is each for each in self._admitted):
+            return
+        if not (client and server and await run_in_threadpool(is_own_or_root, tuple(client), tuple(server))):
+            raise Refusal(
+                403,
+                "without a login this server answers only the user who started it: "
+                "to share it, start it with --login-file",
+            )
+        self._admitted.append(client)
+
     def _check_source(self, method: str, headers: Headers) -> None:
         host = headers.get("host", "").lower()
         try:
@@ -65,16 +82,6 @@ class Gate:
         )
         if origin != host or embedded:
             raise Refusal(403, "this server does not answer other web pages")
-
-
-def _check_user(scope: Scope) -> None:
-    client, server = scope.get("client"), scope.get("server")
-    if not (client and server and is_own_or_root(tuple(client), tuple(server))):
-        raise Refusal(
-            403,
-            "without a login this server answers only the user who started it: "
-            "to share it, start it with --login-file",
-        )
 
 
 class _Exchange:

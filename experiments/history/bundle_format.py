@@ -32,7 +32,7 @@ from storage import environments, metric_names
 from storage.growth import ExtensionRecord
 from storage.records import ConfigRecord, ExperimentRecord, Outcome, TrialRecord, VoteRecord
 
-FORMAT = 2
+FORMAT = 3
 LARGEST_FIGURE = 1e75
 """Statistics take fourth powers, which must stay finite."""
 

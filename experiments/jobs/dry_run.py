@@ -17,6 +17,7 @@ from experiments.plugin_transfer import held_for_a_job
 from experiments.spec import files, planning
 from experiments.spec.expansion import Configuration
 from experiments.spec.experiment import Experiment
+from experiments.spec.model_chains import fetch_model_chains
 from experiments.worker.messages import Render
 from storage.database import Database
 
@@ -68,7 +69,8 @@ def rehearse(
 ) -> DryRun:
     """Raises InputError as a run would at its start, but tokenises only the first and the longest prompts."""
     control = Control(kept := _Keeping(listener))
-    planned = outline(db, files.load(source, kept, limit), extend)
+    fetch_model_chains(asked := files.load(source, kept, limit), kept.progress)
+    planned = outline(db, asked, extend)
     experiment, configs, first = planned.experiment, planned.configs, planned.experiment.prompts[:SHOWN]
     for warning in (*planned.warnings, *registry.warnings()):
         kept.warning(warning)

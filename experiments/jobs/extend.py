@@ -17,6 +17,7 @@ from experiments.jobs.preflight import check_all
 from experiments.spec.expansion import expand, loaded_by
 from experiments.spec.experiment import Experiment
 from experiments.spec.extension import Extension, extension
+from experiments.spec.model_chains import fetch_model_chains
 from experiments.spec.tuning_plan import body_of
 from storage import growth, jobs, trials
 from storage.database import Database
@@ -106,6 +107,7 @@ class ExtendJob(Job):
     """It stores nothing until the addition has passed every check, so a refusal spoils no experiment."""
 
     def __init__(self, db: Database, experiment: int | str, asked: Experiment) -> None:
+        fetch_model_chains(asked, Listener().progress)
         with ownership.taking(db, record := store.find(db, experiment)) as lock:
             self.addition = plan_addition(db, store.find(db, record.id), asked)
             jobs.add(db, record.id, "extend")

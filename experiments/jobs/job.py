@@ -27,6 +27,7 @@ from experiments.spec.expansion import (
     trials_per_configuration,
 )
 from experiments.spec.experiment import Experiment
+from experiments.spec.model_chains import fetch_model_chains
 from experiments.spec.settings import revisions
 from storage import environments, experiments, growth, jobs, trials
 from storage.database import Database
@@ -66,6 +67,7 @@ class Job:
         if experiment.tune:
             raise InputError("tune starts a search, which only `workbench run` and the Experiment tab can do")
         check_primary(experiment.primary)
+        fetch_model_chains(experiment, (control.listener if control else Listener()).progress)
         configs = expand(experiment)
         plan = planning.plan(experiment, configs)
         if control:

@@ -14,6 +14,7 @@ from experiments.jobs.job import Job
 from experiments.jobs.replay_causes import Difference, causes
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, refuse_for_mode
+from experiments.spec.model_chains import fetch_for
 from experiments.spec.settings import not_reached, reaches, revision_setting, revisions, with_defaults
 from storage import environments, experiments, growth, trials
 from storage.database import Database
@@ -138,10 +139,11 @@ def _overridden(
     replaced = {
         revision_setting(name.removesuffix("_model")): None for name in overrides if name.endswith("model")
     }
-    result = [
-        config.overridden(revisions(used.get(position, {})) | replaced | overrides)
-        for position, config in enumerate(configs)
-    ]
+    result = []
+    for position, config in enumerate(configs):
+        changes = revisions(used.get(position, {})) | replaced | overrides
+        fetch_for([overrides.get("samplers")], config.settings.stored() | changes, lambda *_: None)
+        result.append(config.overridden(changes))
     chains = [config.settings.stored() for config in result]
     for path in overrides:
         if "." in path and not any(reaches(chain, path) for chain in chains):

@@ -16,7 +16,7 @@ from experiments.schema import Typed
 SAMPLERS: Registry["Sampler"] = Registry(
     "sampler",
     "experiments.sampling",
-    modules="top_k truncation top_h reshaping repetition dry constraints json_schema selectors",
+    modules="top_k truncation top_h reshaping repetition dry constraints json_schema selectors chains",
 )
 TOP_KS: Registry["TopK"] = Registry("top-k implementation", "experiments.sampling", modules="top_k")
 

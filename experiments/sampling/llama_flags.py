@@ -13,6 +13,7 @@ from experiments.sampling.json_schema import JsonSchema
 from experiments.sampling.repetition import WHOLE_CONTEXT, Penalties
 from experiments.sampling.reshaping import DynamicTemperature, Temperature
 from experiments.sampling.selectors import Greedy, Mirostat, MirostatV2, Sample
+from experiments.sampling.truncation import Xtc
 
 _ORDERED: dict[str, tuple[str, dict[str, str]]] = {
     "top_k": ("top_k", {"k": "--top-k"}),
@@ -121,6 +122,8 @@ def _escape(breaker: str) -> str:
 def _differences(stage: Sampler, earlier: Sequence[Sampler]) -> list[str]:
     if isinstance(stage, Dry | Penalties) and not stage.include_prompt:
         return [f"{stage.type} will see the prompt: llama-cli has no include_prompt"]
+    if isinstance(stage, Xtc) and stage.spare_ends:
+        return ["xtc will drop line breaks and end tokens too: llama.cpp has no spare_ends"]
     if stage.type == "xtc" and any(other.type == "xtc" for other in earlier):
         return ["the second xtc will act at the same steps as the first: llama-cli gives both one seed"]
     masking = [other.type for other in earlier if other.type in ("top_n_sigma", "grammar")]

@@ -1,6 +1,8 @@
 """Stages that drop candidates and leave the logits of the rest alone."""
 
+import dataclasses
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -89,6 +91,18 @@ class TopNSigma(Sampler):
         return RescoringStage(native_samplers.create("top_n_sigma", self.n), setup)
 
 
+class _SparingEnds(Seeded):
+    def __init__(self, make: Callable[[int], native_samplers.NativeSampler], setup: Setup) -> None:
+        super().__init__(make, setup)
+        self._ends = [*setup.model.tokenize("\n", add_special=False)[-1:], *setup.model.end_tokens]
+
+    def apply(self, candidates: Candidates, history: History) -> Candidates:
+        # They may lie in the buffer that libllama is about to change.
+        before = dataclasses.replace(candidates, ids=candidates.ids.copy(), logits=candidates.logits.copy())
+        after = super().apply(candidates, history)
+        return before if len(after.find(self._ends)) < len(before.find(self._ends)) else after
+
+
 class Xtc(Sampler):
     """Exclude top choices: now and then, drop all but the least likely of the tokens above a threshold."""
 
@@ -97,9 +111,15 @@ class Xtc(Sampler):
 
     p: float = setting(0.5, "The chance of acting at a step.", ge=0, le=1)
     threshold: float = setting(0.1, "The probability that makes a token a top choice.", gt=1e-6, le=0.5)
+    spare_ends: bool = setting(
+        False,
+        "Do nothing where a line break or an end token would go, as text-generation-webui does.",
+        exclude_if=lambda spares: not spares,
+    )
 
     def start(self, setup: Setup) -> Stage:
-        return Seeded(partial(native_samplers.create, "xtc", self.p, self.threshold, MIN_KEEP), setup)
+        make = partial(native_samplers.create, "xtc", self.p, self.threshold, MIN_KEEP)
+        return _SparingEnds(make, setup) if self.spare_ends else Seeded(make, setup)
 
 
 def _at_least(candidates: Candidates, probs: np.ndarray, floor: float) -> Candidates:

@@ -1,8 +1,10 @@
 """A configuration as a `llama-cli` command, and what of it will not carry over."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from experiments.decoding.method import MAIN
 from experiments.engine.files import ollama
@@ -38,7 +40,6 @@ LOST_IN_LLAMA_CPP = {
     "forced_tokens": "llama.cpp cannot force the start of an output",
     "thinking": "give the template's own switch to --chat-template-kwargs",
     "thinking_budget": "use --reasoning-budget, which counts in its own way",
-    "template_args": "give them to --chat-template-kwargs",
     "heal": "llama.cpp has no token healing",
     "depth": "only llama-bench fills the cache first",
     "speculate": "llama.cpp drafts by its own rules, so the speed will differ",
@@ -66,15 +67,28 @@ def llama_cli(settings: Settings, cpus: list[int], files: Mapping[str, Path] | N
     start = starting_flags(settings, cpus, files or {})
     flags = [*start.flags, "--n-predict", str(settings.max_tokens), *["--ignore-eos"] * settings.ignore_eos]
     if settings.system is not None:
-        flags += ["--system-prompt", settings.system]
-    for stop in settings.stop:
-        # llama-cli reads backslash escapes in it.
-        flags += ["--reverse-prompt", stop.replace("\\", "\\\\").replace("\n", "\\n")]
+        flags += ["--system-prompt", _escaped(settings.system)]
+    if settings.template != "raw":
+        flags += _template_flags(settings.template_args)
+    for stop in settings.stops(chat=settings.template != "raw"):
+        flags += ["--reverse-prompt", _escaped(stop)]
     if settings.template == "raw":
         result.lost.append("llama-cli applies the chat template: give the flags to llama-completion -no-cnv")
     lost = [*result.lost, *start.lost, *in_use(settings, LOST_IN_LLAMA_CPP)]
     comments = [f"# Will not carry over: {' '.join(line.split())}\n" for line in lost]
     return "".join(comments) + shlex.join(["llama-cli", *flags, *result.flags]) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """llama-cli reads backslash escapes in a prompt."""
+    return text.replace("\\", "\\\\").replace("\n", "\\n")
+
+
+def _template_flags(variables: Mapping[str, Any]) -> list[str]:
+    flags, rest = ["--jinja"], dict(variables)
+    if isinstance(rest.get("enable_thinking"), bool):
+        flags += ["--reasoning", _SWITCH[rest.pop("enable_thinking")]]
+    return [*flags, "--chat-template-kwargs", json.dumps(rest, ensure_ascii=False)] if rest else flags
 
 
 def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path]) -> LlamaFlags:

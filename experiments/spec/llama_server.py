@@ -22,7 +22,7 @@ _KEYS = {
 }
 """Any other flag's key is its own name."""
 
-_LOST = {name: why for name, why in LOST_IN_LLAMA_CPP.items() if name != "template_args"} | {
+_LOST = LOST_IN_LLAMA_CPP | {
     "thinking": "give the template's own switch to chat_template_kwargs",
     "thinking_budget": "reasoning_budget_tokens counts in its own way",
     "workers": "start llama-server with --parallel",

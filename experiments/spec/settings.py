@@ -12,6 +12,7 @@ from experiments.errors import InputError, suggestion
 from experiments.methods.selection import method_of
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
+from experiments.spec.model_chains import with_model_chain
 
 
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
@@ -84,6 +85,7 @@ def revisions(models: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Apply overrides by name or dotted path. A list replaces a list, and an idle path is skipped."""
     result = dict(settings) | {name: value for name, value in overrides.items() if "." not in name}
+    result = with_model_chain(result)
     for path, value in overrides.items():
         if "." not in path or not reaches(result, path):
             continue
@@ -156,5 +158,6 @@ def _parameters(settings: Mapping[str, Any]) -> Collection[str]:
 
 
 def _stages(settings: Mapping[str, Any]) -> list[dict[str, Any]]:
-    given = {"samplers": settings["samplers"]} if "samplers" in settings else {}
+    """A model that has not been fetched yet counts as one that recommends nothing."""
+    given = {"samplers": with_model_chain(settings, unknown={})["samplers"]} if "samplers" in settings else {}
     return DecodingSettings.parse(given).model_dump(mode="json")["samplers"]

@@ -1,10 +1,11 @@
 """The job that an experiment calls for: a search if it has `tune`, and otherwise a plain run."""
 
-from experiments.children.control import Control
+from experiments.children.control import Control, Listener
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec.experiment import Experiment
+from experiments.spec.model_chains import fetch_model_chains
 from experiments.spec.overruled import refuse_overruled
 from experiments.tuning.search_job import SearchJob
 from storage.database import Database
@@ -14,6 +15,7 @@ def submit(db: Database, experiment: Experiment, control: Control | None = None)
     refuse_overruled(experiment)
     if experiment.tune is None:
         return Job.submit(db, experiment, control=control)
+    fetch_model_chains(experiment, (control.listener if control else Listener()).progress)
     return SearchJob.start(db, experiment)
 
 

@@ -14,7 +14,7 @@ _GIVEN = {
     "penalties": {"repeat": 1.3},
     "temperature": {"t": 0.3},
 }
-STAGES = {name: {"type": name, **_GIVEN.get(name, {})} for name in sorted(SAMPLERS.all())}
+STAGES = {name: {"type": name, **_GIVEN.get(name, {})} for name in sorted(SAMPLERS.all()) if name != "model"}
 SELECTORS = [stage for name, stage in STAGES.items() if SAMPLERS.get(name).is_selector]
 CONSTRAINTS = [STAGES[name] for name in ("grammar", "json_schema") if name in STAGES]
 FILTERS = [stage for stage in STAGES.values() if stage not in SELECTORS + CONSTRAINTS]

@@ -20,7 +20,7 @@ from experiments.sampling.chains import NAMED_CHAINS
 from tests.sampling.driving import FOUR, filtered, make_chain, noise, padded, walk
 from tests.tiny_model import END, byte_tokens, write_tiny_model
 
-BUILT_IN = {name: cls for name, cls in SAMPLERS.all().items() if is_built_in(cls)}
+BUILT_IN = {name: cls for name, cls in SAMPLERS.all().items() if is_built_in(cls) and name != "model"}
 FILTERS = [name for name, cls in BUILT_IN.items() if not cls.is_selector]
 SELECTORS = [name for name, cls in BUILT_IN.items() if cls.is_selector]
 CONSTRAINTS = ("grammar", "json_schema")
@@ -86,7 +86,8 @@ def test_any_order_picks_a_possible_token_and_tracing_changes_nothing(model, fil
 
 
 def test_the_same_seed_gives_the_same_tokens_in_a_new_process(model, tiny_model):
-    chains = [*NAMED_CHAINS.values(), [{"type": "mirostat"}], [{"type": "adaptive_p"}]]
+    named = [chain for name, chain in NAMED_CHAINS.items() if name != "model"]
+    chains = [*named, [{"type": "mirostat"}], [{"type": "adaptive_p"}]]
     script = """
 import json, sys
 from experiments.engine.model import Model
@@ -100,6 +101,19 @@ print([walk(chain, noise(model, 30)) for chain in chains])
     here = [walk(make_chain(model, stages, seed=0xFFFFFFFF), noise(model, 30)) for stages in chains]
     assert json.loads(printed) == here
     assert walk(make_chain(model, chains[-1], seed=1), noise(model, 30)) != here[-1]
+
+
+def test_xtc_can_spare_line_breaks_and_end_tokens(model):
+    def kept(best, **given):
+        row = np.full(model.n_vocab, -np.inf, np.float32)
+        row[[best, 65, 66, 67]] = FOUR
+        stages = [{"type": "top_k", "k": 4}, {"type": "xtc", "p": 1, "threshold": 0.15} | given]
+        return np.flatnonzero(filtered(make_chain(model, stages), row) > -np.inf).tolist()
+
+    for end in (model.tokenize("\n", add_special=False)[-1], *model.end_tokens):
+        assert kept(end) == [66, 67]
+        assert kept(end, spare_ends=True) == sorted([end, 65, 66, 67])
+    assert kept(64, spare_ends=True) == [66, 67]
 
 
 def test_two_xtc_stages_act_independently(model):

@@ -77,6 +77,7 @@ def test_a_preset_becomes_its_active_stages_in_its_tools_order(preset, chain):
         ("presence_penalty: 0.5\nfrequency_penalty: 0.2", {"repeat": 1, "presence": 0.5, "frequency": 0.2}),
         ("repetition_penalty: 1.1", {"last_n": 1024}),
         ({"rep_pen": 1.1, "rep_pen_range": 0}, {"last_n": -1}),
+        ("xtc_probability: 0.5", {"spare_ends": True}),
         ({"repetition_penalty": 1.1, "eos_token_id": 2}, {"last_n": -1}),
         ("--repeat-penalty 1.1", {"last_n": 64}),
         (

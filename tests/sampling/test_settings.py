@@ -27,7 +27,7 @@ def test_a_stage_has_help_bounds_and_defaults_and_round_trips(name):
         assert field.annotation not in (int, float) or len(field.metadata) == 2
     settings = parse(name)
     dumped = settings.model_dump(mode="json")
-    assert set(dumped["samplers"][0]) == {"type", *cls.model_fields}
+    assert set(dumped["samplers"][0]) == {"type", *cls.model_fields} - {"spare_ends"}
     assert DecodingSettings.parse(dumped) == pickle.loads(pickle.dumps(settings)) == settings
     assert hash(DecodingSettings.parse(dumped)) == hash(settings)
 
@@ -119,4 +119,4 @@ assert not {"llama_cpp", "scipy", "pandas"} & set(sys.modules)
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert set(printed.split()) == {*BUILT_IN, "auto", "blocks", "native", "partition", "sort"}
-    assert len(BUILT_IN) == 26
+    assert len(BUILT_IN) == 27

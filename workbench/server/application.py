@@ -5,9 +5,10 @@ from pathlib import Path
 
 import gradio as gr
 from fastapi import FastAPI
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from experiments import limits
+from experiments.spec.model_chains import admitting
 from workbench.server.access.admitting_queue import AdmittingQueue
 from workbench.server.access.confinement import Confinement
 from workbench.server.access.gate import Gate
@@ -44,5 +45,10 @@ def build(
         pwa=False,
         **page.appearance(),
     )
-    app: ASGIApp = Confinement(routes, transfers)
+    confined = Confinement(routes, transfers)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        with admitting(queue.admission.admit):
+            await confined(scope, receive, send)
+
     return Gate(Login(app, logins, port, session_s) if logins else without_login(app), owner_only=not logins)

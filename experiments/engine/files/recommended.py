@@ -10,30 +10,28 @@ from experiments.engine.files.gguf_parts import SAMPLING_KEYS, header_values, pa
 from experiments.engine.files.hub import Repository, holds_only_ggufs, remembered_files
 from experiments.engine.files.source import HubSource, OllamaSource, locate
 from experiments.engine.files.store import Progress, recall, remember
-from experiments.errors import InputError, one_line
+from experiments.errors import InputError
 
 _CONFIG = "generation_config.json"
 
 
 def recommended_sampling(model: str, revision: str | None) -> dict[str, Any] | None:
-    """By the names of GGUF's `general.sampling` keys. None if the model is not on this machine.
+    """By the names of GGUF's `general.sampling` keys. None if the model cannot be read on this machine.
 
     This makes no request: `fetch_sampling` does. Ollama's own parameters are under `ollama`.
     """
-    try:
+    # Loading the model says what is wrong with it, once it has been admitted.
+    with suppress(InputError, OSError):
         source = locate(model)
         if isinstance(source, HubSource):
             return recall("sampling", f"{model}@{revision}").get("values")
         if isinstance(source, OllamaSource):
             return _in_file(ollama.weights(source)) | {"ollama": ollama.parameters(source)}
-    except InputError:
-        return None
-    try:
-        if source.is_dir():
+        if (source / "config.json").is_file():
             return _in_config(source / _CONFIG) if (source / _CONFIG).is_file() else {}
-        return _in_file(source.with_name(part_names(source.name)[0]))
-    except OSError as error:
-        raise InputError(f"model {model!r} cannot be read: {one_line(error)}") from None
+        if source.is_file():
+            return _in_file(source.with_name(part_names(source.name)[0]))
+    return None
 
 
 def fetch_sampling(model: str, revision: str | None, progress: Progress) -> None:

@@ -35,7 +35,7 @@ def from_modelfile(text: str) -> Imported:
             raise InputError(f"{text[at:].lstrip().splitlines()[0]!r:.60} is no line of a Modelfile")
         at, command = line.end(), (line[1] or "").upper()
         if command == "PARAMETER":
-            name, value, *_ = (*line[2].split(maxsplit=1), "", "")
+            name, value = [*str(line[2]).split(maxsplit=1), "", ""][:2]
             parameters[name] = [*parameters[name], _unquoted(value)] if name == "stop" else _unquoted(value)
         elif command:
             others[command] = _unquoted(line[2])

@@ -181,7 +181,7 @@ def _stages(values: Values, is_tavern: bool, notes: list[str]) -> dict[str, list
 def _on(backend: str, stages: dict[str, list[Stage]], values: Values) -> dict[str, list[Stage]]:
     """The stages as this backend runs them."""
     if backend == _WEBUI:
-        return stages
+        return stages | {"xtc": [each | {"spare_ends": True} for each in stages["xtc"]]}
     has_no_window = values.whole("repetition_penalty_range", -1) == 0
     off = list(_PENALTIES) if has_no_window else []
     if backend == "llama.cpp" and values.whole("dry_penalty_last_n", -1) == 0:

@@ -6,6 +6,7 @@ from experiments.jobs.job import Job
 from experiments.jobs.queue import Queue
 from experiments.spec.expansion import expand, loaded_by
 from experiments.spec.experiment import Experiment
+from experiments.spec.model_chains import admitting
 from storage import experiments
 from storage.database import Database
 from workbench.server.access.admission import NO_KERNEL, Admission
@@ -32,7 +33,9 @@ class AdmittingQueue(Queue):
 
     def admit_call(self, experiment: Experiment) -> None:
         """An API's experiment is checked first, so that a refused one leaves nothing in the database."""
-        for settings in loaded_by(experiment, expand(experiment)):
+        with admitting(self.admission.admit):
+            configs = expand(experiment)
+        for settings in loaded_by(experiment, configs):
             if settings.get("rope_kernel"):
                 raise InputError(NO_KERNEL)
             self.admission.admit(settings)

@@ -13,6 +13,7 @@ from experiments.sampling.settings import SamplingSettings
 from experiments.schema import Schema, setting
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
+from experiments.spec.model_chains import fetch_for, with_model_chain
 from experiments.spec.settings import Settings, with_overrides
 
 MOST_CHOICES = 2048
@@ -163,7 +164,9 @@ class GenerationRequest(Schema):
         """The format, biases and penalties, the filters of `samplers`, temperature, top-p, the selector."""
         searches = Settings.parse({"beam_width": self.given().get("beam_width", 1)}).beam_width > 1
         usual = "greedy" if searches and self.temperature is None else "sample"
-        given = SamplingSettings.parse({"samplers": self.settings.get("samplers", [{"type": usual}])})
+        fetch_for([self.settings.get("samplers")], self.settings, lambda *_: None)
+        chain = with_model_chain(self.settings).get("samplers", [{"type": usual}])
+        given = SamplingSettings.parse({"samplers": chain})
         *filters, selector = given.model_dump(mode="json")["samplers"]
         before: dict[str, dict[str, Any]] = {}
         after: dict[str, dict[str, Any]] = {}

@@ -3,9 +3,11 @@ import { h } from "../kit/dom.js";
 import { host } from "../kit/host.js";
 import { notice } from "../kit/regions.js";
 
-/** @typedef {{tool: string, samplers: object[], settings: object, notes: string[], error?: string}} Preset */
+/** @typedef {{tool: string, samplers: object[], settings: object, notes: string[], flags: string, error?: string}} Preset */
 
 const TYPING_PAUSE_MS = 300;
+const FROM_THE_MODEL =
+  "As in llama.cpp, the model's own defaults replace those shown here, unless you go on to edit these stages.";
 
 /** It reads the text as it is typed. `hold` gets the text at once, and `take` the preset once it has been read.
  * The `first` text is the value already, so its stages are only shown.
@@ -42,6 +44,7 @@ export function presetBox(first, { hold, take, close, takesOthers }) {
     const others = Object.entries(preset.settings).map(([name, value]) => `${name}: ${JSON.stringify(value)}`);
     const besides = others.length ? [`${takesOthers ? "It also set" : "Left out:"} ${others.join(", ")}.`] : [];
     const lines = [`Read as a preset of ${preset.tool}.`, ...besides, ...preset.notes];
+    if (preset.flags) lines.push(FROM_THE_MODEL);
     told.replaceChildren(...lines.map((line) => h("p.quiet", {}, line)));
   }
 
@@ -59,7 +62,11 @@ export function presetBox(first, { hold, take, close, takesOthers }) {
   return h(
     "div.parameters.foreign",
     {},
-    h("p.quiet", {}, "A text-generation-webui or SillyTavern preset, a generation_config.json, or llama.cpp's flags."),
+    h(
+      "p.quiet",
+      {},
+      "A text-generation-webui or SillyTavern preset, a generation_config.json, a Modelfile, or llama.cpp's flags.",
+    ),
     text,
     told,
     h(

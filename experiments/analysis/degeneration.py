@@ -25,7 +25,10 @@ def flattered(samples: TaggedTrials, measure: Measure) -> set[str]:
     hidden = flagged & ~(samples.column("rep_4") > _PLAIN_LOOP)
     rows = {name: own for name, own in samples.quality_rows.items() if len(own)}
     shares = {name: float(np.mean(hidden[own])) for name, own in rows.items()}
-    least, counted = min(shares.values(), default=0), flagged if measure.name in ACROSS_SEEDS else hidden
-    return {
-        name for name, own in rows.items() if shares[name] > least + TOLERATED or counted[own].mean() > 0.5
-    }
+    least = min(shares.values(), default=0)
+    found = {name for name, share in shares.items() if share > min(least + TOLERATED, 0.5)}
+    for config in samples.configs if measure.name in ACROSS_SEEDS else ():
+        mostly = config.name in rows and flagged[rows[config.name]].mean() > 0.5
+        if mostly and not samples.source.deterministic(config):
+            found.add(config.name)
+    return found

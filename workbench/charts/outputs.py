@@ -175,6 +175,8 @@ def _card(trial: Trial | None, baseline: Trial | None, link: Link | None, *more:
     facts = [f"Trial {trial['trial']}", *more, count(len(trial["token_ids"] or ()), "tokens")]
     if trial.get("cut_off") == 1:
         facts.append("cut off")
+    if trial.get("degenerate") == 1:
+        facts.append("a loop or noise")
     against = None
     if baseline is not None and baseline["status"] == "ok":
         against, first = baseline["text"], _parting(trial, baseline)
@@ -194,6 +196,8 @@ def _judged(trial: Trial) -> str:
     said = "<b>Right.</b>" if trial["correct"] else "<b>Wrong.</b>"
     if isinstance(taken := trial["extracted"], str):
         said += f" The check read: {escape(taken[:MOST_OF_A_PROMPT])}"
+    elif not trial["correct"] and trial.get("cut_off") == 1:
+        said += " It was cut off before it stated an answer."
     if not trial["correct"] and isinstance(expected := trial.get("expected"), str) and len(expected) < 200:
         said += f"\nExpected: {escape(expected)}"
     return f'<div class="extracted">{said}</div>'

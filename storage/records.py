@@ -165,6 +165,9 @@ class Evidence(TypedDict, total=False):
     scorer: int
     """The version of the scorer that made the built-in scores. The first releases stored none."""
     judge: dict[str, str]
+    embedder: dict[str, str]
+    embedding: str
+    """Of the output, as base64 of half floats."""
 
 
 class BeamRecord(TypedDict):

@@ -17,7 +17,7 @@ _SCANNED = {
     **{name: trials.c[name] for name in ("id", *TrialKey._fields, "status", "error")},
     **{name: trials.c[name] for name in ("finish_reason", "environment", "text", "measures", "metrics")},
     "beam_count": func.coalesce(func.json_array_length(trials.c.beams), 0),
-    "scoring": func.json_extract(trials.c.evidence, "$.judge", "$.score_errors", type_=Text),
+    "scoring": func.json_extract(trials.c.evidence, "$.judge", "$.score_errors", "$.embedder", type_=Text),
 }
 
 Page = dict[str, Sequence[Any]]

@@ -18,6 +18,7 @@ from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
+from experiments.spec.embedder import EmbedderSettings
 from experiments.tuning import starting
 from storage.database import Database
 from workbench.progress import progress_on_stderr
@@ -112,16 +113,19 @@ def score(
     experiment: int | str,
     *,
     judge: str | Mapping[str, Any] | None = None,
+    embedder: bool | str | Mapping[str, Any] | None = None,
     run_code: bool = False,
     progress: bool = True,
 ) -> Result:
     """Score stored outputs with the metrics that are installed now, and with `judge` if it is given.
 
+    `embedder` adds relevance, similarity and semantic diversity: True for the default model, or a name.
     `run_code` lets an imported experiment's generated code run against its tests.
     """
     given = {"model": judge} if isinstance(judge, str) else judge
     model = None if given is None else ModelSettings.parse(given, "judge")
-    return _run(lambda db, _: ScoreJob(db, experiment, model, run_code), None, progress)
+    embedding = EmbedderSettings.given(embedder)
+    return _run(lambda db, _: ScoreJob(db, experiment, model, run_code, embedding), None, progress)
 
 
 def models() -> "DataFrame":

@@ -122,9 +122,8 @@ def _record(tally: Counter[str]) -> str:
     return f"won {tally['won']:,}, lost {tally['lost']:,} and tied {tally['tied']:,}"
 
 
-def judge(study: Study, rows: Sequence[Row]) -> list[str]:
-    samples = samples_of(study)
-    return [samples.judge_note()] if samples.judges else []
+def scoring_models(study: Study, rows: Sequence[Row]) -> list[str]:
+    return [model.note for model in samples_of(study).scoring_models.values()]
 
 
 def too_short(study: Study, rows: Sequence[Row]) -> list[str]:
@@ -164,7 +163,7 @@ NOTES: list[Callable[[Study, Sequence[Row]], list[str]]] = [
     scored_texts,
     votes,
     raters,
-    judge,
+    scoring_models,
     too_short,
     failed_metrics,
 ]

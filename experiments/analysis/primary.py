@@ -83,7 +83,7 @@ def _by_design(configs: Sequence[Config], measures: Container[str], mode: str) -
         return (costs + checked)[:MOST_CHOSEN]
     if not first("correct", "chrf"):
         checked += first("echo", "rep_4")
-        heated = _sweeps_temperature(configs) and first("self_bleu")
+        heated = _sweeps_temperature(configs) and first("semantic_diversity", "self_bleu")
         checked += (heated or []) + first("judge_perplexity", "perplexity")
     chosen = (checked[: MOST_CHOSEN - min(len(costs), 2)] + costs)[:MOST_CHOSEN]
     if first("correct", "chrf"):

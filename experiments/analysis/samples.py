@@ -10,15 +10,16 @@ import pandas as pd
 from experiments.analysis import likelihood, seeds
 from experiments.analysis.attempts import Attempts
 from experiments.analysis.intervals import Values
+from experiments.analysis.meaning import semantic_diversity
+from experiments.analysis.scoring_models import scoring_models
 from experiments.analysis.study import Study
 from experiments.analysis.tagged_trials import Rows, TaggedTrials
 from experiments.analysis.tags import SAMPLE, Sample, case_keys
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import ACROSS_SEEDS, RESERVED, WIN_RATE, Measure
+from experiments.metrics.columns import ACROSS_SEEDS, MEANING, RESERVED, SEMANTIC_DIVERSITY, WIN_RATE, Measure
 from experiments.metrics.measures import at_k, known_measures, stored_measure
 
-JUDGED = "judge_perplexity"
-
+_OVER_SEEDS = (*seeds.NAMES, SEMANTIC_DIVERSITY.name)
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
 
 
@@ -34,9 +35,7 @@ class Samples(TaggedTrials):
         """The configurations that ran in likelihood mode."""
         named = set(self.names)
         self.votes = [v for v in study.votes if v.left != v.right and {v.left, v.right} <= named]
-        judged = self.ok[["judge", "judge_sha256"]].dropna(subset="judge")
-        self.judges: list[str] = judged.drop_duplicates("judge_sha256")["judge"].tolist()
-        """The name of each model that gave some output its `judge_perplexity`."""
+        self.scoring_models = scoring_models(self.ok)
         self.measures = self._find_measures()
         """What this study has values of, in the catalogue's order. `measure` knows any other K too."""
 
@@ -49,27 +48,20 @@ class Samples(TaggedTrials):
             return self.measures[name]
         if name not in known_measures():
             raise InputError(f"unknown metric {name!r}: {suggestion(name, self.measures)}")
-        if name == JUDGED and len(self.judges) > 1:
-            raise InputError(self.judge_note())
+        for model in self.scoring_models.values():
+            if model.is_mixed and model.gives(name):
+                raise InputError(model.note)
+        if name in MEANING and "embedder" not in self.scoring_models:
+            raise InputError(f"{name} needs an embedder: run `workbench score` with --embedder true")
         if name == WIN_RATE.name:
             raise InputError("win_rate needs blind votes, and there are none for these configurations")
-        if name in seeds.NAMES:
+        if name in _OVER_SEEDS:
             raise InputError(f"{name} needs two or more seeds for a prompt")
         raise InputError(f"no finished trial here has a value of {name}")
 
     def is_over_seeds(self, name: str) -> bool:
         tries = at_k(name)
-        return name not in self.ok and (name in seeds.NAMES or (tries is not None and tries.k > 1))
-
-    def judge_note(self) -> str:
-        if len(self.judges) > 1:
-            return (
-                f"Judge perplexity is left out, since different judges gave it ({', '.join(self.judges)}). "
-                "Score these experiments again with one."
-            )
-        judged = self.ok["judge"].notna().sum()
-        some = f", which has scored {judged:,} of {len(self.ok):,} outputs" * int(judged < len(self.ok))
-        return f"The judge is {self.judges[0]}{some}."
+        return name not in self.ok and (name in _OVER_SEEDS or (tries is not None and tries.k > 1))
 
     def values(self, name: str) -> Values:
         """One for each finished trial, NaN where there is none. One over seeds is at its first seed."""
@@ -78,6 +70,8 @@ class Samples(TaggedTrials):
                 self._values[name] = self.attempts.values(found)
             elif name in seeds.NAMES:
                 self._values |= dict(zip(seeds.NAMES, self._across_seeds().T, strict=True))
+            elif name == SEMANTIC_DIVERSITY.name and "embedder" in self.scoring_models:
+                self._values[name] = semantic_diversity(self)
         return self._values[name] if name in self._values else self.column(name)
 
     def sample(self, config: str, measure: Measure, against: str | None = None) -> Sample:
@@ -163,19 +157,26 @@ class Samples(TaggedTrials):
 
     def _find_measures(self) -> dict[str, Measure]:
         candidates = known_measures()
+        if "embedder" not in self.scoring_models:
+            # A stored column of such a name came from a plug-in.
+            candidates = {name: each for name, each in candidates.items() if each is not MEANING.get(name)}
         if self.scoring_texts == set(self.names):
             candidates |= likelihood.reworded(candidates)
         for name in self.ok.columns:
             unknown = name not in candidates and name not in RESERVED and not name.startswith("_")
             if unknown and pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:
                 candidates[name] = stored_measure(name)
-        if len(self.judges) > 1:
-            del candidates[JUDGED]
+        for model in self.scoring_models.values():
+            if model.is_mixed:
+                candidates = {name: each for name, each in candidates.items() if not model.gives(name)}
         seeded = len(self.ok) and np.bincount(self.cases[self.cases >= 0]).max() > 1
         found = {}
         for name, measure in candidates.items():
             if measure is WIN_RATE or measure in ACROSS_SEEDS:
                 if self.votes if measure is WIN_RATE else seeded:
+                    found[name] = measure
+            elif measure is SEMANTIC_DIVERSITY and name not in self.ok:
+                if seeded and "embedder" in self.scoring_models:
                     found[name] = measure
             elif name in self.ok and not np.isnan(values := self.values(name)).all():
                 found[name] = _fitted(measure, values[~np.isnan(values)])

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from experiments.analysis import scoring_models
 from experiments.analysis.intervals import Values
 from experiments.analysis.study import BEAMS, Study
 from experiments.analysis.tags import Sample, adds_to_quality, case_keys, codes, firsts, tag_trials
@@ -21,7 +22,7 @@ Rows = NDArray[np.intp]
 
 _NEEDED = (
     *("experiment", "config", "status", "error", "prompt", "prompt_index", "turn", "seed", "repeat", "round"),
-    *("machine", "check", "expected", "total_ms", "disturbed", "score_errors", "judge", "judge_sha256"),
+    *("machine", "check", "expected", "total_ms", "disturbed", "score_errors", *scoring_models.COLUMNS),
 )
 
 

@@ -17,7 +17,7 @@ from storage.records import ExperimentRecord
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when a kept value is computed in another way."""
 FEWEST_TRIALS = 1000
 """A smaller experiment is read as quickly as its files would be."""

@@ -37,7 +37,7 @@ def light_table(
     machines = [environments.get(each, {}).get("machine", {}).get("id") for each in index["environment"]]
     whole = dict(zip(_WHOLE, arrays["whole"], strict=True))
     labels = dict(zip(_LABELS, arrays["labels"], strict=True))
-    scoring = [json.loads(each or "[null, null]") for each in index["scoring"]]
+    scoring = [json.loads(each or "[null, null, null]") for each in index["scoring"]]
     described = [{"text": each} if isinstance(each, str) else each for each in prompts]
     turns = [_turns(prompt) for prompt in described]
     first_turn = np.cumsum([0, *map(len, turns)])
@@ -51,9 +51,12 @@ def light_table(
         "columns": _taken([each.get("columns") or {} for each in described], prompt),
         **{name: _taken(index[name], labels[name]) for name in ("status", "error", "finish_reason")},
         "machine": _taken(machines, labels["environment"]),
-        "judge": _taken([judge and judge.get("model") for judge, _ in scoring], labels["scoring"]),
-        "judge_sha256": _taken([judge and judge.get("sha256") for judge, _ in scoring], labels["scoring"]),
-        "score_errors": _taken([errors or None for _, errors in scoring], labels["scoring"]),
+        **{
+            column: _taken([each[at] and each[at].get(key) for each in scoring], labels["scoring"])
+            for role, at in (("judge", 0), ("embedder", 2))
+            for column, key in ((role, "model"), (f"{role}_sha256", "sha256"))
+        },
+        "score_errors": _taken([each[1] or None for each in scoring], labels["scoring"]),
         **dict(zip(index["measures"], arrays["measures"], strict=True)),
     }
     if any(reasons := index["finish_reason"]):

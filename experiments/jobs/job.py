@@ -13,7 +13,7 @@ from experiments.execution.host import Executor
 from experiments.execution.scheduling.claims import Claim, claiming
 from experiments.execution.work import Commit, work_of
 from experiments.history import extensions, ownership, rescoring, store, users
-from experiments.jobs import judging
+from experiments.jobs import embedding, judging
 from experiments.jobs.plugin_changes import check_plugins
 from experiments.jobs.preflight import check_all
 from experiments.metrics.measures import check_primary
@@ -172,7 +172,7 @@ class Job:
             growth.allow_code(self.db, self.id)
         db, record = self.db, store.find(self.db, self.id)
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, self.id)
-        if record.ok == record.total and experiment.judge is None:
+        if record.ok == record.total and not (experiment.judge or experiment.embedder):
             return None
         control = Control(listener, self.cancelled, experiment.stall_timeout_s)
         for warning in registry.warnings():
@@ -190,6 +190,8 @@ class Job:
                     work = work_of(planned, configs, preflight, trials.unfinished_units(db, self.id, *ends))
                     with closing(executor.execute(work, control)) as commits:
                         self._store(commits, store.find(db, self.id), listener)
+            if experiment.embedder is not None:
+                embedding.embed_outputs(db, record, experiment.embedder, executor, control, only_missing=True)
             if experiment.judge is not None:
                 judging.judge(db, record, experiment.judge, executor, control, only_missing=True)
         failed = trials.stream(db, self.id, trials.BULKY, status="failed")

@@ -8,6 +8,7 @@ from experiments.decoding.method import MAIN
 from experiments.errors import InputError, TrialError
 from experiments.execution.host import Executor
 from experiments.execution.work import script_of
+from experiments.jobs.embedding import check_embedder
 from experiments.jobs.judging import check_judge
 from experiments.metrics.answers.readiness import require_checks
 from experiments.schema import Scope
@@ -47,6 +48,8 @@ def check_all(
         require_checks(experiment.prompts, experiment.run_code, control)
     if experiment.judge is not None:
         check_judge(executor, experiment.judge, experiment, configs[0].settings, control)
+    if experiment.embedder is not None:
+        check_embedder(executor, experiment.embedder, control)
     cases = [
         (number, case)
         for number, prompt in enumerate(experiment.prompts, 1)

@@ -4,10 +4,12 @@ from typing import Any
 
 from experiments.children.control import Control, Listener
 from experiments.engine.settings import ModelSettings
+from experiments.errors import InputError
 from experiments.execution.host import Executor
 from experiments.history import ownership, rescoring, store
-from experiments.jobs import judging
+from experiments.jobs import embedding, judging
 from experiments.jobs.job import Job
+from experiments.spec.embedder import EmbedderSettings
 from storage import jobs
 from storage.database import Database
 
@@ -16,18 +18,26 @@ class ScoreJob(Job):
     """However it ends, the experiment keeps the status that its last run left."""
 
     def __init__(
-        self, db: Database, experiment: int | str, judge: ModelSettings | None, run_code: bool = False
+        self,
+        db: Database,
+        experiment: int | str,
+        judge: ModelSettings | None,
+        run_code: bool = False,
+        embedder: EmbedderSettings | None = None,
     ) -> None:
         """`run_code` is the user's word for this once, which an imported experiment needs."""
         self.run_code = run_code
         record = store.find(db, experiment)
         self._experiment, self._judge = store.experiment_of(db, record), judge
+        self._embedder = embedder
+        if embedder and self._experiment.mode == "likelihood":
+            raise InputError(f"experiment {record.id} is in likelihood mode, and has no outputs to embed")
         with ownership.taking(db, record) as lock:
             jobs.add(db, record.id, "score")
         super().__init__(db, record.id, lock)
 
     def loads(self) -> list[dict[str, Any]]:
-        return [self._judge.model_dump()] if self._judge else []
+        return [model.model_dump() for model in (self._judge, self._embedder) if model]
 
     def _run(self, executor: Executor, listener: Listener) -> None:
         control, record = (
@@ -40,7 +50,11 @@ class ScoreJob(Job):
             if self._judge is not None:
                 settings = store.configurations_of(self.db, self.id)[0].settings
                 judging.check_judge(executor, self._judge, self._experiment, settings, control)
+            if self._embedder is not None:
+                embedding.check_embedder(executor, self._embedder, control)
             rescoring.rescore(self.db, record, control, self.run_code)
+            if self._embedder is not None:
+                embedding.embed_outputs(self.db, record, self._embedder, executor, control)
             if self._judge is not None:
                 judging.judge(self.db, record, self._judge, executor, control)
 

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import ACROSS_SEEDS, MEASURED, WIN_RATE, Measure
+from experiments.metrics.columns import ACROSS_SEEDS, MEANING, MEASURED, WIN_RATE, Measure
 from experiments.metrics.metric import METRICS
 
 HEADLINE_QUALITY = ("correct", "win_rate", "chrf", "echo", "rep_4", "perplexity")
@@ -29,6 +28,7 @@ def known_measures() -> dict[str, Measure]:
         for name, metric in METRICS.all().items()
     ]
     measures = {measure.name: measure for measure in (*scored, *ACROSS_SEEDS, WIN_RATE, *MEASURED)}
+    measures |= {name: measure for name, measure in MEANING.items() if name not in measures}
     latency = [name for name, measure in measures.items() if measure.kind == "latency"]
     return {name: measures[name] for name in (*latency, *HEADLINE_QUALITY)} | measures
 

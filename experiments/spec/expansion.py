@@ -40,9 +40,9 @@ class Configuration:
 
 
 def loaded_by(experiment: Experiment, configs: Sequence[Configuration]) -> list[dict[str, Any]]:
-    """The settings of every model that a run loads, the judge included."""
-    judge = [experiment.judge.model_dump()] if experiment.judge else []
-    return [*(each for config in configs for each in config.settings.loads()), *judge]
+    """The settings of every model that a run loads, the judge and the embedder included."""
+    scoring = [model.model_dump() for model in (experiment.judge, experiment.embedder) if model]
+    return [*(each for config in configs for each in config.settings.loads()), *scoring]
 
 
 def trials_per_configuration(experiment: Experiment) -> int:

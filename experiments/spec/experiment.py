@@ -22,6 +22,7 @@ from experiments.engine.settings import ModelSettings
 from experiments.sampling.foreign import hints
 from experiments.schema import Schema, setting
 from experiments.spec import likelihood
+from experiments.spec.embedder import EmbedderSettings, as_mapping
 from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
 from experiments.spec.prompts.source import MappingKey
 from experiments.spec.settings import Settings
@@ -100,6 +101,10 @@ class Experiment(Schema):
     judge: ModelSettings | None = setting(
         None, "A second model that scores each output's perplexity: a name, or {model, quant, revision}."
     )
+    embedder: EmbedderSettings | None = setting(
+        None,
+        "A sentence-embedding model that scores each output's meaning: true, a name, or {model, revision}.",
+    )
     drift: bool = setting(
         True, "Compare each external RoPE backend's logits with native ones, off the clock."
     )
@@ -176,6 +181,11 @@ class Experiment(Schema):
     @classmethod
     def _bare_model(cls, value: Any) -> Any:
         return {"model": value} if isinstance(value, str) else value
+
+    @field_validator("embedder", mode="before")
+    @classmethod
+    def _bare_embedder(cls, value: Any) -> Any:
+        return as_mapping(value)
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -29,6 +29,7 @@ def refuse_unless_scorable(experiment: "Experiment") -> None:
         "latency_sample": experiment.latency_sample,
         "arrivals": experiment.arrivals,
         "judge": experiment.judge,
+        "embedder": experiment.embedder,
     }
     for name in filter(idle.get, idle):
         raise ValueError(f"{name} cannot act: {_WHY}, and times nothing")

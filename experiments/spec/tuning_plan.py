@@ -9,7 +9,7 @@ from typing import Any
 
 from experiments import limits
 from experiments.errors import InputError, suggestion
-from experiments.metrics.columns import ACROSS_SEEDS, WIN_RATE
+from experiments.metrics.columns import ACROSS_SEEDS, MEANING, SEMANTIC_DIVERSITY, WIN_RATE
 from experiments.metrics.measures import at_k, known_measures
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import planning
@@ -200,7 +200,12 @@ def _check_metric(
         raise InputError(f"{name} is measured against a baseline, which a search does not run: sweep instead")
     if name == "judge_perplexity" and experiment.judge is None:
         raise InputError("judge_perplexity needs a judge, as in judge: gpt2")
-    seeds = over_seeds.k if over_seeds else 2 if name in {measure.name for measure in ACROSS_SEEDS} else 1
+    measure = known_measures().get(name)
+    if measure in MEANING.values() and experiment.embedder is None:
+        raise InputError(f"{name} needs an embedder, as in embedder: true")
+    if measure == MEANING["similarity"] and not all(any(p.expected for p in half) for half in (seen, unseen)):
+        raise InputError("similarity needs expected answers, among both the search and the held-out prompts")
+    seeds = over_seeds.k if over_seeds else 2 if measure in (*ACROSS_SEEDS, SEMANTIC_DIVERSITY) else 1
     if len(experiment.seeds) < seeds:
         raise InputError(f"{name} needs {seeds} or more seeds, got {len(experiment.seeds)}")
     if name == "correct" or over_seeds:

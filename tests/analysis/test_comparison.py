@@ -331,7 +331,10 @@ def test_the_judge_is_named_and_two_judges_are_never_compared():
     assert compare(judged("gpt2", "gpt2")).notes[-1] == "The judge is gpt2."
     assert compare(judged("gpt2", None)).notes[-1] == "The judge is gpt2, which has scored 1 of 2 outputs."
     mixed = compare(judged("gpt2", "smol"))
-    assert list(mixed.measures) == ["rep_4"] and "different judges gave it (gpt2, smol)" in mixed.notes[-1]
+    assert (
+        list(mixed.measures) == ["rep_4"]
+        and "different judges scored these outputs (gpt2, smol)" in mixed.notes[-1]
+    )
     with pytest.raises(InputError, match="different judges"):
         compare(judged("gpt2", "smol"), ["judge_perplexity"])
 

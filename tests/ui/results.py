@@ -25,7 +25,7 @@ def press(panel, name):
 
 def setting(scope, name):
     """The control of a setting, by the name that a file gives it."""
-    return scope.locator(f'.field[data-name="{name}"] > :is(input, select, textarea)')
+    return scope.locator(f'.field[data-name="{name}"] :is(input, select, textarea):not(model-menu > select)')
 
 
 def unfold(panel, name):

@@ -125,12 +125,18 @@ def score(
     judge: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Also take perplexity under this model.")
     ] = None,
+    embedder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Also score meaning with this embedding model; true for the default."
+        ),
+    ] = None,
     run_code: RunCode = False,
 ) -> None:
     """Score stored outputs again with the metrics that are installed now, without generating."""
     from workbench import api
 
-    result = api.score(experiment, judge=judge, run_code=run_code)
+    result = api.score(experiment, judge=judge, embedder=embedder, run_code=run_code)
     if result.record.cancel_requested:
         remark("Cancelled. Some outputs may keep their earlier scores.")
         raise typer.Exit(130)

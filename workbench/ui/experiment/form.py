@@ -10,6 +10,7 @@ from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.schema import Schema
 from experiments.spec import documents
+from experiments.spec.embedder import EmbedderSettings
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Arrivals, Experiment
 from experiments.spec.overruled import without_paths
@@ -20,7 +21,7 @@ from workbench.ui.settings.form import blame_columns, from_columns, to_columns
 from workbench.ui.settings.seeds import parse_seeds, seeds_text
 
 OWN_CONTROLS = ("name", "prompts", "mapping", "seeds", "repeats", "base", "configs", "sweep", "tune")
-NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings}
+NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings, "embedder": EmbedderSettings}
 """Keys whose own keys the form lists, as `arrivals.rate`. The first of those turns the key on."""
 
 

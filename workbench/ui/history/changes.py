@@ -10,6 +10,7 @@ from experiments.jobs import deleting
 from experiments.jobs.extend import ExtendJob, plan_addition
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob
+from experiments.spec.embedder import EmbedderSettings
 from experiments.tuning import starting
 from workbench.ui.history import about, extending
 from workbench.ui.history.detail import open_history
@@ -98,7 +99,9 @@ def score(shell: Shell, fields: Fields) -> Reply:
     name = fields["judge"].strip()
     with blame("judge"):
         judge = ModelSettings.parse({"model": name}, "judge") if name else None
-    shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge, bool(fields["run_code"])))
+    with blame("embedder"):
+        embedder = EmbedderSettings.given(fields["embedder"].strip() or None)
+    shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge, bool(fields["run_code"]), embedder))
     told = "Scoring was added to the queue."
     return replace(open_history(shell, fields), notice=told)
 

@@ -14,15 +14,18 @@ from distributed import Client
 import workbench
 from experiments import release
 from experiments.children.control import Control, Listener
+from experiments.decoding.method import METHODS
 from experiments.execution.cluster import coordinator, link
 from experiments.execution.scheduling import hold
 from experiments.execution.work import work_of
 from experiments.history import store
 from experiments.jobs.job import Job
+from experiments.metrics.metric import METRICS
 from experiments.spec import files, planning
 from experiments.spec.expansion import expand
 from experiments.worker.messages import Preflight
 from tests.processes import start, stored_ok, tokens_by_key, until, write_experiment
+from tests.running.test_notebook import CELL, ONLY
 from tests.server import free_port
 from tests.tiny_model import write_tiny_model
 from workbench.api import open_executor
@@ -72,7 +75,7 @@ def study(model):
     }
 
 
-def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp_path, monkeypatch):
+def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp_path, home, monkeypatch):
     """One story, since each process takes seconds to start."""
     (tmp_path / "hosts" / "site").mkdir(parents=True)
     with ExitStack() as stack:
@@ -87,6 +90,7 @@ def test_a_cluster_through_losses_a_newcomer_and_mismatches(run, tiny_model, tmp
         assert tokens_by_key(resumed) == tokens_by_key(local)
         assert not (dask.folder / "home" / "workbench.db").exists()
 
+        send_the_coordinators_classes(dask, tiny_model, home, monkeypatch)
         shutil.copy(tiny_model, tmp_path / "model.gguf")
         monkeypatch.chdir(tmp_path)
         refuse_another_model_and_version(dask)
@@ -122,6 +126,28 @@ def resume_and_hand_over_to_a_newcomer(dask, survivor):
     return workbench.load(2)
 
 
+def send_the_coordinators_classes(dask, model, home, monkeypatch):
+    """The hosts have neither its plug-in's file nor its program."""
+    (home / "plugins").mkdir()
+    (home / "plugins" / "only.py").write_text(CELL)
+    for registry in (METHODS, METRICS):
+        monkeypatch.setattr(registry, "_plugged_in", {})
+
+    class Twice(workbench.Method):
+        async def decode(self, branch):
+            return await branch.generate(2)
+
+    class Cs(workbench.Metric):
+        name, definition, better = "cs", "How often c occurs.", "higher"
+
+        def score(self, output):
+            return output.text.count("c")
+
+    base = ONLY | {"model": str(model), "threads": 1, "method": "twice"}
+    rows = workbench.run({"prompts": ["a"], "base": base}, scheduler=dask.address, progress=False).trials
+    assert rows[["text", "cs"]].values.tolist() == [["cc", 2]]
+
+
 def refuse_another_model_and_version(dask):
     write_tiny_model(dask.folder / "model.gguf", seed=1)
     # One path that names another file in each process, as a path may on each host.
@@ -134,7 +160,7 @@ def refuse_another_model_and_version(dask):
     (stale / "METADATA").write_text("Name: decoding-workbench\nVersion: 0.0.1\n")
     with pytest.raises(workbench.InputError, match=r"has decoding-workbench 0\.0\.1, and the coordinator"):
         workbench.run(experiment, scheduler=dask.address, progress=False)
-    assert [workbench.load(number).record.ok for number in (3, 4)] == [0, 0]
+    assert [workbench.load(number).record.ok for number in (4, 5)] == [0, 0]
 
 
 def refuse_another_checkout(dask, tiny_model, empty, monkeypatch):

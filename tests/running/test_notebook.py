@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from experiments.children.control import Listener
+from experiments.decoding.method import METHODS
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.job import Job
@@ -51,7 +52,7 @@ class Warnings(Listener):
 def cell(monkeypatch):
     """Runs code as IPython does: in one namespace, with its source in linecache alone."""
     namespace = {"__name__": "__main__"}
-    for registry in (SAMPLERS, TOP_KS):
+    for registry in (SAMPLERS, TOP_KS, METHODS):
         monkeypatch.setattr(registry, "_plugged_in", {})
 
     def run(source):
@@ -95,6 +96,19 @@ def test_a_notebooks_top_k_and_a_subclass_of_a_built_in_run(cell, run):
         "    k: int = 1\n"
     )
     assert texts(run({"samplers": [{"type": "narrow", "impl": "mine"}]})) == texts(run())
+
+
+def test_a_notebooks_method_runs_and_a_failure_names_its_line(cell, run):
+    cell(
+        source := "from workbench import Method\n"
+        "class Short(Method):\n"
+        "    n: int = 2\n"
+        "    async def decode(self, branch):\n"
+        "        return await branch.generate(4 // self.n)\n"
+    )
+    result = run(configs={"two": {"method": "short"}, "none": {"method": {"type": "short", "n": 0}}})
+    assert len(result.trials["text"][0]) == 2 and "line 5: ZeroDivisionError" in result.trials["error"][1]
+    assert hashes(result) == [{"method.short": hashlib.sha256(source.encode()).hexdigest()}]
 
 
 def test_an_object_that_cannot_be_sent_is_named_before_anything_runs(cell, run):

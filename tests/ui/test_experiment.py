@@ -183,6 +183,34 @@ def test_a_task_runs_from_its_pasted_file_across_a_reload(page, server, server_h
     assert (len(others), list(trials["seed"]), set(trials["expected"])) == (before, [1, 2, 1, 2], {"1,200"})
 
 
+def test_a_study_of_methods_is_built_from_menus(page, server):
+    page.goto(f"{server.url}/?tab=experiment")
+    tab = page.locator("#experiment")
+    shared, cards = tab.locator(".shared"), tab.locator(".configuration")
+    tab.get_by_label("Prompt 1", exact=True).fill("One")
+    setting(shared, "model").fill("some/model")
+    shared.get_by_text("More settings").click()
+    shared.get_by_label("Start from").select_option("nucleus")
+    for place, method in enumerate(("best_of", "best_of", "ban")):
+        cards.first.get_by_role("button", name="Copy").click()
+        cards.nth(1).get_by_label("Method", exact=True).select_option(method)
+        if place == 0:
+            setting(cards.nth(1), "by").select_option("majority")
+    setting(cards.nth(1), "phrases").fill("well, well\n\\d")
+    tab.get_by_label("Add an axis").select_option("method.n")
+    tab.get_by_label("Values of method.n").fill("1, 2, 4")
+    expect(tab.locator(".trials b")).to_have_text("8")
+    audit(page)
+    built = downloaded(page)
+    assert built.sweep == {"method.n": [1, 2, 4]}
+    assert built.configs == {
+        "top-p": {},
+        "ban phrases": {"method": {"type": "ban", "phrases": ["well, well", "\\d"]}},
+        "best of N by logprob": {"method": {"type": "best_of"}},
+        "best of N by majority": {"method": {"type": "best_of", "by": "majority"}},
+    }
+
+
 def test_fields_are_mapped_and_a_search_is_built_from_menus(page, server, tmp_path):
     page.goto(f"{server.url}/?tab=experiment")
     tab, summary = page.locator("#experiment"), page.locator("#experiment-summary")

@@ -1,4 +1,5 @@
 import math
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,12 +7,15 @@ from playwright.sync_api import expect
 
 import workbench
 from experiments.history import store
+from experiments.history.stored_trial import StoredTrial
 from storage import experiments
 from tests.ui.audit import audit
 from tests.ui.results import address, run
 from workbench.ui.inspect.drafts import drafts_of
 from workbench.ui.inspect.glyphs import Run, runs, visible
+from workbench.ui.inspect.tab import PANELS
 from workbench.ui.inspect.views import percent
+from workbench.ui.kit.panel import Fields
 
 MARKUP = "<img src=x onerror=window.ran=1>${window.ran=1}{{value}}"
 FORCED = f"中abcab{MARKUP}"
@@ -122,10 +126,29 @@ def test_grammars_thoughts_scores_and_drafts_are_shown(page, server, server_home
     page.locator(f'.trial-list a[href*="trial={trials["thinker"]}"]').click()
     expect(text.locator(".thoughts summary")).to_have_text("Thoughts, 17 tokens")
     expect(text.locator(".token:visible")).to_have_text(["4", "2"])
-    expect(text.locator(".score")).to_have_text("correct The check read 42 Expected 42")
+    expect(text.locator(".score")).to_have_text("correct cut off The check read 42 Expected 42")
 
     page.locator(f'.trial-list a[href*="trial={trials["lookup"]}"]').click()
     expect(text.locator(".token.accepted").first).to_be_visible()
     assert text.locator('del:has(+ [data-position="6"])').get_attribute("data-text").startswith("c")
     text.get_by_label("Probability").check()
     expect(text.locator("del:visible")).to_have_count(0)
+
+
+def test_a_methods_candidates_reason_and_real_draw_are_shown(shell, tiny_model):
+    configs = {"best": {"samplers": "nucleus", "method": {"type": "best_of", "n": 3}, "forced_tokens": [65]}}
+    trial = StoredTrial(shell.db, int(run(tiny_model, "Best", configs, [MARKUP]).trials["trial"].item()))
+
+    def shown(action, **fields):
+        replies = PANELS["inspect"][action](shell, Fields(fields).but(trial=trial.record.id))
+        return {name: html for reply in replies for name, html in reply.regions.items()}
+
+    regions, done = shown("open"), trial.outcome.evidence["method"]
+    listed = re.findall(r"Sample (\d)\s.*?score <b>(.*?)</b>", regions["beams"].partition("<ol")[2], re.S)
+    scores = [f"{beam['score']:.4g}" for beam in trial.outcome.beams]
+    assert listed == list(zip(map(str, done["data"]["order_drawn"]), scores, strict=True))
+    assert f"Sample {listed[0][0]} of 3 has the highest mean log-probability" in regions["beams"]
+    assert f"{trial.outcome.measures['tokens_spent']:.0f} tokens spent for 8 kept" in regions["beams"]
+    assert "Best of N, over Top-p" in regions["text"] and "beams" not in regions["text"]
+    detail = shown("token", chosen="2")["detail"]
+    assert "Best of N was run again" in detail and ">Top-p<" in detail and "rounding" not in detail

@@ -20,6 +20,7 @@ from workbench.ui.kit.drift import DriftNote
 from workbench.ui.playground import draft
 from workbench.ui.playground.examples import EXAMPLES
 from workbench.ui.playground.rounding import Rounding
+from workbench.ui.playground.tab import PANELS
 from workbench.ui.settings.form import to_columns
 
 MARKUP = '<img src=x onerror="window.ran=1">${window.ran=1}{{value}}`'
@@ -328,6 +329,17 @@ def test_every_example_is_valid(name):
         fields["prompt"], fields["seeds"], fields["repeats"], fields.nested("columns")
     )
     assert list(experiment.configs) == list(EXAMPLES[name].columns)
+
+
+def test_a_method_shows_its_cost_beside_every_column(shell, tiny_model):
+    fields = EXAMPLES["best_of"].fields()
+    columns = fields.nested("columns")
+    columns["base"] |= {"model": str(tiny_model), "max_tokens": 5, "ignore_eos": True, "threads": 1}
+    replies = list(PANELS["playground"]["generate"](shell, fields.but(columns=json.dumps(columns))))
+    regions = {name: html for reply in replies for name, html in reply.regions.items()}
+    assert re.findall(r"Tokens spent</small><b>(\d+)", regions["outputs"]) == ["5", "40", "40"]
+    assert regions["outputs"].count("Its 8 candidates") == 2 and "best beams" not in regions["outputs"]
+    assert "playground-chart" in regions["charts"] and "playground-tree" not in regions["charts"]
 
 
 def test_seeds_are_read_as_typed():

@@ -15,6 +15,7 @@ from storage.database import Database
 from workbench.exporting import Selection
 from workbench.ui.inspect.drafts import Drafts, drafts_of
 from workbench.ui.inspect.glyphs import Run, runs, visible
+from workbench.ui.inspect.method import facts
 from workbench.ui.kit.beams import best_beams
 from workbench.ui.kit.chart import chart_panel
 from workbench.ui.kit.panel import macros
@@ -71,6 +72,8 @@ def trial_html(
         thought, answer = shown[:start], shown[start:]
     legend = [(percent(probability), shade(math.log(probability))) for probability in LEGEND]
     chain = " → ".join(label_of(stage["type"]) for stage in trial.config.settings["samplers"])
+    if method := trial.config.settings.get("method"):
+        chain = f"{label_of(method['type'])}, over {chain}"
     return macros("inspect/tab").text(trial, record, prompt, chain, thought, answer, legend, _drafts(trial))
 
 
@@ -94,9 +97,12 @@ def _answer_start(whole: Sequence[Run], answer: str | None) -> int:
 
 
 def search_regions(db: Database, trial: StoredTrial) -> dict[str, str]:
-    """The best beams and the tree, for a trial that has them."""
+    """What its method did, or its best beams, and the tree, for a trial that has them."""
     regions = {}
-    if beams := trial.outcome.beams:
+    if method := trial.config.settings.get("method"):
+        name, told = label_of(method["type"]), facts(method, trial.outcome)
+        regions["beams"] = macros("inspect/method").card(trial.outcome, name, told)
+    elif beams := trial.outcome.beams:
         regions["beams"] = macros("inspect/tab").beams(len(beams), best_beams(beams))
     if trial.outcome.tree:
         selection = Selection(db, [trial.record.experiment_id])

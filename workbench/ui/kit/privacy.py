@@ -10,7 +10,7 @@ _PATH = re.compile(r"(?<![\w.)\]])(~?/|[A-Za-z]:[\\/]|\\\\)\S")
 def unless_it_has_a_path(text: str) -> str:
     """A path may hold spaces, so the whole text goes."""
     return (
-        "For details, run workbench doctor on the server."
+        "Whoever runs this server can see the details, with workbench doctor."
         if users.logged_in() and _PATH.search(text)
         else text
     )

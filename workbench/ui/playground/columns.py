@@ -31,7 +31,9 @@ _HEADLINE = {
     "perplexity": "Perplexity",
 }
 """Under labels that fit four to a narrow column."""
-_FOLDED = ("total_ms", "tokens_per_s", "reasoning_tokens")
+_COST = {"tokens_spent": "Tokens spent", "gflops": "GFLOPs", "total_ms": "Total time"}
+"""In sight too when a column has a method, which may spend many tokens for each that it keeps."""
+_FOLDED = ("total_ms", "tokens_per_s", "reasoning_tokens", "tokens_spent", "gflops")
 _ENDINGS = {
     "eos": "an end token",
     "stop": "a stop string",
@@ -51,17 +53,19 @@ class Stat(NamedTuple):
     verdict: str = ""
 
     @classmethod
-    def of(cls, row: Row, measure: Measure) -> "Stat":
+    def of(cls, row: Row, measure: Measure, label: str | None) -> "Stat":
         scale = 100 if measure.unit == "share" else 1
         ends = [number(scale * end) for end in (row.low, row.high) if end is not None]
         interval = " to ".join(ends) if len(set(ends)) == 2 else ""
-        label, help = _HEADLINE.get(row.metric, measure.label), f"{row.metric}: {measure.definition}"
-        stat = cls(label, amount(row.estimate, measure), interval, help)
+        # A short label names the unit of a cost.
+        is_bare = label and row.metric in ("tokens_spent", "gflops")
+        value = number(row.estimate) if is_bare else amount(row.estimate, measure)
+        stat = cls(label or measure.label, value, interval, f"{row.metric}: {measure.definition}")
         if row.change is None:
             return stat
         (change, *_), unit = shifts(row, measure)
         return stat._replace(
-            change=f"{change}{unit} {MARKS.get(row.verdict, row.verdict)}",
+            change=f"{change}{'' if is_bare else unit} {MARKS.get(row.verdict, row.verdict)}",
             change_help=f"From {row.baseline}: {change_text(row, measure)}, {row.reading}",
             verdict=row.verdict,
         )
@@ -115,6 +119,7 @@ class Columns:
         divergences = {note.config: note for note in drift_notes(selection.study)}
         rows = {(row.config, row.metric): row for row in comparison.rows}
         self._headline, self._notes = " ".join(comparison.scoreboard.headline), comparison.notes
+        in_sight = _HEADLINE | (_COST if any(column.settings.get("method") for column in self.each) else {})
         shown = {row.verdict for row in comparison.rows if row.metric in _HEADLINE}
         marks = [f" {mark} means {verdict}." for verdict, mark in MARKS.items() if mark and verdict in shown]
         self._notes = [
@@ -123,15 +128,16 @@ class Columns:
         ]
         if shown == {Verdict.BASELINE, Verdict.TOO_FEW}:
             self._headline = "These are too few runs to be sure of any change. Run again with error bars."
+        metrics = dict.fromkeys((*in_sight, *_FOLDED))
         for column in self.each:
             if not column.trials:
                 continue
             divergence = divergences.get(column.name)
             drifted = StoredTrial(self.db, divergence.trial if divergence else column.trials[0].id)
             column.rounding = Rounding.of(drifted, divergence)
-            for row in filter(None, (rows.get((column.name, metric)) for metric in (*_HEADLINE, *_FOLDED))):
-                stats = column.stats if row.metric in _HEADLINE else column.more_stats
-                stats.append(Stat.of(row, comparison.measures[row.metric]))
+            for row in filter(None, (rows.get((column.name, metric)) for metric in metrics)):
+                stats = column.stats if row.metric in in_sight else column.more_stats
+                stats.append(Stat.of(row, comparison.measures[row.metric], in_sight.get(row.metric)))
 
     def html(self) -> str:
         views = [(column, self._view(column)) for column in self.each]
@@ -152,5 +158,5 @@ class Columns:
             ],
             "ending": _ENDINGS[outcome.finish_reason or ""],
             "evidence": evidence(column.settings, outcome),
-            "beams": best_beams(outcome.beams) if outcome.beams else "",
+            "beams": best_beams(outcome.beams) if outcome.beams and not column.settings.get("method") else "",
         }

@@ -45,7 +45,7 @@ def with_error_bars(experiment: Experiment) -> tuple[str, str]:
     """The seeds and repeats that there are, and enough more for a verdict."""
     seeds, repeats = list(experiment.seeds), experiment.repeats
     # A seed changes nothing where no column draws.
-    if all(config.settings.deterministic for config in expand(experiment)):
+    if all(config.settings.ignores_seed for config in expand(experiment)):
         repeats = max(repeats, min(RUNS_FOR_A_VERDICT, MOST_RUNS // len(seeds)))
     else:
         unused = (seed for seed in count(seeds[-1] + 1) if seed not in experiment.seeds)

@@ -6,6 +6,7 @@ from typing import Any
 from experiments.analysis.wording import count, number
 from experiments.pinning.cpu_lists import format_cpus
 from storage.records import Outcome
+from workbench.ui.inspect.method import facts
 from workbench.ui.settings.labels import label_of
 
 _THREADS_NAMED = 16
@@ -14,11 +15,13 @@ _THREADS_NAMED = 16
 def evidence(settings: Mapping[str, Any], outcome: Outcome) -> dict[str, list[str]]:
     """For each knob its value, and then a line for each fact."""
     measures: dict[str, Any] = outcome.measures or {}
+    method = settings.get("method")
     knobs = {
         "Samplers": [
             " → ".join(label_of(stage["type"]) for stage in settings["samplers"]),
             f"{number(100 * measures['sampling_ms'] / measures['total_ms'])}% of the time",
         ],
+        "Method": [label_of(method["type"]), *facts(method, outcome)] if method else [],
         "Beams": _beams(settings, outcome),
         "Pinning": _pinning(settings, outcome, measures),
         "RoPE": _rope(settings, outcome, measures) + _rope_layers(outcome),
@@ -58,7 +61,7 @@ def _rope_layers(outcome: Outcome) -> list[str]:
 
 
 def _beams(settings: Mapping[str, Any], outcome: Outcome) -> list[str]:
-    if not outcome.beams:
+    if settings["beam_width"] == 1 or not outcome.beams:
         return [f"width {settings['beam_width']}"]
     return [
         f"width {settings['beam_width']}",

@@ -45,6 +45,27 @@ EXAMPLES = {
             for t in (0.5, 0.9, 1.5)
         },
     ),
+    "best_of": Example(
+        "Choose the best of eight samples",
+        "Why do leaves fall in autumn? Answer in one sentence.",
+        {"samplers": "nucleus", "max_tokens": 48},
+        {
+            "top-p": {},
+            **{
+                f"best of N by {by}": {"method": {"type": "best_of", "by": by}}
+                for by in ("logprob", "confidence")
+            },
+        },
+    ),
+    "ban": Example(
+        "Ban phrases, by going back",
+        _STORY,
+        {"template": "raw", "max_tokens": 64},
+        {
+            "greedy": {},
+            "ban phrases": {"method": {"type": "ban", "phrases": ["like diamonds", "not just a"]}},
+        },
+    ),
     "speculation": Example(
         "Edit a text faster, by speculation",
         _TO_EDIT,

@@ -22,7 +22,7 @@ from workbench.ui.settings import earlier
 from workbench.ui.settings.form import columns_editor
 from workbench.ui.shell import Shell, link
 
-_CHARTS = "tradeoff,speed,time_split,repetition_by_position,token_latency,latency_by_position,metric"
+_CHARTS = "tradeoff,compute,speed,time_split,repetition_by_position,token_latency,latency_by_position,metric"
 
 
 def _open(shell: Shell, fields: Fields) -> Replies:

@@ -1,9 +1,10 @@
-"""What the settings forms are drawn from: the schema, the sampler registry and the OpenCL devices."""
+"""What the settings forms are drawn from: the schema, the samplers, the methods and the OpenCL devices."""
 
 import re
 from typing import Any
 
 from experiments import registry
+from experiments.decoding.method import METHODS
 from experiments.rope.devices import INSTALL_HINT, usable_devices
 from experiments.rope.settings import OPENCL_BACKENDS
 from experiments.sampling.base import SAMPLERS, TOP_KS
@@ -25,13 +26,11 @@ _LONG_TEXT = 100_000
 def catalog(_: object = None) -> dict[str, Any]:
     """Read for each page, so that a new plug-in shows after a reload."""
     stages: dict[str, dict[str, Any]] = {
-        name: {
-            "label": label_of(name),
+        name: _described(name, cls)
+        | {
             "goesFirst": issubclass(cls, Constraint),
             "keepsBest": cls in KEEP_THE_BEST,
-            "help": (cls.__doc__ or "").strip().partition("\n")[0],
             "selector": cls.is_selector,
-            "fields": fields_of(cls),
         }
         for name, cls in SAMPLERS.all().items()
     }
@@ -46,9 +45,15 @@ def catalog(_: object = None) -> dict[str, Any]:
         },
         "revealedBy": _REVEALED_BY,
         "stages": stages,
+        "methods": {name: _described(name, cls) for name, cls in METHODS.all().items()},
         "chains": NAMED_CHAINS,
         "failures": [unless_it_has_a_path(text[0].upper() + text[1:]) for text in registry.warnings()],
     }
+
+
+def _described(name: str, cls: type[Schema]) -> dict[str, Any]:
+    help = (cls.__doc__ or "").strip().partition("\n")[0]
+    return {"label": label_of(name), "help": help, "fields": fields_of(cls)}
 
 
 def opencl(_: object = None) -> dict[str, Any]:
@@ -82,6 +87,7 @@ def _field(spec: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
     return {
         "kind": "text" if shape.get("maxLength", 0) > _LONG_TEXT else kind,
         "menu": shape.get("format") if shape.get("format") in ("model", "embedder") else None,
+        "holdsTexts": shape.get("items", {}).get("type") == "string",
         "default": spec.get("default"),
         "help": spec.get("description", ""),
         "empty": _when_empty(spec.get("description", "")),

@@ -3,6 +3,7 @@ import { fill, h, iconButton } from "../kit/dom.js";
 import { chainEditor } from "./chain.js";
 import { openclLoaded } from "./element.js";
 import { fieldRow, sameValue } from "./fields.js";
+import { methodEditor, methodOf } from "./method.js";
 import { phrase } from "./names.js";
 
 // `first` are in view and the rest folded away. `inherited` holds what applies where nothing is overridden.
@@ -53,10 +54,11 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   }
 
   function row(name) {
-    const sameChain = (chain) => sameValue(chain, base(name));
-    rows[name] = name === "samplers"
-      ? chainEditor(catalog, effective(name), (chain) => set(name, sameChain(chain) ? undefined : chain), setOthers, () => effective("beam_width") > 1)
-      : fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value));
+    const setWhole = (value) => set(name, sameValue(value, name === "method" ? methodOf(base(name)) : base(name)) ? undefined : value);
+    const searches = () => effective("beam_width") > 1;
+    if (name === "samplers") rows[name] = chainEditor(catalog, effective(name), setWhole, setOthers, searches);
+    else if (name === "method") rows[name] = methodEditor(catalog, effective(name), setWhole);
+    else rows[name] = fieldRow(name, described(name), settings[name], base(name), (value) => set(name, value));
     rows[name].dataset.cause = `${cause}/${name}`;
     return rows[name];
   }

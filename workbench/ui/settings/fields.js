@@ -4,6 +4,7 @@ import { h } from "../kit/dom.js";
 const HOW_TO_TYPE = {
   array: 'Separate items with commas, and quote text: "a", "\\n".',
   object: 'Pairs, such as "word": -5.',
+  lines: "One on each line.",
   json: "As JSON.",
   document: "As JSON.",
 };
@@ -20,6 +21,7 @@ export function wordFor(field, value) {
 
 function asText(field, value) {
   if (value == null) return "";
+  if (field.kind === "lines") return [value].flat().join("\n");
   if (field.kind === "document" && typeof value === "object") return JSON.stringify(value, null, 2);
   if (Array.isArray(value)) return value.map((item) => JSON.stringify(item)).join(", ");
   if (typeof value !== "object") return String(value);
@@ -28,6 +30,7 @@ function asText(field, value) {
 
 function fromText(field, text) {
   if (field.kind === "string" || field.kind === "text") return text;
+  if (field.kind === "lines") return text.split("\n").filter((line) => line.trim());
   if (field.kind === "integer" || field.kind === "number") {
     if (field.choices?.includes(null) && AUTOMATIC.test(text.trim())) return null;
     return text.trim() && Number.isFinite(Number(text)) ? Number(text) : text;
@@ -60,10 +63,10 @@ function choiceControl(field, shown, set) {
 }
 
 function textControl(field, value, inherited, set) {
-  const isLong = field.kind === "text" || field.kind === "document";
+  const isLong = ["text", "document", "lines"].includes(field.kind);
   const control = h(isLong ? "textarea" : "input", {
     type: !isLong && "text",
-    rows: isLong && (field.kind === "text" ? 2 : 6),
+    rows: isLong && (field.kind === "document" ? 6 : 2),
     spellcheck: "false",
     placeholder: inherited == null ? wordFor(field, null) : asText(field, inherited) || "none",
     "aria-invalid": String(!isInRange(field, value)),
@@ -77,7 +80,7 @@ function textControl(field, value, inherited, set) {
   const isNumber = field.kind === "integer" || field.kind === "number";
   control.value = value === null && inherited != null && isNumber ? "auto" : asText(field, value);
   if (inherited == null) control.showResolved = (resolved) => (control.placeholder = resolved ? `auto: ${resolved}` : wordFor(field, null));
-  if (field.canBeEmptied) control.placeholder = "none";
+  if (field.canBeEmptied) control.placeholder = field.kind === "lines" ? "one on each line" : "none";
   return control;
 }
 

@@ -13,7 +13,7 @@ from experiments.spec.settings import Settings, with_overrides
 from workbench.charts.theme import HUES
 from workbench.ui.kit.panel import Blamed, controls
 
-KNOBS = ("samplers", "beam_width", "pinning", "rope")
+KNOBS = ("samplers", "beam_width", "pinning", "rope", "method")
 SHARED = ("model", "quant", "template", "max_tokens")
 _COMMAND_LINE_ONLY = ("rope_kernel",)
 """The server takes no kernel from a page. One that a cloned experiment has is kept, and can be removed."""

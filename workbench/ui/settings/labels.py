@@ -1,4 +1,4 @@
-"""What the page calls each setting and stage. Any other name, such as a plug-in's, is spelt out."""
+"""What the page calls each setting, stage and method. Any other name, such as a plug-in's, is spelt out."""
 
 _WORDS = {
     "cpus": "CPUs",
@@ -14,6 +14,10 @@ _WORDS = {
 }
 
 _LABELS = {
+    "amateur": "Amateur model",
+    "ban": "Ban phrases",
+    "best_of": "Best of N",
+    "by": "Choose by",
     "context": "Context length",
     "cpus": "CPUs",
     "depth": "Cache depth",
@@ -27,6 +31,7 @@ _LABELS = {
     "mmap": "Map the file",
     "n_best": "Beams to store",
     "p_less": "P-less",
+    "power": "Power sampling",
     "rope": "RoPE backend",
     "rope_freq_base": "RoPE base frequency",
     "rope_freq_scale": "RoPE position scale",

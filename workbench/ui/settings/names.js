@@ -1,5 +1,6 @@
 // Names for columns that the user has not named: each says what sets its column apart.
 import { sameValue, wordFor } from "./fields.js";
+import { methodOf } from "./method.js";
 
 /** @typedef {Record<string, any>} Settings */
 
@@ -66,20 +67,38 @@ function chainName(catalog, stages, chains) {
   return (isPlain ? described.slice(0, -1) : described).join(" + ");
 }
 
+/** Its label, with each parameter in which another of `methods` differs, as in "best of 4 by majority".
+ * @param {any} catalog @param {Settings | null} method @param {(Settings | null)[]} methods */
+function methodName(catalog, method, methods) {
+  if (!method) return "plain decoding";
+  const { label = method.type, fields = {} } = catalog.methods[method.type] ?? {};
+  const at = (/** @type {Settings} */ own, /** @type {string} */ name) => own[name] ?? fields[name].default;
+  const differs = (/** @type {string} */ name) =>
+    methods.some((other) => other?.type === method.type && !sameValue(at(other ?? {}, name), at(method, name)));
+  const values = Object.keys(fields).flatMap((name) => (differs(name) ? [phrase(fields[name], at(method, name))] : []));
+  return [lower(label), ...values].join(", ").replace("of N, n ", "of ").replace(", choose by", " by");
+}
+
 /** One for each of `overrides`. They may repeat. @param {any} catalog @param {Settings} base @param {Settings[]} overrides */
 export function describe(catalog, base, overrides) {
   const inherited = (/** @type {string} */ name) => (name in base ? base[name] : catalog.fields[name]?.default);
   const value = (/** @type {Settings} */ own, /** @type {string} */ name) =>
     name in own ? own[name] : inherited(name);
   const chains = overrides.map((own) => stagesOf(catalog, value(own, "samplers")));
+  const methods = overrides.map((own) => methodOf(value(own, "method")));
   return overrides.map((own, index) => {
     const differs = (/** @type {string} */ name) =>
       overrides.some((other) => !sameValue(value(other, name), own[name]));
     const phrases = Object.keys(own)
       .filter((name) => name !== "samplers" && !(name in catalog.revealedBy) && differs(name))
-      .map((name) => PHRASES[name]?.(own[name]) ?? phrase(catalog.fields[name] ?? { label: name }, own[name]));
+      .map((name) =>
+        name === "method"
+          ? methodName(catalog, methods[index], methods)
+          : (PHRASES[name]?.(own[name]) ?? phrase(catalog.fields[name] ?? { label: name }, own[name])),
+      );
     const chain = chainName(catalog, chains[index], chains);
-    const needsChain = !phrases.length || !sameValue(chains[index], chains[0]);
+    const isShared = sameValue(chains[index], chains[0]) || (methods[index] && !("samplers" in own));
+    const needsChain = !phrases.length || !isShared;
     return [...(needsChain ? [chain] : []), ...phrases].join(", ").slice(0, 150);
   });
 }

@@ -215,16 +215,14 @@ def _compared(
         study, margin = selection.study, selection.effective_margin
         return report(study, margin, metrics, by, selection.savings(), sort, figure)
     write = tables.markdown if format == "md" else latex
+    comparison = selection.comparison(metrics)
+    parts = [write(compact(comparison, sort=sort)) if metrics else write(comparison, sort)]
+    if metrics and comparison.equal_cost:
+        parts.append(write(tables.Table(*comparison.equal_cost.table())))
     if by:
         slices = selection.slices(by, metrics, explore=())
-        parts = [write(compact(each, slices.heading(value), sort)) for value, each in slices.items()]
-    elif metrics:
-        comparison = selection.comparison(metrics)
-        parts = [write(compact(comparison, sort=sort))]
-        if comparison.equal_cost:
-            parts.append(write(tables.Table(*comparison.equal_cost.table())))
-    else:
-        parts = [write(selection.comparison(), sort)]
+        sliced = [write(compact(each, slices.heading(value), sort)) for value, each in slices.items()]
+        parts = sliced if metrics else parts + sliced
     if figure is not None:
         from workbench.charts.export import markdown_image
 

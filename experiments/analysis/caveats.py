@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from experiments.analysis import tallies
-from experiments.analysis.costs import COSTS, methods_differ
+from experiments.analysis.costs import COSTS, fair_cost, methods_differ
 from experiments.analysis.estimates import estimate
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import Samples, is_pass_rate
+from experiments.analysis.study import Config
 from experiments.analysis.wording import amount, in_sentence, in_words, listed, number
 from experiments.metrics.columns import Measure
 
@@ -17,7 +20,7 @@ MOST_NAMED = 3
 def with_caveats(samples: Samples, rows: Sequence[Row], measures: Mapping[str, Measure]) -> list[Row]:
     by_name, cut = {config.name: config for config in samples.configs}, tallies.cut_off(samples)
     spent = {
-        config.name: _spent(samples, config.name, config.baseline)
+        config.name: _spent(samples, config, by_name[config.baseline])
         for config in samples.configs
         if config.baseline in by_name and methods_differ([config, by_name[config.baseline]])
     }
@@ -32,18 +35,16 @@ def with_caveats(samples: Samples, rows: Sequence[Row], measures: Mapping[str, M
     return found
 
 
-def _spent(samples: Samples, config: str, baseline: str) -> str:
-    """As in "spending 312 tokens, against 39". Trials from before costs were recorded have only a time."""
-    for names in (COSTS, ("total_ms",)):
-        ours, theirs = [], []
-        for measure in (samples.measures[name] for name in names if name in samples.measures):
-            own, other = (samples.sample(name, measure) for name in (config, baseline))
-            if len(own) and len(other := other[other["machine"] == own["machine"][0]]):
-                own = own[own["machine"] == own["machine"][0]]
-                ours.append(amount(estimate(own, measure).value, measure))
-                theirs.append(number(estimate(other, measure).value))
-        if ours:
-            return f"spending {listed(ours)} a trial, against {listed(theirs)}"
+def _spent(samples: Samples, config: Config, baseline: Config) -> str:
+    """As in "spending 312 tokens a trial, against 39". Trials from before costs were recorded have a time."""
+    names = fair_cost([config, baseline], COSTS), "total_ms"
+    for measure in (samples.measures[name] for name in names if name in samples.measures):
+        own, other = (samples.sample(each.name, measure) for each in (config, baseline))
+        if len(machines := np.intersect1d(own["machine"], other["machine"])):
+            ours, theirs = (
+                estimate(each[each["machine"] == machines[0]], measure).value for each in (own, other)
+            )
+            return f"spending {amount(ours, measure)} a trial, against {number(theirs)}"
     return "at a cost that was not recorded"
 
 
@@ -60,10 +61,10 @@ def unequal_cuts(samples: Samples, rows: Sequence[Row]) -> list[str]:
         return []
     cut, words = tallies.cut_off(samples), {config.name: in_words(config) for config in samples.configs}
     config, baseline = max(pairs, key=lambda pair: _gap(cut, *pair))
-    most = f" in {len(pairs):,} comparisons, most of all" if len(pairs) > 1 else ":"
+    most = f" in {len(pairs):,} comparisons. The widest gap is" if len(pairs) > 1 else ":"
     return [
-        f"Outputs were cut off unequally{most} {cut[config]} for {words[config]} and {cut[baseline]} for "
-        f"{words[baseline]}. An output that was cut off before its answer counts as wrong."
+        f"Outputs were cut off unequally{most} {cut[config]} for {words[config]} against "
+        f"{cut[baseline]} for {words[baseline]}. An output cut off before its answer counts as wrong."
     ]
 
 

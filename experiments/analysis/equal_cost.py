@@ -55,7 +55,7 @@ class EqualCost(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.quality.label} at equal cost, in {in_sentence(self.cost)}"
+        return f"{self.quality.label} at equal cost ({in_sentence(self.cost)})"
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         header = [

@@ -21,6 +21,8 @@ from experiments.analysis.wording import (
 from experiments.metrics.columns import Measure
 
 MOST_SENTENCES = 3
+COST_WORDS = {Verdict.BETTER: "cheaper", Verdict.WORSE: "costlier"}
+"""To spend more is a method's choice, and no fault."""
 
 Column = tuple[Measure, list[Row]]
 
@@ -62,15 +64,19 @@ def _at_equal_cost(equal: EqualCost) -> str:
 
 def _verdicts(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:
     words = {config.name: in_words(config) for config in samples.configs}
-    if any(row.spent and row.verdict in FINDINGS for row in rows):
-        # The finding says what was spent.
-        measures = [measure for measure in measures if measure.name not in COSTS]
     rows = [replace(row, config=words[row.config], baseline=words.get(row.baseline or "")) for row in rows]
     columns = [
         (m, [row for row in rows if row.metric == m.name and row.change is not None]) for m in measures
     ]
     columns = [(measure, own) for measure, own in columns if own]
-    found = [column for column in columns if any(row.verdict in FINDINGS for row in column[1])]
+    costs = [column for column in columns if column[0].name in COSTS]
+    if len(costs) < len(columns):
+        columns = [column for column in columns if column not in costs]
+    # Quality comes first. A finding in it says what was spent, and otherwise one more sentence does.
+    spent = [_finding(*column) for column in costs if column not in columns and _has_finding(column)][:1]
+    if any(row.spent and row.verdict in FINDINGS for row in rows):
+        spent = []
+    found = list(filter(_has_finding, columns))
     rest = [column for column in columns if column not in found]
     told = found if len(found) + bool(rest) <= MOST_SENTENCES else found[: MOST_SENTENCES - 1]
     sentences = [_finding(*column) for column in told]
@@ -81,7 +87,11 @@ def _verdicts(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]
         clauses = ["; ".join(clauses)]
     # A configuration's name keeps its case, even at the start of a sentence.
     named = tuple(f"{row.config} ran " for row in rows)
-    return sentences + [f"{c if c.startswith(named) else c[0].upper() + c[1:]}." for c in clauses]
+    return sentences + [f"{c if c.startswith(named) else c[0].upper() + c[1:]}." for c in clauses] + spent
+
+
+def _has_finding(column: Column) -> bool:
+    return any(row.verdict in FINDINGS for row in column[1])
 
 
 def _uncompared(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> str:
@@ -173,7 +183,7 @@ def _names(columns: Sequence[Column], last: str = "and") -> str:
 
 def _word(verdict: Verdict, measure: Measure) -> str:
     if measure.name in COSTS:
-        return "cheaper" if verdict is Verdict.BETTER else "costlier"
+        return COST_WORDS.get(verdict, verdict)
     speeds = {Verdict.BETTER: "faster", Verdict.WORSE: "slower"}
     return speeds.get(verdict, verdict) if is_speed(measure) else verdict
 

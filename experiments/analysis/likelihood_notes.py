@@ -19,10 +19,9 @@ def scored_texts(study: Study, rows: Sequence[Row]) -> list[str]:
     told = []
     if baselines:
         each = ", as each configuration's own baseline when it ran" * (len(baselines) > 1)
-        told.append(
-            "Each text weighs as much as it has tokens. "
-            f"KL divergence and the likeliest token are held against {listed(baselines, 4)}{each}."
-        )
+        told.append(f"KL divergence and the likeliest token are held against {listed(baselines, 4)}{each}.")
+    if any(len(samples.quality_rows[name]) > 1 for name in firsts):
+        told.append("Means are over tokens, so a long text weighs more than a short one.")
     if apart := [name for name, row in firsts.items() if np.isnan(samples.values("kl")[row]).all()]:
         told.append(
             f"The text has other tokens for {listed(apart, 4)} than for the baseline, so there is no "

@@ -14,7 +14,7 @@ from experiments.analysis.intervals import Values
 from experiments.analysis.samples import Samples
 from experiments.analysis.study import Config
 from experiments.analysis.tags import Sample
-from experiments.analysis.verdicts import Outcome, PairedTest, Verdict, decide, scaled_margin
+from experiments.analysis.verdicts import FINDINGS, Outcome, PairedTest, Verdict, decide, scaled_margin
 from experiments.metrics.columns import Measure
 
 
@@ -62,7 +62,8 @@ class Row:
     def reading(self) -> str:
         """The verdict, with what must be known to read it."""
         needed = f"about {self.needed:,} {self.paired_over} would do" if self.needed else ""
-        remarks = "; ".join(filter(None, [needed, self.spent, self.cut_unequally]))
+        caveats = [self.spent, self.cut_unequally] if self.primary and self.verdict in FINDINGS else []
+        remarks = "; ".join(filter(None, [needed, *caveats]))
         return f"{self.verdict} ({remarks})" if remarks else self.verdict.value
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 
 from experiments.analysis import equal_cost, tallies
+from experiments.analysis.costs import COSTS
 from experiments.analysis.equal_cost import EqualCost
-from experiments.analysis.headline import headline
+from experiments.analysis.headline import COST_WORDS, headline
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
@@ -179,7 +180,8 @@ def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:
     if row.change is not None:
         (value, *interval), unit = shifts(row, measure)
         change, ends = value + unit, f"[{', '.join(interval)}]" * bool(interval)
-    return Cell(row, estimate, interval_text(row, measure), change, ends, MARKS.get(row.verdict, row.verdict))
+    marks = MARKS | COST_WORDS if measure.name in COSTS else MARKS
+    return Cell(row, estimate, interval_text(row, measure), change, ends, marks.get(row.verdict, row.verdict))
 
 
 def _key(rows: Sequence[Row]) -> str:

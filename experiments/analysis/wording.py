@@ -137,9 +137,11 @@ def row_name(config: Config) -> str:
 
 
 def setting_text(value: Any) -> str:
-    """A setting's value on one line. A sampler chain reads `top_k(k=40) > sample`."""
+    """A setting's value on one line. A sampler chain reads `top_k(k=40) > sample`, and a method alike."""
     if isinstance(value, list | tuple) and value and all(isinstance(v, dict) and "type" in v for v in value):
         return " > ".join(map(_stage_text, value))
+    if isinstance(value, dict) and isinstance(value.get("type"), str) and "properties" not in value:
+        return _stage_text({key: each for key, each in value.items() if each is not None})
     if isinstance(value, str) and value and value.isprintable():
         return value
     return json.dumps(value, ensure_ascii=False, default=str)

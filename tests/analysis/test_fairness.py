@@ -179,7 +179,7 @@ def test_unequal_cuts_are_counted_everywhere_and_told_with_the_verdict():
         for index in range(8)
     ]
     comparison = compare(study_of(records), "correct")
-    assert "cut off unequally: 8 of 8 for short and 0 of 8 for long" in comparison.scoreboard.headline[1]
+    assert "cut off unequally: 8 of 8 for short against 0 of 8 for long" in comparison.scoreboard.headline[1]
     assert comparison.rows[1].reading == "worse (cut off in 8 of 8, against 0 of 8)"
     assert "cut off in 8 of 8" in comparison.summaries[1].text
     for table in (compact(comparison), tables.comparison_table(comparison)):

@@ -79,6 +79,12 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
     expect(panel.locator(".prompt")).to_have_text("One day")
     assert plotted(panel) == points
 
+    unfold(panel, "Export")
+    menu = panel.locator(".popup.items")
+    assert menu.evaluate("menu => menu.scrollWidth <= menu.clientWidth")
+    name, hint = (menu.locator(tag).first.bounding_box() for tag in ("b", "small"))
+    assert hint["y"] >= name["y"] + name["height"] - 1
+    unfold(panel, "Export")
     rows = [json.loads(line) for line in export(panel, "jsonl").read_text().split("\n")[:-1]]
     assert [row["config"] for row in rows] == ["greedy"] * 3 + [HOSTILE] * 3
     assert rows[0]["prompt"] == HOSTILE

@@ -10,6 +10,7 @@ from plotly.graph_objects import Figure
 
 from experiments.analysis.costs import COSTS, Curve, cost_curves, fair_cost
 from experiments.analysis.estimates import Estimate
+from experiments.analysis.study import Config
 from experiments.analysis.wording import axis_words, in_sentence, listed, setting_text
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
@@ -198,18 +199,22 @@ def _labels(
             (14, 26, 42, 64),
             math.inf,
         )
-    swept = [
-        (0 < index < len(curve) - 1, setting_text(config.point[method.axis]), place)
-        for (method, _), curve in zip(drawn, curves, strict=True)
-        if method.axis and len(curve) > 1
-        for index, (config, place) in enumerate(zip(method.configs, curve, strict=True))
-    ]
     everywhere = pixels(np.vstack(curves))
-    for _, text, place in sorted(swept, key=lambda each: each[0])[: 5 * MOST_LABELLED]:
-        # In a crowd a number would not say which mark it is for.
-        if (np.linalg.norm(everywhere - pixels(place), axis=1) < 13).sum() == 1:
-            add(escape(text[:12]), place[None], {"size": _VALUE_PX, "color": view.theme.muted}, (6,), 3)
+    labelled: set[int] = set()
+    texts = np.array([_value_text(method, config) for method, _ in drawn for config in method.configs])
+    inner = [0 < index < len(curve) - 1 for curve in curves for index in range(len(curve))]
+    for index in [at for at in np.argsort(inner, kind="stable").tolist() if texts[at]][: 5 * MOST_LABELLED]:
+        crowd = np.flatnonzero(np.linalg.norm(everywhere - everywhere[index], axis=1) < 13)
+        # In a crowd a number would not say which mark it is for, unless it is for all of them.
+        if index not in labelled and (texts[crowd] == texts[index]).all():
+            labelled |= set(crowd.tolist())
+            font = {"size": _VALUE_PX, "color": view.theme.muted}
+            add(escape(texts[index]), np.vstack(curves)[index][None], font, (6, 11), 3)
     return notes
+
+
+def _value_text(curve: Curve, config: Config) -> str:
+    return setting_text(config.point[curve.axis])[:12] if curve.axis and len(curve.configs) > 1 else ""
 
 
 def _loneliest(own: Points, others: Sequence[Points], pixels: Callable[[Points], Points]) -> Points:

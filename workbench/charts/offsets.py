@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from workbench.charts.axes import Spec
@@ -50,6 +49,18 @@ class _Bar(NamedTuple):
     high: float
 
 
+def _overlapping(bars: Sequence[_Bar]) -> list[list[_Bar]]:
+    """Bars on one line, in groups that no gap divides. Each group is in the order of its series."""
+    chains: list[list[_Bar]] = []
+    reach = -math.inf
+    for bar in sorted(bars, key=lambda bar: bar.low):
+        if bar.low >= reach:
+            chains.append([])
+        chains[-1].append(bar)
+        reach = max(reach, bar.high)
+    return list(map(sorted, chains))
+
+
 def part_bars(traces: Sequence[Spec], letter: str, ruler: Ruler) -> list[Spec]:
     """Where both coordinates are measured the marks must stay, so the bars get traces of their own.
 
@@ -72,9 +83,7 @@ def part_bars(traces: Sequence[Spec], letter: str, ruler: Ruler) -> list[Spec]:
         else:
             piles.append([bar])
     places: dict[int, list[float]] = {}
-    for pile in piles:
-        if not any(a.high > b.low for a, b in pairwise(sorted(pile, key=lambda bar: bar.low))):
-            continue
+    for pile in (chain for pile in piles for chain in _overlapping(pile) if len(chain) > 1):
         for bar, offset in zip(pile, _offsets(len(pile), BAR_STEP_PX, WIDEST_BARS_PX), strict=True):
             own = places.setdefault(bar.trace, list(traces[bar.trace][other]))
             own[bar.point] = ruler.moved(own[bar.point], offset)

@@ -14,7 +14,7 @@ MOST_CHOSEN = 4
 
 _MACHINERY = {"speculate", "rope", "threads", "pinning", "cpus", "pin_offset", "workers", "waiting", "mmap"}
 _MACHINERY |= {"rope_device", "rope_kernel", "rope_transfer", "rope_runtime", "gpu_layers"}
-_MACHINERY |= {"flash_attention", "depth"}
+_MACHINERY |= {"flash_attention", "depth", "ubatch", "prefill_threads", "cpu_moe"}
 
 
 def is_speculation(setting: str) -> bool:

@@ -25,7 +25,9 @@ class Costs(NamedTuple):
     step_ms: float
     """A pass over one token."""
     relative: list[float]
-    """For each number of further tokens, the pass in units of that."""
+    """For each number of further tokens, the pass in units of that. It ends where rollback does."""
+    is_recurrent: bool = False
+    """The model cannot take back the tokens of an earlier pass."""
 
 
 class _Timings:
@@ -77,6 +79,6 @@ def batch_costs(context: "Context", settings: DecodingSettings, watcher: Watcher
     timings = known[key] = known.get(key) or _Timings(context.model)
     timings.update(context, watcher)
     best, sizes = np.maximum(timings.best, timings.best[0]), timings.sizes
-    wanted = np.arange(1, MOST_DRAFT_TOKENS + 2)
+    wanted = np.arange(1, (context.rollback or MOST_DRAFT_TOKENS) + 2)
     seconds = np.interp(wanted, sizes, best) * np.maximum(wanted / sizes[-1], 1)
-    return Costs(float(best[0]) * 1e3, (seconds / best[0]).round(3).tolist())
+    return Costs(float(best[0]) * 1e3, (seconds / best[0]).round(3).tolist(), context.model.is_recurrent)

@@ -153,6 +153,8 @@ class Cache:
 
     def _borrow(self, own: Cached, tokens: list[int]) -> None:
         """Start from the sequence that has the most of these tokens, such as one that has only the prompt."""
+        if self.context.rollback:
+            return  # A fork would miss a rollback that its source has not carried out yet.
         offers = [(common_length([cached.tokens, tokens]), cached) for cached in self.seated]
         for length, cached in sorted(offers, key=lambda offer: -offer[0]):
             if length and not own.tokens and (length == len(cached.tokens) or self.model.can_take_back):

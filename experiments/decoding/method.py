@@ -46,6 +46,11 @@ class Method(Typed):
         """How many branches it usually decodes at once. This sizes the cache, and is not a limit."""
         return 1
 
+    @property
+    def rollback(self) -> int:
+        """How many prefetched guesses it may reject at once. A hybrid model keeps a snapshot for each."""
+        return 0
+
     def check(self, settings: "DecodingSettings") -> None:
         """Raise ValueError, with the reason, for settings that it cannot be combined with."""
 

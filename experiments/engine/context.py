@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from experiments.engine import library
-from experiments.engine.context_params import BATCH, make_params
+from experiments.engine.adapter import apply_adapter
+from experiments.engine.context_params import make_params
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import CacheFull, InputError, TrialError
@@ -30,6 +31,7 @@ class Context:
     """Not thread-safe. Returned logits view llama.cpp's buffer, and hold until the next forward pass.
 
     `length` is what one sequence may grow to, all the cells by default. It picks LongRoPE's factors.
+    `rollback` is how many tokens a recurrent state should be able to take back, if the model allows that.
     """
 
     def __init__(
@@ -41,22 +43,30 @@ class Context:
         sequences: int = 1,
         length: int | None = None,
         threads: int = 1,
+        rollback: int = 0,
         hook: Hook | None = None,
     ) -> None:
-        params = make_params(model, settings or ContextSettings(), cells, sequences, threads)
+        settings = settings or ContextSettings()
+        params = make_params(model, settings, cells, sequences, threads, rollback)
         if hook is not None:
             params.cb_eval = hook.callback
         library.forget_complaints()
         self.pointer = llama_cpp.llama_init_from_model(model.pointer, params)
         if not self.pointer:
             raise InputError(f"cannot make a context of {cells:,} tokens: {library.complaint()}")
+        apply_adapter(self.pointer, model, settings)
         self.model = model
         self.sequences = sequences
         self.cells: int = llama_cpp.llama_n_ctx(self.pointer)
         self.length = length or cells
-        self.batch_size: int = min(llama_cpp.llama_n_batch(self.pointer), BATCH)
+        self.batch_size: int = llama_cpp.llama_n_batch(self.pointer)
+        self.ubatch: int = llama_cpp.llama_n_ubatch(self.pointer)
+        self.rollback: int = llama_cpp.llama_n_rs_seq(self.pointer)
+        """The snapshots that a recurrent state keeps. 0 if there is none, or it keeps none."""
         self.between_batches: Callable[[], object] | None = None
         """Called between the batches of a long prompt, so that it can be cancelled."""
+        self.before_pass: Callable[[int], object] | None = None
+        """Told how many tokens the next forward pass has, so that it can change the threads."""
         self._hook = hook
         self._memory = llama_cpp.llama_get_memory(self.pointer)
         self._make_batch()
@@ -77,10 +87,10 @@ class Context:
             raise InputError("this build of llama.cpp cannot be told which LongRoPE factors to use")
 
     def _make_batch(self) -> None:
-        self._tokens, self._positions, self._sequences = np.zeros((3, BATCH), np.int32)
-        self._wanted = np.zeros(BATCH, np.int8)
-        self._counts = np.ones(BATCH, np.int32)
-        self._addresses = (self._sequences.ctypes.data + 4 * np.arange(BATCH)).astype(np.uintp)
+        self._tokens, self._positions, self._sequences = np.zeros((3, self.batch_size), np.int32)
+        self._wanted = np.zeros(self.batch_size, np.int8)
+        self._counts = np.ones(self.batch_size, np.int32)
+        self._addresses = (self._sequences.ctypes.data + 4 * np.arange(self.batch_size)).astype(np.uintp)
         ints = ctypes.POINTER(ctypes.c_int32)
         self._batch = llama_cpp.llama_batch(
             token=self._tokens.ctypes.data_as(ints),
@@ -120,6 +130,8 @@ class Context:
         self._tokens[:count] = tokens
         self._positions[:count] = positions
         self._sequences[:count] = sequences
+        if self.before_pass:
+            self.before_pass(count)
         library.forget_complaints()
         status = llama_cpp.llama_decode(self.pointer, self._batch)
         if self._hook is not None:
@@ -151,8 +163,9 @@ class Context:
     def take_back(self, sequence: int, position: int) -> bool:
         """Forget the sequence's tokens from this position on. If that fails, the sequence must be dropped.
 
-        A recurrent state cannot go back. Under a sliding window, later passes reuse the cells that a
-        sequence has left behind, so it cannot go back far.
+        A recurrent state goes back once, within its last pass, if that had at most `rollback` + 1 tokens.
+        Under a sliding window, later passes reuse the cells that a sequence has left behind, so it cannot
+        go back far.
         """
         if not llama_cpp.llama_memory_seq_rm(self._memory, sequence, position, -1):
             return False

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import llama_cpp
 
 from experiments.engine import ggml, library
+from experiments.engine.adapter import apply_adapter
 from experiments.engine.ggml import Tensor
 from experiments.engine.ggml_rope import check_structs
 from experiments.engine.model import Model
+from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
 
 CELLS = 16
@@ -26,6 +28,7 @@ def dry_run(
     params: llama_cpp.llama_context_params,
     tokens: int = 1,
     visit: Callable[[Tensor], None] = lambda _: None,
+    settings: ContextSettings | None = None,
 ) -> list[int]:
     """Show `visit` every node, a token at a time. Returns the bytes of the sequence's state after each."""
     check_structs()
@@ -45,6 +48,7 @@ def dry_run(
     if not context:
         raise InputError(f"cannot make a context: {library.complaint()}")
     try:
+        apply_adapter(context, model, settings or ContextSettings())
         sizes, token = [], ctypes.c_int32(0)
         for _ in range(tokens):
             if llama_cpp.llama_decode(context, llama_cpp.llama_batch_get_one(ctypes.pointer(token), 1)):

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,16 @@ from experiments.engine import chat_template, library
 from experiments.engine.control_text import ControlText, Typed
 from experiments.engine.files.gguf_parts import NFC_KEY, tensor_names
 from experiments.engine.settings import ModelSettings
+from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
+
+EXPERT_WEIGHTS = r"\.ffn_(?:up|down|gate|gate_up)_(?:ch)?exps"
+"""What llama.cpp's `--n-cpu-moe` moves."""
+_lib = Symbols({"ggml_backend_cpu_buffer_type": (ctypes.c_void_p,)})
+
+
+class _TensorOverride(ctypes.Structure):
+    _fields_ = (("pattern", ctypes.c_char_p), ("buffer_type", ctypes.c_void_p))
 
 
 class Model:
@@ -28,6 +38,9 @@ class Model:
         params = llama_cpp.llama_model_default_params()
         params.n_gpu_layers = settings.gpu_layers
         params.load_mode = llama_cpp.LLAMA_LOAD_MODE_MMAP if settings.mmap else llama_cpp.LLAMA_LOAD_MODE_NONE
+        if settings.cpu_moe:
+            self._overrides = _experts_to_cpu(Path(path), settings)
+            params.tensor_buft_overrides = ctypes.addressof(self._overrides)
         library.forget_complaints()
         self.path = Path(path)
         self.offloaded = settings.gpu_layers != 0
@@ -66,6 +79,8 @@ class Model:
         self.chat_template = self.metadata("tokenizer.chat_template")
         self._composes = self.metadata(NFC_KEY) == "true"
         """Qwen's tokenizer does, and llama.cpp's BPE leaves that to its caller."""
+        self.adapters: dict[str, Any] = {}
+        """Those that `load_adapter` has loaded, by name."""
         self._pieces: dict[tuple[int, bool], bytes] = {}
 
     def _refuse_unless_text_generator(self) -> None:
@@ -91,20 +106,37 @@ class Model:
     def has_long_rope(self) -> bool:
         return self.has_rope and "rope_factors_long.weight" in tensor_names(self.path)
 
+    @functools.cached_property
+    def can_roll_back(self) -> bool:
+        """Whether a context can keep snapshots of its state, and so undo the end of its last pass."""
+        params = llama_cpp.llama_context_default_params()
+        params.n_ctx, params.n_rs_seq, params.n_threads = 16, 1, 1
+        params.op_offload = params.offload_kqv = self.offloaded
+        library.forget_complaints()
+        if not (context := llama_cpp.llama_init_from_model(self.pointer, params)):
+            raise InputError(f"cannot make a context: {library.complaint()}")
+        try:
+            return bool(llama_cpp.llama_n_rs_seq(context))
+        finally:
+            llama_cpp.llama_free(context)
+
     def rope_regime(self, length: int) -> bool:
         """Whether a sequence of this length gets LongRoPE's long factors. Equal ones may share a context."""
         return self.has_long_rope and length > self.original_context
 
-    def kv_values_per_cell(self) -> int:
-        """The numbers that the KV cache holds for one token."""
+    def head_sizes(self) -> list[int]:
+        """Of a key and of a value."""
         heads = max(llama_cpp.llama_model_n_head(self.pointer), 1)
         default = llama_cpp.llama_model_n_embd(self.pointer) // heads
         sizes = (self.metadata(f"{self.architecture}.attention.{part}_length") for part in ("key", "value"))
-        per_head = sum(int(size or default) for size in sizes)
+        return [int(size or default) for size in sizes]
+
+    def kv_values_per_cell(self) -> int:
+        """The numbers that the KV cache holds for one token."""
         return (
             llama_cpp.llama_model_n_layer(self.pointer)
             * llama_cpp.llama_model_n_head_kv(self.pointer)
-            * per_head
+            * sum(self.head_sizes())
         )
 
     def tokenize(self, text: str, add_special: bool = True, parse_special: bool = True) -> list[int]:
@@ -180,3 +212,26 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _experts_to_cpu(path: Path, settings: ModelSettings) -> ctypes.Array[_TensorOverride]:
+    """The overrides that `cpu_moe` means. It is refused unless it moves some expert off the GPU."""
+    layers = {
+        name: int(found[1]) for name in tensor_names(path) if (found := re.match(r"blk\.(\d+)\.", name))
+    }
+    with_experts = {layer for name, layer in layers.items() if re.search(EXPERT_WEIGHTS, name)}
+    if not with_experts:
+        raise InputError("cpu_moe cannot act: this model has no experts")
+    # llama.cpp offloads the last layers, and counts the output as one of them.
+    first_offloaded = 0 if settings.gpu_layers < 0 else max(layers.values()) + 2 - settings.gpu_layers
+    if not any(first_offloaded <= layer < settings.cpu_moe for layer in with_experts):
+        raise InputError(
+            f"cpu_moe cannot act: with gpu_layers {settings.gpu_layers}, the first {settings.cpu_moe} layers "
+            "have no experts on the GPU"
+        )
+    cpu = _lib.ggml_backend_cpu_buffer_type()
+    moved = [
+        (rf"blk\.{layer}{EXPERT_WEIGHTS}".encode(), cpu) for layer in with_experts if layer < settings.cpu_moe
+    ]
+    # An empty entry ends the list.
+    return (_TensorOverride * (len(moved) + 1))(*moved)

@@ -18,6 +18,12 @@ Quant = Literal[
 ]  # fmt: skip
 QUANTS: tuple[str, ...] = get_args(Quant)
 
+CacheType = Literal["f16", "f32", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl"]
+UNQUANTISED = ("f16", "f32", "bf16")
+
+BATCH = 512
+"""Tokens in one forward pass, unless `ubatch` is larger. The split of a prompt changes rounding."""
+
 
 class ModelSettings(Schema):
     model: ModelName = setting(
@@ -33,6 +39,13 @@ class ModelSettings(Schema):
     )
     gpu_layers: int = setting(
         0, "Layers to put on the GPU; -1 for all. Needs a GPU build.", scope=Scope.MODEL, ge=-1, le=10_000
+    )
+    cpu_moe: int = setting(
+        0,
+        "With gpu_layers, keep the experts of this many first layers on the CPU, to save GPU memory.",
+        scope=Scope.MODEL,
+        ge=0,
+        le=1000,
     )
     mmap: bool = setting(
         True,
@@ -58,15 +71,37 @@ class ContextSettings(Schema):
         ge=2,
         le=1 << 24,
     )
-    kv_type: Literal["f16", "f32", "bf16", "q8_0", "q4_0"] | None = setting(
+    kv_type: CacheType | None = setting(
         None,
         "The type of the KV cache. Empty: f16, or f32 for an F32 model without flash attention.",
         scope=Scope.CONTEXT,
+    )
+    k_type: CacheType | None = setting(
+        None, "The type of the cache's keys alone. Empty: the KV cache type.", scope=Scope.CONTEXT
+    )
+    v_type: CacheType | None = setting(
+        None, "The type of the cache's values alone. Empty: the KV cache type.", scope=Scope.CONTEXT
     )
     flash_attention: bool | None = setting(
         None,
         "Makes batches and beams much faster. Empty: on, unless the KV cache is f32.",
         scope=Scope.CONTEXT,
+    )
+    ubatch: int = setting(
+        BATCH, "The most tokens that llama.cpp computes at once.", scope=Scope.CONTEXT, ge=1, le=1 << 14
+    )
+    lora: str | None = setting(
+        None,
+        "A LoRA adapter for the model: a GGUF file's path, or one on the hub as owner/repo:file.gguf.",
+        scope=Scope.CONTEXT,
+        min_length=1,
+        max_length=4096,
+    )
+    lora_revision: str | None = setting(
+        None, "The adapter's hub branch, tag or commit. The resolved commit is stored."
+    )
+    lora_scale: float = setting(
+        1.0, "The adapter's strength. 0 gives the model without it.", scope=Scope.CONTEXT, ge=-100, le=100
     )
     rope_scaling: Literal["none", "linear", "yarn"] | None = _override("How RoPE positions are scaled.")
     rope_freq_base: float | None = _override("RoPE's base frequency.", gt=1, le=1e12)
@@ -77,10 +112,21 @@ class ContextSettings(Schema):
     yarn_beta_slow: float | None = _override("YaRN's lower correction bound, in rotations.", gt=0, le=1e6)
     yarn_orig_ctx: int | None = _override("The context length that YaRN scales from.", ge=1, le=1 << 24)
 
-    def cache_type(self, is_f32: bool) -> str:
-        """What `kv_type` comes to, for a model whose weights are F32 or not."""
-        return self.kv_type or ("f32" if is_f32 and not self.flash_attention else "f16")
+    def named_cache_types(self) -> tuple[str | None, str | None]:
+        """Of the keys and the values. None is left to the workbench."""
+        return self.k_type or self.kv_type, self.v_type or self.kv_type
+
+    def cache_types(self, is_f32: bool) -> tuple[str, str]:
+        """What the keys' and the values' types come to, for a model whose weights are F32 or not."""
+        default = "f32" if is_f32 and not self.attends_by_flash(is_f32) else "f16"
+        keys, values = self.named_cache_types()
+        return keys or default, values or default
 
     def attends_by_flash(self, is_f32: bool) -> bool:
-        """Flash attention rounds keys and values to f16, which would defeat an f32 cache."""
-        return self.cache_type(is_f32) != "f32" if self.flash_attention is None else self.flash_attention
+        """Quantised values need it. It rounds keys and values to f16, which would defeat an f32 cache."""
+        if self.flash_attention is not None:
+            return self.flash_attention
+        named = self.named_cache_types()
+        if named[1] not in (None, *UNQUANTISED):
+            return True
+        return "f32" not in named and not (is_f32 and None in named)

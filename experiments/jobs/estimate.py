@@ -35,7 +35,7 @@ _BYTES_A_TOKEN = 3.5
 _LONG_PROMPT = 64
 """A shorter prompt's time is mostly the cost of a step, and says little of a long one's."""
 
-_MODEL_SETTINGS = ("model", "quant", "gpu_layers")
+_MODEL_SETTINGS = ("model", "quant", "gpu_layers", "cpu_moe")
 _PACE_SETTINGS = (*_MODEL_SETTINGS, "rope", "threads", "workers", "beam_width", "speculate", "method")
 
 

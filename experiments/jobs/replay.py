@@ -137,7 +137,9 @@ def _overridden(
     """Each on the hub revision that it ran with, unless the replay asks for another model."""
     used = environments.models(db, experiment_id)
     replaced = {
-        revision_setting(name.removesuffix("_model")): None for name in overrides if name.endswith("model")
+        revision_setting(name.removesuffix("_model")): None
+        for name in overrides
+        if name.endswith("model") or name == "lora"
     }
     result = []
     for position, config in enumerate(configs):

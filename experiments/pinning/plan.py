@@ -20,6 +20,8 @@ class Placement:
     thread_cpus: tuple[tuple[int, ...], ...]
     """For each compute thread, the CPUs it may run on: one if pinned, else the whole allowed set."""
     waiting: Waiting
+    prefill_cpus: tuple[tuple[int, ...], ...] = ()
+    """The same for passes over several tokens, if `prefill_threads` is set."""
 
     @property
     def threads(self) -> int:
@@ -28,7 +30,8 @@ class Placement:
     @property
     def cpus(self) -> tuple[int, ...]:
         """The worker's CPUs, in the order of the threads that take them."""
-        return tuple(dict.fromkeys(itertools.chain.from_iterable(dict.fromkeys(self.thread_cpus))))
+        every = dict.fromkeys(self.thread_cpus + self.prefill_cpus)
+        return tuple(dict.fromkeys(itertools.chain.from_iterable(every)))
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,20 @@ def make_plan(topology: Topology, settings: PinningSettings) -> Plan:
     elif policy == "performance" and not any(cpu.efficient for cpu in topology.cpus):
         notes.append("No efficiency cores were found, so every core counts as a performance core.")
     threads = settings.threads or _default_threads(topology, settings, policy, cores)
+    # The larger team is planned, and the smaller takes its first CPUs.
+    most = max(threads, settings.prefill_threads or 0)
     if policy == "none":
-        placements = [Placement((topology.allowed,) * threads, settings.waiting)] * settings.workers
+        placements = [Placement((topology.allowed,) * most, settings.waiting)] * settings.workers
     else:
         placements = [
             Placement(tuple((cpu,) for cpu in cpus), settings.waiting)
-            for cpus in _assign(settings, policy, cores, threads)
+            for cpus in _assign(settings, policy, cores, most)
         ]
     warnings = tuple(_warnings(topology, settings, policy, placements))
+    placements = [
+        Placement(each.thread_cpus[:threads], each.waiting, each.thread_cpus[: settings.prefill_threads or 0])
+        for each in placements
+    ]
     return Plan(policy, threads, tuple(placements), tuple(notes), warnings)
 
 
@@ -85,7 +94,7 @@ def _choose(topology: Topology, settings: PinningSettings, cores: Sequence[Core]
         return "none", "the topology is unknown"
     if topology.quota_cpus is not None and topology.quota_cpus < len(topology.allowed):
         return "none", "under a CPU quota, other jobs probably share these CPUs"
-    threads = settings.threads or 1
+    threads = max(settings.threads or 1, settings.prefill_threads or 1)
     if threads * settings.workers > len(topology.allowed):
         return "none", "there are more threads than CPUs"
     if settings.workers > 1:

@@ -33,6 +33,12 @@ class PinningSettings(Schema):
         ge=1,
         le=MAX_THREADS,
     )
+    prefill_threads: int | None = setting(
+        None,
+        "Compute threads for a prompt, and for any other pass over several tokens. Empty: as threads.",
+        ge=1,
+        le=MAX_THREADS,
+    )
     pinning: Policy = setting("auto", "The policy that gives each compute thread a CPU.")
     cpus: tuple[Annotated[int, Field(ge=0, lt=MAX_CPUS, strict=True)], ...] | None = setting(
         None,

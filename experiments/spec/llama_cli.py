@@ -1,6 +1,8 @@
 """A configuration as a `llama-cli` command, and what of it will not carry over."""
 
 import json
+import os
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,15 +12,16 @@ from experiments.decoding.method import MAIN
 from experiments.engine.files import ollama
 from experiments.engine.files.resolve import names_a_gguf
 from experiments.engine.files.source import OLLAMA, HubSource, OllamaSource, locate
-from experiments.engine.settings import ModelSettings
+from experiments.engine.settings import BATCH, ModelSettings
 from experiments.errors import InputError
 from experiments.sampling.llama_flags import LlamaFlags, llama_flags
-from experiments.spec.settings import Settings
+from experiments.spec.settings import ADAPTER, Settings
 
 _FLAGS = {
     "context": "--ctx-size",
     "gpu_layers": "--gpu-layers",
     "threads": "--threads",
+    "prefill_threads": "--threads-batch",
     "rope_scaling": "--rope-scaling",
     "rope_freq_base": "--rope-freq-base",
     "rope_freq_scale": "--rope-freq-scale",
@@ -95,19 +98,41 @@ def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path
     """What llama-cli and llama-server both take when they start: the models, the context and the threads."""
     result = LlamaFlags()
     for role, model in settings.models().items():
-        _add_model(result, role, model, files.get(role))
+        if role == ADAPTER:
+            _add_adapter(result, model.model, settings.lora_scale)
+        else:
+            _add_model(result, role, model, files.get(role))
     result.flags += ["--flash-attn", _SWITCH[settings.flash_attention]]
     if settings.speculate != "none":
         result.flags += ["--spec-type", _SPECULATION[settings.speculate]]
     for name, flag in _FLAGS.items():
         if (value := getattr(settings, name)) is not None:
             result.flags += [flag, str(value)]
-    if settings.kv_type:
-        result.flags += ["--cache-type-k", settings.kv_type, "--cache-type-v", settings.kv_type]
+    for flag, kind in zip(("--cache-type-k", "--cache-type-v"), settings.named_cache_types(), strict=True):
+        if kind:
+            result.flags += [flag, kind]
+    if settings.ubatch != BATCH:
+        result.flags += [
+            "--ubatch-size",
+            str(settings.ubatch),
+            "--batch-size",
+            str(max(BATCH, settings.ubatch)),
+        ]
+    if settings.cpu_moe:
+        result.flags += ["--n-cpu-moe", str(settings.cpu_moe)]
     result.flags += ["--load-mode", "none"] * (not settings.mmap)
     if cpus:
         result.flags += ["--cpu-mask", f"{sum(1 << cpu for cpu in set(cpus)):x}", "--cpu-strict", "1"]
     return result
+
+
+def _add_adapter(result: LlamaFlags, name: str, scale: float) -> None:
+    path = os.path.expanduser(name)
+    # llama.cpp splits the flag's value at commas and colons.
+    if re.search("[,:]", path) or (not path.lower().endswith(".gguf") and not os.path.isfile(path)):
+        path = "LORA.gguf"
+        result.lost.append(f"lora: llama.cpp takes only a plain path, so save {name} as {path}")
+    result.flags += ["--lora-scaled", f"{path}:{scale}"]
 
 
 def _add_model(result: LlamaFlags, role: str, settings: ModelSettings, file: Path | None) -> None:

@@ -7,21 +7,38 @@ from pydantic import model_validator
 
 from experiments.decoding.method import MAIN, METHODS, Method, parse_method
 from experiments.decoding.settings import DecodingSettings
-from experiments.engine.settings import ContextSettings, ModelSettings
+from experiments.engine.settings import UNQUANTISED, ContextSettings, ModelSettings
 from experiments.errors import InputError, suggestion
 from experiments.methods.selection import method_of
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
 from experiments.spec.model_chains import with_model_chain
 
+ADAPTER = "lora"
+"""The role of a LoRA adapter among a trial's models. It has no context of its own."""
+
 
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
     @model_validator(mode="after")
     def _cache_type_is_usable(self) -> Self:
-        if self.kv_type in ("q8_0", "q4_0") and self.flash_attention is False:
-            raise ValueError(f"kv_type {self.kv_type} needs flash_attention: true")
-        if self.kv_type == "f32" and self.flash_attention:
-            raise ValueError("kv_type f32 cannot act with flash_attention, which rounds the cache to f16")
+        keys, values = self.named_cache_types()
+        of_keys, of_values = "k_type" if self.k_type else "kv_type", "v_type" if self.v_type else "kv_type"
+        if values not in (None, *UNQUANTISED) and self.flash_attention is False:
+            raise ValueError(f"{of_values} {values} needs flash_attention: true")
+        if "f32" in (keys, values) and self.attends_by_flash(is_f32=False):
+            why = (
+                "flash_attention"
+                if self.flash_attention
+                else f"{of_values} {values}: it needs flash attention"
+            )
+            name = of_keys if keys == "f32" else of_values
+            raise ValueError(f"{name} f32 cannot act with {why}, which rounds the cache to f16")
+        return self
+
+    @model_validator(mode="after")
+    def _adapter_is_named(self) -> Self:
+        if self.lora is None and self.lora_scale != 1:
+            raise ValueError(f"lora_scale is {self.lora_scale:g}, which cannot act without lora, an adapter")
         return self
 
     @model_validator(mode="after")
@@ -53,7 +70,8 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
 
     def models(self) -> dict[str, ModelSettings]:
         """Every model that a trial loads, by role. Nothing else may load one."""
-        return {MAIN: self, **self.decoder.other_models(self)}
+        adapter = {ADAPTER: ModelSettings(model=self.lora, revision=self.lora_revision)} if self.lora else {}
+        return {MAIN: self, **adapter, **self.decoder.other_models(self)}
 
     def loads(self) -> list[dict[str, Any]]:
         """The same as plain settings, for admission. The main model's also name the kernel."""

@@ -3,6 +3,7 @@
 import itertools
 from typing import Any
 
+from experiments.engine.settings import UNQUANTISED
 from experiments.plugins import is_built_in
 from experiments.sampling.base import Sampler
 from experiments.sampling.constraints import LogitBias
@@ -37,6 +38,7 @@ _OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0}
 
 _TEMPLATE, _CONFIG = "give it to apply_chat_template", "set it in the model's config"
 _LOST = {
+    "lora": "load the PEFT adapter that the GGUF file was made from, and scale it by lora_scale",
     "system": _TEMPLATE,
     "thinking": "give the template's own switch to apply_chat_template",
     "template_args": "give them to apply_chat_template",
@@ -86,8 +88,9 @@ def transformers_arguments(settings: Settings) -> dict[str, Any]:
         "prompt_lookup_num_tokens": settings.speculate == "lookup" and (settings.draft_tokens or 7),
     }
     arguments |= {key: value for key, value in optional.items() if value}
-    if settings.kv_type in ("q8_0", "q4_0"):
-        lost.append(f"kv_type: Transformers has no {settings.kv_type} cache")
+    for name in ("kv_type", "k_type", "v_type"):
+        if (kind := getattr(settings, name)) not in (None, *UNQUANTISED):
+            lost.append(f"{name}: Transformers has no {kind} cache")
     if settings.quant not in ("f32", "f16", "bf16"):
         lost.append(f"quant: Transformers runs the checkpoint's own weights, and these were {settings.quant}")
     return arguments | {"not_carried_over": lost + in_use(settings, _LOST)}

@@ -4,10 +4,12 @@ import os
 from time import perf_counter
 
 from experiments.engine import memory
+from experiments.engine.adapter import free_adapter, load_adapter
 from experiments.engine.files.resolve import ModelFile, resolve_model
 from experiments.engine.files.store import Progress
 from experiments.engine.model import Model
 from experiments.engine.settings import ModelSettings
+from experiments.engine.weights_read import adapted_weights
 from experiments.errors import InputError
 from experiments.schema import Scope
 
@@ -15,10 +17,13 @@ from experiments.schema import Scope
 class LoadedModel:
     def __init__(self, settings: ModelSettings, file: ModelFile, cpus: tuple[int, ...] | None) -> None:
         started = perf_counter()
-        self.model = Model(file.path, settings)
+        self.model = self._load(settings, file)
         self.load_ms = (perf_counter() - started) * 1e3
         self.file, self.cpus, self._settings = file, cpus, settings
         self._stamp = self._stamp_now()
+
+    def _load(self, settings: ModelSettings, file: ModelFile) -> Model:
+        return Model(file.path, settings)
 
     def _stamp_now(self) -> tuple[int, ...] | None:
         try:
@@ -55,6 +60,40 @@ class LoadedModel:
     def close(self) -> None:
         self.model.close()
         memory.give_back()
+
+
+class LoadedAdapter(LoadedModel):
+    """A LoRA adapter. Its `model` is the one that it changes."""
+
+    def __init__(self, settings: ModelSettings, file: ModelFile, base: Model) -> None:
+        self.model = base
+        super().__init__(settings, file, None)
+        try:
+            self.weights = adapted_weights(base, settings.model)
+        except InputError:
+            self.close()
+            raise
+
+    def _load(self, settings: ModelSettings, file: ModelFile) -> Model:
+        load_adapter(self.model, settings.model, file.path)
+        return self.model
+
+    def close(self) -> None:
+        free_adapter(self.model, self._settings.model)
+
+
+def find_adapter(
+    settings: ModelSettings, sha256: str | None, held: LoadedModel | None, progress: Progress
+) -> ModelFile:
+    try:
+        return find_file(settings, sha256, held, progress)
+    except InputError as error:
+        if str(error).startswith("cannot convert"):
+            raise InputError(
+                f"lora: {settings.model} is not a GGUF file. "
+                "llama.cpp's convert_lora_to_gguf.py makes one from a PEFT adapter"
+            ) from None
+        raise InputError(f"lora: {error}") from None
 
 
 def find_file(

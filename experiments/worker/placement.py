@@ -1,5 +1,6 @@
 """Puts a worker's threads where its plan says, and reads back where they were."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ class Observed:
     """For each thread of the OpenCL runtime. None if it has none."""
     context_switches: int | None
     migrations: int | None
+    prefill_cpus: list[list[int]] | None = None
 
 
 class Pinner:
@@ -31,6 +33,7 @@ class Pinner:
     def __init__(self) -> None:
         self._allowed = affinity.cpus_of(0)
         self._pool: ThreadPool | None = None
+        self._placement: Placement | None = None
         self._compute_threads: list[int] = []
         self._runtime_threads: list[int] = []
         self._before = affinity.Counters(None, None)
@@ -41,20 +44,38 @@ class Pinner:
 
     def apply(self, context: Context, placement: Placement, runtime_threads: Iterable[int] = ()) -> None:
         """Set the context's thread count and each thread's CPUs, whatever an earlier trial left behind."""
+        self._placement, self._runtime_threads = placement, sorted(runtime_threads)
         pool = thread_pool(placement.threads, _POLL[placement.waiting])
         if pool is not self._pool:
-            # New threads inherit the caller's pin, and would start by crowding onto its one CPU.
             self.release()
-            self._pool = pool
+        self._seat(placement, placement.thread_cpus)
         pool.attach(context.pointer)
         context.set_threads(placement.threads)
-        self._compute_threads = pool.roll_call()
-        self._runtime_threads = sorted(runtime_threads)
-        if len(self._compute_threads) != placement.threads:
+        context.before_pass = None
+        if placement.prefill_cpus not in ((), placement.thread_cpus):
+            context.before_pass = functools.partial(self._choose_team, context, placement)
+
+    def _choose_team(self, context: Context, placement: Placement, tokens: int) -> None:
+        """llama.cpp could change teams by itself, but OpenMP would start the new threads on one CPU."""
+        team = placement.prefill_cpus if tokens > 1 else placement.thread_cpus
+        pool = thread_pool(len(team), _POLL[placement.waiting])
+        if pool is not self._pool:
+            self._seat(placement, team)
+        pool.attach(context.pointer)
+        context.set_threads(len(team))
+
+    def _seat(self, placement: Placement, team: tuple[tuple[int, ...], ...]) -> None:
+        """Start a team of compute threads, and give each its CPUs."""
+        pool = thread_pool(len(team), _POLL[placement.waiting])
+        if self._pool not in (None, pool):
+            # New threads inherit the caller's pin, and would start by crowding onto its one CPU.
+            self.confine(placement)
+        self._pool, self._compute_threads = pool, pool.roll_call()
+        if len(self._compute_threads) != len(team):
             raise InputError(
-                f"threads: asked for {placement.threads}, and OpenMP runs only {len(self._compute_threads)}"
+                f"threads: asked for {len(team)}, and OpenMP runs only {len(self._compute_threads)}"
             )
-        self._place(placement, dict(zip(self._compute_threads, placement.thread_cpus, strict=True)))
+        self._place(placement, dict(zip(self._compute_threads, team, strict=True)))
         # A sleeping thread moves only when it wakes, which should not happen on the clock.
         pool.roll_call()
 
@@ -64,12 +85,20 @@ class Pinner:
 
     def observe(self) -> Observed:
         """Ask ggml again which threads compute, and the kernel where each may run."""
+        placement, runtime_cpus = self._placement, _read_back(self._runtime_threads)
+        if placement and placement.prefill_cpus not in ((), placement.thread_cpus):
+            self._seat(placement, placement.prefill_cpus)
+            prefill_cpus = _read_back(self._compute_threads)
+            self._seat(placement, placement.thread_cpus)
+            # OpenMP ends the threads that a smaller team leaves over, and their counts go with them.
+            return Observed(_read_back(self._compute_threads), runtime_cpus, None, None, prefill_cpus)
         switches, migrations = (
             None if before is None or after is None else after - before
             for before, after in zip(self._before, self._counters(), strict=True)
         )
-        compute_threads = self._pool.roll_call() if self._pool else []
-        return Observed(_read_back(compute_threads), _read_back(self._runtime_threads), switches, migrations)
+        thread_cpus = _read_back(self._pool.roll_call() if self._pool else [])
+        prefill_cpus = thread_cpus if placement and placement.prefill_cpus else None
+        return Observed(thread_cpus, runtime_cpus, switches, migrations, prefill_cpus)
 
     def release(self) -> None:
         """Unpin every thread and let none spin: before closing a context, other work, or a long wait."""

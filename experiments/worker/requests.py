@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import TOKEN_IDS, prompt_tokens, raw_text, uses_chat
 from experiments.decoding.trial import Asked, Request
 from experiments.engine.model import Model
@@ -22,7 +21,7 @@ def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> 
         case.sampler_seed,
         fitted.capacity,
         asked,
-        {other.model: role for role, other in settings.models().items() if role != MAIN},
+        {other.model: role for role, other in settings.decoder.other_models(settings).items()},
         precedent=case.precedent or {},
     )
 

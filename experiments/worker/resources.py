@@ -14,8 +14,8 @@ from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.pinning.plan import Placement
 from experiments.schema import Scope
-from experiments.spec.settings import Settings
-from experiments.worker.loaded_model import LoadedModel, find_file
+from experiments.spec.settings import ADAPTER, Settings
+from experiments.worker.loaded_model import LoadedAdapter, LoadedModel, find_adapter, find_file
 from experiments.worker.messages import Size
 from experiments.worker.placement import Pinner
 from experiments.worker.rope_link import RopeLink, open_rope
@@ -42,7 +42,8 @@ class Resources:
         """Load all their models, and return the main one. One with no hash is looked up afresh."""
         for role, wanted in settings.models().items():
             held = self.loaded.get(role)
-            file = find_file(wanted, hashes.get(role), held, self.channel.progress)
+            find = find_adapter if role == ADAPTER else find_file
+            file = find(wanted, hashes.get(role), held, self.channel.progress)
             # Without a mapping, the weights lie on the NUMA node of the CPUs that read them in.
             cpus = placement.cpus if placement and not wanted.mmap else None
             if held is None or not held.serves(wanted) or file != held.file or cpus not in (None, held.cpus):
@@ -50,7 +51,10 @@ class Resources:
                 self.channel.progress(f"Loading {wanted.model}")
                 if placement and cpus:
                     self.pinner.confine(placement)
-                self.loaded[role] = LoadedModel(wanted, file, cpus)
+                if role == ADAPTER:
+                    self.loaded[role] = LoadedAdapter(wanted, file, self.loaded[MAIN].model)
+                else:
+                    self.loaded[role] = LoadedModel(wanted, file, cpus)
         return self.loaded[MAIN].model
 
     def in_use(self, settings: Settings) -> dict[str, LoadedModel]:
@@ -76,9 +80,12 @@ class Resources:
         The context settings and the RoPE backend are the main model's. Others keep their defaults.
         """
         link, models = self.rope(settings), self.in_use(settings)
+        rollback = settings.decoder.rollback
+        rollback = rollback if rollback and models[MAIN].model.can_roll_back else 0
         key = (
             settings.in_scope(Scope.CONTEXT),
             size,
+            rollback,
             {role: held.model.rope_regime(length) for role, held in models.items()},
         )
         if key != self._contexts_key or workers > 1:
@@ -86,16 +93,30 @@ class Resources:
             wanted = {
                 role: (held.model, settings if role == MAIN else ContextSettings())
                 for role, held in models.items()
+                if role != ADAPTER
             }
             refuse_beyond_memory(wanted.values(), *size, workers)
             for role, (model, own) in wanted.items():
-                hook = link.hook if link and role == MAIN else None
+                is_main = role == MAIN
                 self._contexts[role] = Context(
-                    model, own, cells=size.cells, sequences=size.sequences, length=length, hook=hook
+                    model,
+                    own,
+                    cells=size.cells,
+                    # A recurrent draft guesses in a second sequence.
+                    sequences=max(size.sequences, 2)
+                    if model.is_recurrent and not is_main
+                    else size.sequences,
+                    length=length,
+                    rollback=rollback if is_main else 0,
+                    hook=link.hook if link and is_main else None,
                 )
                 self._contexts[role].between_batches = self.channel.beat
             self._contexts_key = key
         return self._contexts
+
+    def ubatch(self) -> int:
+        """As llama.cpp reports it of the main model's context."""
+        return self._contexts[MAIN].ubatch
 
     def place(self, settings: Settings, placement: Placement) -> None:
         link = self.rope(settings)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from experiments.decoding.prompting import fit
-from experiments.engine.context_params import BATCH
 from experiments.engine.model import Model
+from experiments.engine.settings import BATCH
 from experiments.errors import CacheFull, InputError
 from experiments.spec.settings import Settings
 from experiments.worker.messages import FULL_ENOUGH, MOST_SEQUENCES, Case, GroupLimits, Size

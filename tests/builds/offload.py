@@ -21,6 +21,7 @@ from experiments.engine.model import Model
 from experiments.engine.rope_overrides import layers_reached
 from experiments.engine.settings import ContextSettings, ModelSettings
 from experiments.engine.symbols import Symbols
+from experiments.engine.weights_read import cpu_moe_layers
 from experiments.rope.settings import RopeSettings
 from experiments.worker.rope_link import open_backend
 from tests.families.models import FAMILIES, write_family
@@ -114,3 +115,14 @@ def test_offloading_changes_nothing_else(tmp_path, family):
         np.testing.assert_allclose(logits(offloaded), logits(local), rtol=0, atol=5e-4)
         if family in WITH_ROPE:
             assert layers_reached(offloaded, base) == layers_reached(local, base)
+
+
+@pytest.mark.parametrize("family", ["Qwen3 MoE", "gpt-oss"])
+@pytest.mark.parametrize(
+    ("gpu_layers", "cpu_moe", "on_cpu"), [(-1, 0, []), (-1, 1, [0]), (2, 0, [0]), (2, 9, [0, 1])]
+)
+def test_cpu_moe_keeps_experts_off_the_device(tmp_path, family, gpu_layers, cpu_moe, on_cpu):
+    path = write_family(tmp_path / "model.gguf", family)
+    with Model(path) as local, Model(path, ModelSettings(gpu_layers=gpu_layers, cpu_moe=cpu_moe)) as split:
+        assert cpu_moe_layers(split) == on_cpu
+        np.testing.assert_allclose(logits(split), logits(local), rtol=0, atol=5e-4)

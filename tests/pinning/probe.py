@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from experiments.engine.model import Model
 from experiments.engine.symbols import Symbols
 from experiments.errors import InputError
 from experiments.methods.selection import generate_alone
+from experiments.pinning.affinity import cpus_of
 from experiments.pinning.plan import Placement, make_plan
 from experiments.pinning.settings import PinningSettings
 from experiments.pinning.topology import read_topology
@@ -54,12 +56,16 @@ class Spy(Watcher):
     """Finds the threads that work, by their CPU time, without asking the Pinner."""
 
     def prefilled(self):
+        self.prefill_masks = list(filter(None, map(cpus_of, set(threads()) - BYSTANDERS)))
         self.before = {thread: cpu_ns(thread) for thread in threads() if thread not in BYSTANDERS}
 
     def busy(self):
-        return sorted(
-            sorted(os.sched_getaffinity(t)) for t, ns in self.before.items() if cpu_ns(t) > ns + 1e5
-        )
+        found = []
+        for thread, ns in self.before.items():
+            with suppress(OSError):  # It has ended.
+                if cpu_ns(thread) > ns + 1e5:
+                    found.append(sorted(os.sched_getaffinity(thread)))
+        return sorted(found)
 
 
 def trial(context, placement, runtime_threads, max_tokens):
@@ -73,6 +79,7 @@ def trial(context, placement, runtime_threads, max_tokens):
     return {
         "planned": placement.thread_cpus,
         "tokens": tokens,
+        "prefill_masks": spy.prefill_masks,
         "busy": spy.busy(),
         **asdict(pinner.observe()),
     }

@@ -125,3 +125,15 @@ def test_what_the_kernel_does_not_report_is_none():
     no_such_thread = 2**22 + 1
     assert affinity.read_counters([os.getpid(), no_such_thread]) == (None, None)
     assert affinity.cpus_of(no_such_thread) is None
+
+
+@pytest.mark.parametrize(("threads", "prefill_threads"), [(1, 2), (2, 1), (2, 3)])
+def test_the_prompt_has_its_own_pinned_threads(tiny_model, threads, prefill_threads):
+    cpus = [ALLOWED[1], ALLOWED[0], ALLOWED[0]]
+    asked = {"pinning": "manual", "cpus": cpus, "threads": threads, "prefill_threads": prefill_threads}
+    plain, _, again = probe(tiny_model, [asked | {"prefill_threads": None}, asked, asked])["trials"]
+    assert again["tokens"] == plain["tokens"]
+    assert again["prefill_cpus"] == [[cpu] for cpu in cpus[:prefill_threads]]
+    assert again["thread_cpus"] == [[cpu] for cpu in cpus[:threads]]
+    # As the kernel had them just after the prompt, without asking the Pinner.
+    assert sorted(mask for mask in again["prefill_masks"] if len(mask) == 1) == sorted(again["prefill_cpus"])

@@ -151,10 +151,12 @@ def test_replays_judges_benchmarks_and_the_inspector_are_held_to_it(top, restric
 def test_a_draft_is_admitted_like_any_model_and_code_needs_the_operators_word(top, restricted):
     db, model = store.database(), str(top / "models/a.gguf")
     drafted = {"model": model, "speculate": "draft", "draft_model": str(top / "private/a.gguf")}
+    adapted = {"model": model, "lora": drafted["draft_model"]}
     coding = Experiment.parse({"prompts": ["a"], "base": {"model": model}, "run_code": True})
     with closing(AdmittingQueue(db, Host(restricted.admit), restricted)) as queue:
         for experiment, cause in (
             (Experiment.parse({"prompts": ["a"], "base": drafted}), "private/a.gguf' is not allowed"),
+            (Experiment.parse({"prompts": ["a"], "base": adapted}), "private/a.gguf' is not allowed"),
             (coding, "--allow-code"),
         ):
             with pytest.raises(InputError, match=cause):

@@ -15,6 +15,8 @@ class DraftModel(Drafter):
     def __init__(self, branch: Branch, main_step_ms: float) -> None:
         """`branch` is the draft model's. It stays empty, since a guess may run past a stop string."""
         self.cost, self._branch = branch.batch_costs.step_ms / main_step_ms, branch
+        self._guesser = branch
+        """A recurrent model guesses on a copy, since it could not come back to the last checked token."""
         self._tokens: list[int] = []
         self._guessed: list[int] = []
         self._bands: list[int] = []
@@ -35,7 +37,7 @@ class DraftModel(Drafter):
             # A draft that has been given up is tried again now and then.
             self._overall.fade()
         self._tokens += tokens
-        self._guessed, self._bands = [], []
+        self._guessed, self._bands, self._guesser = [], [], self._branch
 
     def usual_chance(self) -> float:
         return self._overall.chance
@@ -43,7 +45,9 @@ class DraftModel(Drafter):
     async def guess(self) -> Guess | None:
         if len(self._tokens) + len(self._guessed) > self._branch.room:
             return None
-        logits = await self._branch.peek(self._tokens + self._guessed)
+        if len(self._guessed) == 1 and self._branch.batch_costs.is_recurrent:
+            self._guesser = self._branch.copy()
+        logits = await self._guesser.peek(self._tokens + self._guessed)
         token = int(logits.argmax())
         band = min(int(math.exp(logits[token] - log_sum_exp(logits)) * _BANDS), _BANDS - 1)
         self._guessed.append(token)

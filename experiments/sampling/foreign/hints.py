@@ -21,6 +21,8 @@ _RENAMED = {
     "num_beams": "beam_width", "max_new_tokens": "max_tokens", "n_predict": "max_tokens",
     "min_new_tokens": "min_tokens", "stop_strings": "stop", "n_ctx": "context", "n_gpu_layers": "gpu_layers",
     "n_threads": "threads", "system_prompt": "system", "token_healing": "heal",
+    "n_ubatch": "ubatch", "n_threads_batch": "prefill_threads", "threads_batch": "prefill_threads",
+    "cache_type_k": "k_type", "cache_type_v": "v_type", "n_cpu_moe": "cpu_moe", "lora_path": "lora",
 }  # fmt: skip
 
 

@@ -26,6 +26,7 @@ def evidence(settings: Mapping[str, Any], outcome: Outcome) -> dict[str, list[st
         "Pinning": _pinning(settings, outcome, measures),
         "RoPE": _rope(settings, outcome, measures) + _rope_layers(outcome),
         "Speculation": _speculation(settings, outcome, measures),
+        "LoRA": _adapter(settings, outcome),
         "Resolved": _resolved(outcome),
     }
     return {knob: lines for knob, lines in knobs.items() if lines}
@@ -43,14 +44,28 @@ def _speculation(settings: Mapping[str, Any], outcome: Outcome, measures: Mappin
 
 def _resolved(outcome: Outcome) -> list[str]:
     """What the worker made of the settings that were left to it."""
-    found = (outcome.evidence or {})["resolved"]
-    return [
+    evidence = outcome.evidence or {}
+    found = evidence["resolved"]
+    lines = [
         found["quant"],
         f"{found['template']} template",
         f"flash attention {'on' if found['flash_attention'] else 'off'}",
-        f"{found['kv_type']} KV cache",
+        f"{found['k_type']} keys, {found['v_type']} values"
+        if "k_type" in found
+        else f"{found['kv_type']} KV cache",
         f"context of {count(found['context'], 'tokens')}",
     ]
+    if "ubatch" in found:
+        lines.append(f"micro-batches of {count(found['ubatch'], 'tokens')}")
+    if layers := evidence.get("cpu_moe_layers"):
+        lines.append(f"experts of layers {format_cpus(layers)} on the CPU")
+    return lines
+
+
+def _adapter(settings: Mapping[str, Any], outcome: Outcome) -> list[str]:
+    if not (weights := (outcome.evidence or {}).get("lora_weights")):
+        return []
+    return [f"scale {settings['lora_scale']:g}", f"applied to {count(weights, 'weight tensors')}"]
 
 
 def _rope_layers(outcome: Outcome) -> list[str]:
@@ -85,6 +100,9 @@ def _pinning(settings: Mapping[str, Any], outcome: Outcome, measures: Mapping[st
     else:
         listed = ", ".join(places) if len(threads) <= _THREADS_NAMED else every
         lines.append(f"{len(threads)} threads on CPUs {listed}")
+    if team := found.get("prefill_cpus"):
+        where = format_cpus(cpu for cpus in team for cpu in cpus)
+        lines.append(f"{count(len(team), 'threads')} for the prompt, on CPUs {where}")
     if measures.get("migrations") is not None and measures.get("context_switches") is not None:
         lines.append(
             f"{count(measures['migrations'], 'migrations')}, "

@@ -33,12 +33,15 @@ def _resolved(topology: Topology, given: Mapping[str, Any]) -> dict[str, str]:
                 for name, text in usual.items()
             }
         plan = make_plan(topology, settings)
-        found |= {"threads": str(plan.threads), "pinning": plan.policy}
+        found |= {"threads": str(plan.threads), "prefill_threads": str(plan.threads), "pinning": plan.policy}
     return found
 
 
 def _cache(settings: Settings, is_f32: bool) -> dict[str, str]:
+    keys, values = settings.cache_types(is_f32)
     return {
-        "kv_type": settings.cache_type(is_f32),
+        "kv_type": keys if keys == values else f"{keys}/{values}",
+        "k_type": keys,
+        "v_type": values,
         "flash_attention": "on" if settings.attends_by_flash(is_f32) else "off",
     }

@@ -156,6 +156,16 @@ def test_llama_cpps_fields_come_in_its_order(chat):
     ]
 
 
+def test_a_method_is_a_setting_like_any_other(chat):
+    plain = chat(temperature=0).choices[0].message.content
+    banned = chat(temperature=0, extra={"method": {"type": "ban", "phrases": [plain.strip()[0]]}})
+    assert plain.strip()[0] not in banned.choices[0].message.content
+    guided = chat(
+        temperature=0, extra={"method": "guidance", "method.negative_prompt": "No", "method.scale": 20}
+    )
+    assert guided.choices[0].message.content != plain
+
+
 IMAGE = {"type": "image_url", "image_url": {"url": "data:,"}}
 
 

@@ -204,3 +204,11 @@ def test_wrong_passwords_are_rationed_and_sessions_expire(monkeypatch):
             assert (await client.get("/config")).status_code == 401
 
     asyncio.run(scenario())
+
+
+def test_a_methods_model_and_a_models_own_chain_are_admitted_first(shared):
+    allowed, private = (shared.home.parent / folder / "tiny.gguf" for folder in ("models", "private"))
+    assert "is not allowed" in refusal(
+        shared, allowed, method={"type": "contrastive", "amateur": str(private)}
+    )
+    assert "is not allowed" in refusal(shared, private, samplers="model", temperature=0.5)

@@ -102,7 +102,7 @@ class GenerationRequest(Schema):
         for name in _HARMLESS.split():
             given.pop(name, None)
         for name in given:
-            if name not in known and not name.startswith("samplers."):
+            if name not in known and not name.startswith(("samplers.", "method.")):
                 raise InputError(f"unknown field {name!r:.60}: {suggestion(name, known)}")
         settings = {name: given.pop(name) for name in list(given) if name not in cls.model_fields}
         return cls.parse(given | {"settings": settings})

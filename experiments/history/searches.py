@@ -74,10 +74,10 @@ def scored(db: Database, search: ExperimentRecord, study: Study) -> Search:
         # Latency has a row for each machine. Every candidate of a batch ran on each alike.
         score, *second = (fmean([row.estimate for row in each], [row.n for row in each]) for each in own)
         low, high = (own[0][0].low, own[0][0].high) if len(own[0]) == 1 else (None, None)
-        bounded = (second[0], tune.bound.excess(second[0])) if tune.bound else (None, 0.0)
-        degenerates = any(row.degenerates for each in own for row in each)
+        bounded, excess = (second[0], tune.bound.excess(second[0])) if tune.bound else (None, 0.0)
+        noisy = any(row.degenerates for each in own for row in each)
         candidates.append(
-            Candidate(config.name, config.family, config.point, score, low, high, *bounded, degenerates)
+            Candidate(config.name, config.family, config.point, score, low, high, bounded, excess, noisy)
         )
     bound, prompts = str(tune.bound or ""), len(searching.prompts)
     return Search(search.id, measure, tune.maximize is not None, bound, tune.budget, prompts, candidates)

@@ -95,10 +95,11 @@ class Grader:
         raise TrialError(f"there is no check {check!r}")
 
     def _has_phrase(self, answer: str) -> bool:
-        cut_off = self._cut_off
-        if stated := find_answer(answer, Phrases(), cut_off, least=OPENING if cut_off else TENTATIVE):
+        own = own_part(answer)
+        cut_off = self._cut_off and own == answer
+        if stated := find_answer(own, Phrases(), cut_off, least=OPENING if cut_off else TENTATIVE):
             return is_phrase(stated, self._expected)
-        return not cut_off and holds_words(own_part(answer), self._expected)
+        return not cut_off and holds_words(own, self._expected)
 
     def _number(self, found: str | None) -> Grade:
         if (wanted := parse_number(self._expected)) is None:

@@ -18,7 +18,7 @@ _LETTER_FREQUENCY = "keywords:letter_frequency"
 _NEED_SENTENCES = {"length_constraints:number_sentences", "change_case:capital_word_frequency"}
 
 
-class _CharacterFrequency(INSTRUCTION_DICT[_LETTER_FREQUENCY]):  # type: ignore[misc]
+class _CharacterFrequency(INSTRUCTION_DICT[_LETTER_FREQUENCY]):
     """IFEval asks for # and ! too, in place of which the package would count a random letter."""
 
     def build_description(self, *, letter: str, **others: Any) -> None:

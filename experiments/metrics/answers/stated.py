@@ -49,8 +49,9 @@ _MARKED = regex.compile(
 _KEY = regex.compile(r'(?i)"(?:(?:final|correct)[_ -]?)?(?:answer|(?P<other>result|choice|option))"\s*:\s*')
 _WORD = r"answers?|antwort|réponse|respuesta|resposta|risposta|antwoord|odpowiedź|ответ"
 _ADVERB = r"(?:,? (?:therefore|thus|then|clearly|actually|indeed|still|simply|just|definitely|probably)\b,?)?"
+# What introduces an answer: "the final answer is", "**Answer:**", "答案是", "I choose".
 _CUE = regex.compile(
-    rf"(?im)(?:\b(?P<final>final\s+)?"
+    r"(?im)(?:\b(?P<final>final\s+)?"
     rf"(?:{_WORD}|(?<=(?:correct|right|best|my|final) )(?:option|choice|result))\b"
     r"""(?P<final> finale?)?(?: correct[ae])?(?P<part> (?:to|for) [^.:\n]{1,60}?)?(?: here)?[*_'"]*"""
     rf"(?:{_ADVERB} (?:is|are|was|ist|lautet|est|es|é|è|(?:must|should|will) be"
@@ -61,6 +62,7 @@ _CUE = regex.compile(
     r"(?: (?:as follows|the following|simple|clear|obvious|easy|well known|this)[:.])?"
     r"(?:[\s:：]|[*_]{2,}|(?<=\n)[-*] )*+"
 )
+# "Bergen is the answer", "B is correct".
 _CUE_AFTER = regex.compile(
     r"(?<=^|[.,:;!?] |\b(?i:so|thus|therefore|hence) )(?!(?i:this|that|it|here|which|what|so|thus)\b)"
     r"(?P<claim>(?:[^\s.,:;!?]|[.,](?=\d)){1,30}+(?: [^\s.,:;!?]{1,30}+){0,3}?)"
@@ -68,6 +70,7 @@ _CUE_AFTER = regex.compile(
     r"|\b(?P<claim>[A-Z])[*)\]]* is (?:the )?(?:correct|right|best)\b(?! only| if| when| for)",
     regex.MULTILINE,
 )
+# What comes before a cue that gives no answer, and before one that gives only a tentative answer.
 _DISOWNED = regex.compile(
     r"(?ir)(?:\b(?:not|never|if|whether|unless|suppose|assum(?:e|ing)|might|may|could|tempt\w+|why"
     r"|(?:some|many|others|people|students)(?: \w+)? (?:say|think|believe|guess))|n['’]t)"
@@ -91,6 +94,7 @@ _EXPLANATION = regex.compile(
     r"|[;:] |，|(?<=\S) \((?=[\w$])|, (?:the|an?|as|so|not|and the|it|i|of course|who)\b"
     r"| ?—| [-–] (?=\p{L}{2})|(?<=\A\W*(?:yes|no|true|false)\W*),"
 )
+# Further reasoning that leads somewhere, as opposed to an explanation.
 _WORKING = regex.compile(
     r"(?is)(?!\W*(?:expla|reason|solution|here|why)).*?(?:=|\b(?:so|therefore|thus|hence)\b)"
 )
@@ -111,10 +115,9 @@ _NEXT_QUESTION = regex.compile(
 def find_answer(text: str, reader: Reader, cut_off: bool = False, least: int = GUESSED) -> str | None:
     """The answer that the text states or opens with. Failing that, a text that is whole gets a guess."""
     own = own_part(text)
-    least = max(least, OPENING) if cut_off else least
-    if own != text and (found := _find(own, reader, False, least)):
+    if own != text and ((found := _find(own, reader, False, least)) or least > OPENING):
         return found
-    return None if own != text and least > OPENING else _find(text, reader, cut_off, least)
+    return _find(text, reader, cut_off, max(least, OPENING) if cut_off else least)
 
 
 def own_part(text: str) -> str:
@@ -142,7 +145,7 @@ def _find(text: str, reader: Reader, cut_off: bool, least: int) -> str | None:
         if found is None and (statement.sentence or statement.enclosed):
             found = reader.guess(statement.claim)
         if found is not None:
-            return _corrected(text[statement.end :], reader, cut_off) or found
+            return _corrected(found, text[statement.end :], reader, cut_off) or found
     return reader.guess(text) if least == GUESSED else None
 
 
@@ -151,22 +154,25 @@ def _breaks_off(text: str, statement: Statement) -> bool:
     return statement.end == len(text) and (statement.sentence or text[-1].isdigit())
 
 
-def _corrected(rest: str, reader: Reader, cut_off: bool) -> str | None:
-    """The answer that replaces a stated one, where the text takes that back."""
-    doubts = list(_DOUBT.finditer(rest[:_REACH]))
-    for doubt in reversed(doubts):
-        if correction := _CORRECTION.match(rest, doubt.end()):
-            claim = first_sentence(rest, correction.end())
-            if reader.alone(head(claim)) and not (cut_off and rest.endswith(claim)):
-                return reader.read(claim, False)
-    if not doubts:
+def _corrected(stated: str, rest: str, reader: Reader, cut_off: bool) -> str | None:
+    """The answer that replaces a stated one, where the rest of the text takes that back."""
+    if not (doubts := list(_DOUBT.finditer(rest[:_REACH]))):
         return None
-    admitted = (
-        not cut_off
-        and any(doubt["admits"] for doubt in doubts)
-        and not regex.search(r"\d", rest[: doubts[0].start()])
+    for doubt in reversed(doubts):
+        correction = _CORRECTION.match(rest, doubt.end())
+        claim = first_sentence(rest, (correction or doubt).end()).strip()
+        # "Actually, it is a large city" is a remark. A correction looks like what it replaces.
+        alike = (
+            claim[:1].islower() == stated[:1].islower() and head(claim).count(" ") <= stated.count(" ") + 1
+        )
+        is_whole = not (cut_off and rest.endswith(claim))
+        if (correction or not claim[:1].islower()) and alike and is_whole and reader.alone(head(claim)):
+            return reader.read(claim, False)
+    before, after = rest[: doubts[0].start()], rest[doubts[0].end() :]
+    reworked = (
+        any(doubt["admits"] for doubt in doubts) and _WORKING.match(after) and not regex.search(r"\d", before)
     )
-    return _find(rest[doubts[0].end() :], reader, cut_off, GUESSED if admitted else TENTATIVE)
+    return _find(after, reader, cut_off, GUESSED if reworked and not cut_off else TENTATIVE)
 
 
 def _statements(text: str, reader: Reader) -> Iterator[Statement]:
@@ -179,14 +185,11 @@ def _statements(text: str, reader: Reader) -> Iterator[Statement]:
     for key in _KEY.finditer(text):
         with suppress(ValueError, RecursionError):
             value, length = json.JSONDecoder().raw_decode(source := text[key.end() : key.end() + _REACH])
-            parts = (
-                list(value.values())[:1]
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list)
-                else []
-            )
-            claim = value if isinstance(value, str) else ", ".join(map(str, parts)) or source[:length]
+            if isinstance(value, dict):
+                value = list(value.values())[:1]
+            if isinstance(value, list):
+                value = ", ".join(map(str, value))
+            claim = value if isinstance(value, str) else source[:length]
             yield Statement(SAID if key["other"] else FINAL, key.end() + length, claim, enclosed=True)
     for cue in _CUE.finditer(text):
         if statement := _after_cue(text, cue, reader):

@@ -46,7 +46,7 @@ def _cancel(shell: Shell, fields: Fields) -> Replies:
 
 
 def _news(shell: Shell) -> Iterator[None]:
-    """It watches one job, which also tells of it when another takes a turn."""
+    """It watches one job, which also tells of it when it gives way to another."""
     yield
     while active := _active(shell.db):
         number = active[0].id

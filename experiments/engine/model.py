@@ -231,7 +231,9 @@ def _experts_to_cpu(path: Path, settings: ModelSettings) -> ctypes.Array[_Tensor
         )
     cpu = _lib.ggml_backend_cpu_buffer_type()
     moved = [
-        (rf"blk\.{layer}{EXPERT_WEIGHTS}".encode(), cpu) for layer in with_experts if layer < settings.cpu_moe
+        _TensorOverride(rf"blk\.{layer}{EXPERT_WEIGHTS}".encode(), cpu)
+        for layer in with_experts
+        if layer < settings.cpu_moe
     ]
     # An empty entry ends the list.
     return (_TensorOverride * (len(moved) + 1))(*moved)

@@ -14,7 +14,7 @@ WHEEL = "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DIS
 _CPU_NAME_OFFSET = 640
 # PoCL picks its library of built-in functions by the CPU's features. The name must agree with that library,
 # or the two pass wide vectors differently: `sin` of a float16 crashes as `haswell` on a CPU with AVX-512.
-_CPU_NAMES = (
+_CPU_NAMES: tuple[tuple[bytes, set[str]], ...] = (
     (b"skylake-avx512", {"avx512f", "avx512cd", "avx512bw", "avx512dq", "avx512vl"}),
     (b"haswell", {"avx2", "fma", "bmi2", "f16c"}),
     (b"sandybridge", {"avx"}),

@@ -51,8 +51,8 @@ def verify_backends(model_settings: ModelSettings, progress: Progress) -> list[V
 
     rows = []
     for done, (settings, label, fault) in enumerate(cases):
-        if refusal or fault:
-            rows.append(Verification(settings.rope, label, None, note=refusal or fault))
+        if reason := refusal or fault:
+            rows.append(Verification(settings.rope, label, None, note=reason))
             continue
         progress(f"Checking {settings.rope}" + (f" on {label}" if label else ""), done / len(cases))
         try:

@@ -37,6 +37,7 @@ _SWITCH = {True: "on", False: "off", None: "auto"}
 _SPECULATION = {"lookup": "ngram-simple", "draft": "draft-simple"}
 
 LOST_IN_LLAMA_CPP = {
+    "method": "llama.cpp has only plain decoding and speculation",
     "beam_width": "llama.cpp has no beam search",
     "rope": "llama.cpp computes RoPE itself",
     "min_tokens": "llama.cpp has no minimum length",
@@ -70,7 +71,7 @@ def llama_cli(settings: Settings, cpus: list[int], files: Mapping[str, Path] | N
     start = starting_flags(settings, cpus, files or {})
     flags = [*start.flags, "--n-predict", str(settings.max_tokens), *["--ignore-eos"] * settings.ignore_eos]
     if settings.system is not None:
-        flags += ["--system-prompt", _escaped(settings.system)]
+        flags += ["--system-prompt", settings.system]
     if settings.template != "raw":
         flags += _template_flags(settings.template_args)
     for stop in settings.stops(chat=settings.template != "raw"):
@@ -83,7 +84,7 @@ def llama_cli(settings: Settings, cpus: list[int], files: Mapping[str, Path] | N
 
 
 def _escaped(text: str) -> str:
-    """llama-cli reads backslash escapes in a prompt."""
+    """llama-cli reads backslash escapes in a stop string, and none in the system message."""
     return text.replace("\\", "\\\\").replace("\n", "\\n")
 
 
@@ -100,7 +101,7 @@ def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path
     for role, model in settings.models().items():
         if role == ADAPTER:
             _add_adapter(result, model.model, settings.lora_scale)
-        else:
+        elif not role.startswith("method."):
             _add_model(result, role, model, files.get(role))
     result.flags += ["--flash-attn", _SWITCH[settings.flash_attention]]
     if settings.speculate != "none":

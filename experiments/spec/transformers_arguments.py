@@ -39,6 +39,7 @@ _OFF = {"temperature": 1.0, "top_k": 0, "top_p": 1.0}
 _TEMPLATE, _CONFIG = "give it to apply_chat_template", "set it in the model's config"
 _LOST = {
     "lora": "load the PEFT adapter that the GGUF file was made from, and scale it by lora_scale",
+    "method": "generate will decode plainly",
     "system": _TEMPLATE,
     "thinking": "give the template's own switch to apply_chat_template",
     "template_args": "give them to apply_chat_template",

@@ -271,3 +271,13 @@ def test_arguments_for_transformers_read_back_as_the_same_settings(given):
 def test_what_transformers_will_do_otherwise_is_said(given, loss):
     (sentence,) = transformers_arguments(Settings.parse({"quant": "f32"} | given))["not_carried_over"]
     assert loss in sentence
+
+
+def test_a_method_is_lost_and_its_model_is_no_draft():
+    method = {"type": "contrastive", "amateur": "/small.gguf"}
+    settings = Settings.parse({"model": "/a.gguf", "quant": "f32", "method": method, "system": "a\\n\nb"})
+    command = llama_cli(settings, [])
+    assert "carry over: method:" in command and "small.gguf" not in command
+    assert "--system-prompt 'a\\n\nb'" in command
+    for found in (llama_server(settings, [], {}, HELLO), transformers_arguments(settings)):
+        assert found["not_carried_over"][0].startswith("method:")

@@ -24,8 +24,9 @@ class Comparison(comparison.Comparison):
         from IPython.display import display  # type: ignore[import-not-found, unused-ignore]
 
         display({"text/html": self._board(), "text/plain": repr(self)}, raw=True)
-        if figure := self._figure():
-            display(figure)
+        # Displaying the figure itself would need nbformat, and in a terminal would open a browser.
+        if (figure := self._figure()) and (bundle := figure._repr_mimebundle_()):
+            display(bundle, raw=True)
 
     def _repr_html_(self) -> str:
         """Outside IPython. The chart brings plotly.js along, in a frame of its own."""

@@ -3,6 +3,7 @@ name: Accuracy against compute
 prompts: {set: sums}
 seeds: [1]
 mode: throughput
+primary: [correct]
 base: {samplers: nucleus, max_tokens: 48}
 configs:
   greedy: {samplers: greedy}

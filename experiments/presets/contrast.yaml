@@ -3,6 +3,7 @@ name: Guidance and contrastive decoding
 prompts: {set: conflicts}
 seeds: [1]
 mode: throughput
+primary: [correct]
 base: {model: HuggingFaceTB/SmolLM2-360M-Instruct, max_tokens: 32}
 configs:
   greedy: {}

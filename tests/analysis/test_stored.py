@@ -92,7 +92,7 @@ def test_several_experiments_load_as_one(result):
 
 def test_the_terminal_leads_with_the_scoreboard_and_slices_and_explains_it(result, cli):  # noqa: F811
     printed = cli("compare", 1).out
-    assert printed.startswith(str(result.compare(["perplexity", "pass_at_2"])))
+    assert printed.startswith(str(result.compare(["perplexity", "pass_at_2", "tokens_spent", "gflops"])))
     assert "(exploratory)" not in printed and "Time per token (exploratory)" in cli("compare", 1, "--all").out
     sliced = json.loads(cli("compare", 1, "--by", "kind", "--metric", "logprob", "--json").out)
     own = result.trials.query("config == 'hot' and prompt == 'Say 1'")["logprob"].mean()

@@ -83,7 +83,7 @@ def part_bars(traces: Sequence[Spec], letter: str, ruler: Ruler) -> list[Spec]:
         else:
             piles.append([bar])
     places: dict[int, list[float]] = {}
-    for pile in (chain for pile in piles for chain in _overlapping(pile) if len(chain) > 1):
+    for pile in (chain for each in piles for chain in _overlapping(each) if len(chain) > 1):
         for bar, offset in zip(pile, _offsets(len(pile), BAR_STEP_PX, WIDEST_BARS_PX), strict=True):
             own = places.setdefault(bar.trace, list(traces[bar.trace][other]))
             own[bar.point] = ruler.moved(own[bar.point], offset)

@@ -31,7 +31,9 @@ class Measure:
 
     @property
     def title(self) -> str:
-        return f"{self.label} ({self.unit})" if self.unit else self.label
+        """With the unit, unless the label names it already, as "Tokens spent" does."""
+        named = self.label.lower().startswith(self.unit)
+        return self.label if named else f"{self.label} ({self.unit})"
 
 
 def _timed(name: str, label: str, unit: str, definition: str, better: Better = "lower") -> Measure:

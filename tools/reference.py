@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 
 import workbench
 from experiments import limits
+from experiments.decoding.method import METHODS
 from experiments.metrics.measures import known_measures
 from experiments.sampling.base import SAMPLERS
 from experiments.sampling.chains import NAMED_CHAINS
@@ -102,6 +103,30 @@ def samplers() -> Iterator[str]:
     yield table(["Name", "Stages"], ([code(name), code(chain)] for name, chain in NAMED_CHAINS.items()))
 
 
+def methods() -> Iterator[str]:
+    yield from ("# Methods", "[Decoding methods](../methods.md) explains each, and how to write your own.")
+    for name, method in METHODS.all().items():
+        yield from (f"## {name}", summary(method), fields(method))
+    for title, cls in (("Branch", workbench.Branch), ("Method", workbench.Method)):
+        yield from (f"## {title}", summary(cls), table(["Name", "What it is"], _members(cls)))
+
+
+def _members(cls: type) -> Iterator[list[str]]:
+    for name, member in vars(cls).items():
+        if name.startswith(("_", "model_")):
+            continue
+        if isinstance(member, property):
+            yield [code(name), summary(member)]
+        elif inspect.isfunction(member):
+            waits = inspect.iscoroutinefunction(member) or "Coroutine" in str(member.__annotations__)
+            yield [code(f"{'await ' if waits else ''}{name}{_signature(member)}"), summary(member)]
+
+
+def _signature(function: Any) -> inspect.Signature:
+    parameters = inspect.signature(function).parameters.values()
+    return inspect.Signature([p.replace(annotation=p.empty) for p in parameters if p.name != "self"])
+
+
 def metrics() -> Iterator[str]:
     yield "# Metrics"
     for kind in ("quality", "latency", "diagnostic"):
@@ -153,11 +178,7 @@ def commands(command: Any = None, path: str = "workbench") -> Iterator[str]:
 
 def python() -> Iterator[str]:
     def entry(name: str, function: Any) -> str:
-        signature = inspect.signature(function)
-        parameters = [
-            p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
-        ]
-        return f"### `{name}{inspect.Signature(parameters)}`\n\n{summary(function)}"
+        return f"### `{name}{_signature(function)}`\n\n{summary(function)}"
 
     yield from ("# Python", "Only the `workbench` package is public.", "## Functions")
     members = {name: getattr(workbench, name) for name in workbench.__all__}
@@ -168,7 +189,8 @@ def python() -> Iterator[str]:
     for name in ("trials", "verification"):
         yield f"### `result.{name}`\n\n{summary(getattr(workbench.Result, name))}"
     yield from (
-        entry(f"result.{name}", getattr(workbench.Result, name)) for name in ("compare", "chart", "export")
+        entry(f"result.{name}", getattr(workbench.Result, name))
+        for name in ("compare", "chart", "export", "tokens")
     )
     classes = (
         [code(name), summary(each).split("\n\n")[0]]
@@ -181,6 +203,7 @@ def python() -> Iterator[str]:
 PAGES = {
     "settings": settings,
     "samplers": samplers,
+    "methods": methods,
     "metrics": metrics,
     "limits": bounds,
     "cli": commands,

@@ -47,6 +47,7 @@ KNOBS = {
     "`samplers`": Knob(SAMPLED),
     "`context`": Knob({"context": 2 * ORIGINAL_CONTEXT}),
     "`beam_width`": Knob({"beam_width": 3}),
+    "`method`": Knob(SAMPLED | {"method": {"type": "power", "block": 4, "steps": 2}}),
     "`mode: throughput`": Knob(SAMPLED, {"mode": "throughput", "share": False, "seeds": [1, 2]}),
     "`share`": Knob(SAMPLED, {"mode": "throughput", "share": True, "seeds": [1, 2]}),
     "`mode: likelihood`": Knob({}, {"mode": "likelihood"}),

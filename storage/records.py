@@ -208,6 +208,7 @@ class Outcome:
     """Kept only beside reasoning: read `reply`."""
     extracted: str | None = None
     """What the prompt's check took as the answer."""
+    token_details: TokenDetails | None = None
 
     @property
     def reply(self) -> str | None:

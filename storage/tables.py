@@ -127,6 +127,7 @@ trials = Table(
     Column("reasoning", Text),
     Column("answer", Text),
     Column("extracted", Text),
+    Column("token_details", Json),
     UniqueConstraint(
         "experiment_id", "config", "prompt_index", "seed", "repeat", "turn", name="uq_trials_key"
     ),

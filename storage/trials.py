@@ -17,7 +17,7 @@ PAGE = 200
 PAST_ALL_UNITS = 2**63 - 1
 OUTCOME = tuple(field.name for field in fields(Outcome))
 RESULTS = tuple(name for name in OUTCOME if name != "status")
-BULKY = ("prompt_token_ids", "logprobs", "token_ms", "beams", "tree")
+BULKY = ("prompt_token_ids", "logprobs", "token_ms", "beams", "tree", "token_details")
 
 _KEY = [trials.c[name] for name in TrialKey._fields]
 

@@ -2,12 +2,16 @@
 
 import os
 from collections import Counter
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
+from experiments.children.control import Control
 from experiments.errors import InputError
-from experiments.history import results, searches, store
+from experiments.execution.host import Host
+from experiments.history import results, searches, store, token_table
+from experiments.history.stored_trial import StoredTrial
 from experiments.jobs import replay
 from storage import trials as trial_queries
 from storage.database import Database
@@ -80,6 +84,19 @@ class Result:
         The configuration, prompt, output and primary metrics come first.
         """
         return self._trials.copy()
+
+    def tokens(self, trial: int | str | None = None) -> "DataFrame":
+        """A row for each token of every trial, or of one: its text, log-probability, entropy and rank."""
+        import pandas as pd
+
+        with closing(Host()) as host:
+            rows = token_table.token_rows(
+                self._db,
+                self.ids,
+                trial,
+                lambda own: StoredTrial(self._db, own).token_details(host, Control()),
+            )
+            return pd.DataFrame(rows, columns=token_table.COLUMNS)
 
     @cached_property
     def verification(self) -> replay.ReplayReport:

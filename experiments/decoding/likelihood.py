@@ -41,12 +41,14 @@ class Reader(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """An entry for each token that was scored. The last two are NaN where no baseline scored it too."""
+    """An entry for each scored token. `kl` and `agreement` are NaN where no baseline did too."""
 
     indices: NDArray[np.intp]
     logprobs: NDArray[np.float64]
     kl: NDArray[np.float64]
     agreement: NDArray[np.float64]
+    entropies: NDArray[np.float64]
+    ranks: NDArray[np.float64]
 
 
 class _Row(NamedTuple):
@@ -74,6 +76,9 @@ class _Distribution:
     def logprob(self, token: int) -> float:
         return float(self.gaps[token]) - math.log(self.total)
 
+    def entropy(self) -> float:
+        return math.log(self.total) - float(self.weights @ self.gaps) / self.total
+
     def divergence_of(self, other: "_Distribution") -> float:
         """KL(self || other). Models of one family may pad their vocabularies to different sizes."""
         shared = slice(min(len(self.gaps), len(other.gaps)))
@@ -83,17 +88,18 @@ class _Distribution:
 
 def score(reader: Reader, baseline: Reader | None) -> Scored:
     """`baseline` has the same tokens, and may have other windows."""
-    values = np.full((3, len(reader.tokens)), np.nan)
+    values = np.full((5, len(reader.tokens)), np.nan)
     theirs = _rows(baseline) if baseline else iter(())
     other = next(theirs, None)
     for at, logits in _rows(reader):
         own = _Distribution(logits)
         values[0, at] = own.logprob(reader.tokens[at])
+        values[3:, at] = own.entropy(), np.count_nonzero(logits > logits[reader.tokens[at]]) + 1
         while other and other.at < at:
             other = next(theirs, None)
         if other and other.at == at:
             reference = _Distribution(other.logits)
-            values[1:, at] = reference.divergence_of(own), reference.best == own.best
+            values[1:3, at] = reference.divergence_of(own), reference.best == own.best
     indices = np.flatnonzero(~np.isnan(values[0]))
     return Scored(indices, *values[:, indices])
 

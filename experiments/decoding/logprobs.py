@@ -2,12 +2,18 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from experiments.errors import TrialError
 from experiments.sampling.candidates import Logits
+from experiments.sampling.trace import piece_text
+from storage.records import TokenDetails
+
+if TYPE_CHECKING:
+    from experiments.engine.model import Model
 
 RULED_OUT = -9999.0
 """Stands for the log-probability of an impossible token."""
@@ -71,9 +77,8 @@ class TokenScore:
     rank: int
     summary: Summary
 
-    def __init__(self, token: int) -> None:
-        self.token, self.rank = token, 0
-        self.row: Row | None = None
+    def __init__(self, token: int, row: Row | None = None) -> None:
+        self.token, self.row, self.rank = token, row, 0
 
     @property
     def is_known(self) -> bool:
@@ -88,3 +93,11 @@ class TokenScore:
                 rank = row.memo[self.token] = int(np.count_nonzero(row.logits > logit)) + 1
             self.rank = rank
         return self
+
+
+def details_of(model: "Model", scores: Sequence[TokenScore]) -> TokenDetails:
+    return TokenDetails(
+        pieces=[piece_text(model, score.token) for score in scores],
+        entropies=[round(score.summary.entropy, 4) for score in scores],
+        ranks=[score.rank for score in scores],
+    )

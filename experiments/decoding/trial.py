@@ -15,7 +15,7 @@ from experiments.decoding.branch import Branch
 from experiments.decoding.cache import Cache, Cached, Cursor
 from experiments.decoding.clock import Clock
 from experiments.decoding.guide import Guide
-from experiments.decoding.logprobs import Row, TokenScore
+from experiments.decoding.logprobs import Row, TokenScore, details_of
 from experiments.decoding.method import MAIN, Method
 from experiments.decoding.method_log import MethodLog
 from experiments.decoding.records import Generation, Hypothesis
@@ -25,8 +25,8 @@ from experiments.errors import TrialError, WorkbenchError, one_line, suggestion
 from experiments.plugins import is_built_in
 from experiments.sampling.candidates import Logits
 from experiments.sampling.chain import Chain
-from experiments.sampling.trace import StageTrace, piece_text
-from storage.records import MethodRun, Shared, TokenDetails
+from experiments.sampling.trace import StageTrace
+from storage.records import MethodRun, Shared
 
 if TYPE_CHECKING:
     from experiments.decoding.batch_costs import Costs
@@ -228,11 +228,7 @@ class Trial:
             best.thought,
             self.log.columns() | self.guide.measures(winner._transcript) | cost,
             evidence,
-            TokenDetails(
-                pieces=[piece_text(self.model, token) for token in best.token_ids],
-                entropies=[round(score.summary.entropy, 4) for score in scores],
-                ranks=[score.rank for score in scores],
-            ),
+            details_of(self.model, scores),
         )
         return generation, winner._cursor.copy()
 

@@ -79,6 +79,7 @@ class Recorder:
             token_ms=[round(ms, 4) for ms in generation.timing.step_ms[1:]] if generation.timing else None,
             beams=list(map(_beam_record, generation.beams)) or None,
             tree=[astuple(node) for node in generation.tree] or None,
+            token_details=generation.details,
             reasoning=generation.reasoning,
             answer=generation.thought.answer if generation.thought else None,
         )

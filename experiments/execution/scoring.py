@@ -49,6 +49,7 @@ def scored(
         finish_reason=outcome.finish_reason,
         reasoning=outcome.reasoning,
         answer=outcome.answer,
+        **(outcome.token_details or {}),
     )
     evidence: Evidence = {**(outcome.evidence or {})}
     if "likelihood" in evidence:

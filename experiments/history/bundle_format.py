@@ -15,7 +15,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -315,6 +315,10 @@ def _check_outcome(outcome: Outcome, where: str) -> None:
         _parse(_RESOLVED, (outcome.evidence or {}).get("resolved"), f"{where}: evidence.resolved")
     elif outcome.status == "failed" and not outcome.error:
         raise InputError(f"{where}: the trial failed, and has no error")
+    if any(
+        len(cast(list, own)) != len(outcome.token_ids or ()) for own in (outcome.token_details or {}).values()
+    ):
+        raise InputError(f"{where}: its token_details do not have an entry for each token")
     for place, (parent, *_, state) in enumerate(outcome.tree or ()):
         if not -1 <= parent < place or state not in _NODE_STATES:
             raise InputError(f"{where}: node {place} of the beam tree has no such parent or state")

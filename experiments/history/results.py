@@ -50,7 +50,7 @@ def rows(db: Database, experiment_id: int, without: Sequence[str] = (), **equal:
     prompts = store.experiment_of(db, record).prompts
     configs, described = experiments.configurations(db, record.id), environments.of_experiment(db, record.id)
     blank = dict.fromkeys(columns(db, [record.id]))
-    for trial in trials.stream(db, record.id, ("tree", *without), **equal):
+    for trial in trials.stream(db, record.id, ("tree", "token_details", *without), **equal):
         if trial.outcome.status != "planned":
             if trial.outcome.environment and trial.outcome.environment not in described:
                 described = environments.of_experiment(db, record.id)  # The job is still running.

@@ -17,10 +17,10 @@ from experiments.spec.experiment import Experiment
 from experiments.spec.files import non_default
 from experiments.spec.prompts.prompt import Prompt
 from experiments.spec.settings import Settings, revisions
-from experiments.worker.messages import Inspect, MeasureDrift, Pieces, Recorded, ScoreTokens
+from experiments.worker.messages import DetailTokens, Inspect, MeasureDrift, Pieces, Recorded, ScoreTokens
 from storage import environments, trials
 from storage.database import Database
-from storage.records import Outcome
+from storage.records import Outcome, TokenDetails
 
 if TYPE_CHECKING:
     from experiments.worker.drift import Drift
@@ -52,6 +52,12 @@ class StoredTrial:
 
     def token_scores(self, wanted: Wanted, executor: Executor, control: Control) -> TokenScores:
         return self._ask(executor, control, ScoreTokens, self.outcome.logprobs, wanted)
+
+    def token_details(self, executor: Executor, control: Control) -> TokenDetails:
+        """By evaluating the output again."""
+        if (scored := (self.outcome.evidence or {}).get("likelihood")) and scored["windows"] > 1:
+            raise InputError(f"trial {self.record.id} has no details of its tokens: replay its experiment")
+        return self._ask(executor, control, DetailTokens)
 
     def detail(self, position: int, executor: Executor, control: Control) -> TokenDetail:
         self._check_position(position)

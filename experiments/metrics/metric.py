@@ -40,7 +40,7 @@ class Output:
     logprobs: Sequence[float] = ()
     """Of each token, under the model's untouched distribution."""
     beams: Sequence[Beam] = ()
-    """The n best results, best first. Empty without beam search."""
+    """The n best results, best first. Empty unless a beam search or a method returned several."""
     earlier_replies: Sequence[str] = ()
     """What the assistant said before in this conversation."""
     finish_reason: str | None = None
@@ -48,6 +48,10 @@ class Output:
     """The model's thoughts, if the text holds any."""
     answer: str | None = None
     """The text without those thoughts. None if a thought never ended."""
+    pieces: Sequence[str] = ()
+    entropies: Sequence[float] = ()
+    ranks: Sequence[int] = ()
+    """Each token's text, and the entropy and its rank from 1 under the model's untouched distribution."""
 
     def __post_init__(self) -> None:
         if self.reasoning is None:

@@ -26,6 +26,7 @@ def main() -> None:
         messages.GenerateGroup: groups.generate_group,
         messages.Inspect: probes.inspect,
         messages.Pieces: probes.pieces,
+        messages.DetailTokens: probes.detail_tokens,
         messages.ScoreTokens: probes.score_tokens,
         messages.MeasureDrift: probes.drift,
         messages.Judge: probes.judge,

@@ -12,12 +12,13 @@ from experiments.decoding.prompting import as_text, prompt_tokens, raw_text
 from experiments.decoding.records import Generation
 from experiments.engine.rope_overrides import layers_reached
 from experiments.errors import InputError, WorkbenchError
+from experiments.sampling.trace import piece_text
 from experiments.spec.settings import Settings
 from experiments.worker import sizing
 from experiments.worker.evidence import environment_of, evidence_of
 from experiments.worker.messages import Case, CheckTexts, Generated, Preflight, ScoreTexts, Size
 from experiments.worker.resources import Resources
-from storage.records import Likelihood
+from storage.records import Likelihood, TokenDetails
 
 
 class _Side:
@@ -109,8 +110,13 @@ def _score(own: _Side, baseline: _Side | None, request: ScoreTexts, case: Case) 
         stretches=stretches,
     )
     ids = [tokens[index] for index in scored.indices.tolist()]
+    details = TokenDetails(
+        pieces=[piece_text(own.model, token) for token in ids],
+        entropies=scored.entropies.round(4).tolist(),
+        ranks=scored.ranks.astype(int).tolist(),
+    )
     return Generated(
-        Generation(ids, raw_text(case.messages), "eos", scored.logprobs.tolist(), None),
+        Generation(ids, raw_text(case.messages), "eos", scored.logprobs.tolist(), None, details=details),
         tokens[:1],
         evidence,
         environment_of(resources, settings),

@@ -199,6 +199,13 @@ class Pieces:
 
 
 @dataclass(frozen=True)
+class DetailTokens:
+    """Answered with TokenDetails."""
+
+    recorded: Recorded
+
+
+@dataclass(frozen=True)
 class ScoreTokens:
     """Answered with TokenScores."""
 

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from experiments.decoding import token_scores
 from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_method, inspect_tokens
+from experiments.decoding.logprobs import Row, TokenScore, details_of
 from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import TOKEN_IDS, as_text, fit, prompt_text
-from experiments.decoding.scoring import logprobs_after
+from experiments.decoding.scoring import logits_before, logprobs_after
 from experiments.engine.context import Context
 from experiments.errors import InputError
 from experiments.pinning.plan import make_plan
@@ -19,6 +20,7 @@ from experiments.spec.settings import Settings
 from experiments.worker import sizing
 from experiments.worker.drift import Drift, measure_drift
 from experiments.worker.messages import (
+    DetailTokens,
     Inspect,
     Judge,
     MeasureDrift,
@@ -31,6 +33,7 @@ from experiments.worker.messages import (
 from experiments.worker.monitors import Heartbeat
 from experiments.worker.requests import request_of
 from experiments.worker.resources import Resources
+from storage.records import TokenDetails
 
 
 def _context(
@@ -86,6 +89,17 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
         return inspect_method(contexts, asked, tokens, request.position, watcher)
 
     return sizing.with_room(run)
+
+
+def detail_tokens(resources: Resources, request: DetailTokens) -> TokenDetails:
+    settings, tokens = _reopen(resources, request.recorded), request.recorded.tokens
+    context, _ = _context(resources, settings, len(request.recorded.prompt_tokens), len(tokens))
+    prompt = Guide(context.model, settings, request.recorded.prompt_tokens).tokens
+    rows = logits_before(context, prompt + tokens, len(prompt))
+    return details_of(
+        context.model,
+        [TokenScore(token, Row(row)).settled() for token, row in zip(tokens, rows, strict=True)],
+    )
 
 
 def score_tokens(resources: Resources, request: ScoreTokens) -> token_scores.TokenScores:

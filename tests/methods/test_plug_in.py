@@ -2,19 +2,23 @@
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import workbench
 from experiments.engine import memory
 from experiments.engine.context import Context
 from experiments.engine.context_params import context_bytes, refuse_beyond_memory
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
+from experiments.metrics.metric import METRICS
 from tests.processes import command, write_experiment
 from tests.tiny_model import write_tiny_model
 
@@ -110,3 +114,28 @@ def test_tokens_that_are_taken_back_leave_no_trace(tiny_model):
         context.prefill(list(b" there"), start=5)
         context.take_back(0, 5)
         np.testing.assert_array_equal(context.decode(list(b"!"), 5, 0), straight)
+
+
+@pytest.mark.slow
+def test_each_token_has_a_row_whether_or_not_its_details_were_stored(home, tiny_model):
+    class MeanRank(workbench.Metric):
+        name, definition, better = "mean_rank", "The mean rank of the tokens.", "lower"
+
+        def score(self, output):
+            assert "".join(output.pieces) == output.text and len(output.entropies) == 6
+            return np.mean(output.ranks)
+
+    base = {"model": str(tiny_model), "max_tokens": 6, "threads": 1, "samplers": [{"type": "top_k", "k": 20}]}
+    try:
+        result = workbench.run({"prompts": ["Hi", "Ho"], "seeds": [1], "base": base}, progress=False)
+    finally:
+        METRICS._plugged_in.clear()
+    tokens, trials = result.tokens(), result.trials
+    assert list(tokens.columns) == ["trial", "position", "token", "piece", "logprob", "entropy", "rank"]
+    assert tokens.groupby("trial")["rank"].mean().to_dict() == dict(
+        zip(trials.trial, trials.mean_rank, strict=True)
+    )
+    assert result.tokens(int(trials.trial[1])).logprob.tolist() == trials.logprobs[1]
+    with closing(sqlite3.connect(home / "workbench.db")) as db, db:
+        db.execute("UPDATE trials SET token_details = NULL")
+    pd.testing.assert_frame_equal(workbench.load(1).tokens(), tokens, atol=1e-3)

@@ -76,9 +76,13 @@ def _check_tests(source: str) -> None:
 
 def expectation_warnings(check: Check | None, expected: str | None) -> list[str]:
     """What is allowed, and probably not what was meant. Prompts with the same fault get the same words."""
-    if expected is None or check != "contains" or not _OPTION.fullmatch(expected.strip()):
+    if (
+        expected is None
+        or check not in (None, "answer", "contains")
+        or not _OPTION.fullmatch(expected.strip())
+    ):
         return []
     return [
-        "an expected answer is a single letter, which `contains` finds in almost any text "
-        '("A" is in "The answer is B."): for an option\'s letter use `check: choice`'
+        "an expected answer is a single letter, which a check of text may find where it is not picked "
+        '("B" is in "It is not B."): for an option\'s letter use `check: choice`'
     ]

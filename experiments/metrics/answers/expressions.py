@@ -20,7 +20,7 @@ _PLAIN_ROOT = re.compile(
 _E_NOTATION = re.compile(r"(?<=\d)[eE]([-+]?\d+)")
 _SCALE = re.compile(rf"(?<=\d)\s*(?:\\text\{{\s*({'|'.join(SCALES)})\s*\}}|({'|'.join(SCALES)}))")
 _BASE = re.compile(r"(?<=[\dA-F)}])_\{?\(?(?:\\text\{)?(\w+)")
-_ROUNDED = re.compile(r"(?:[1-9]\d*\.|\.(0*+))\d{6}")
+_ROUNDED = re.compile(r"(?:[1-9]\d*\.|\.(0*+))(\d{6,12})")
 
 
 def warm_up() -> None:
@@ -36,15 +36,25 @@ def equal(answer: str, expected: str) -> bool:
         # Math-Verify drops the base of 52_8.
         return False
     wanted, found = _parse(expected), _parse(answer)
+    if wanted and found and _far_apart(wanted[0], found[0]):
+        return False
     verify = functools.partial(math_verify.verify, numeric_precision=_DIGITS, timeout_seconds=None)
     if verify(list(map(_exact, wanted)), list(map(_exact, found))):
         return True
     rounded = [decimal for each in (answer, expected) if (decimal := _ROUNDED.search(each))]
-    return len(rounded) == 1 and verify(wanted, found, float_rounding=6 + len(rounded[0][1] or ""))
+    return len(rounded) == 1 and verify(wanted, found, float_rounding=len("".join(rounded[0].groups(""))))
 
 
 def first_equal(answer: str, others: Sequence[str]) -> str | None:
     return next((other for other in others if equal(answer, other) or equal(other, answer)), None)
+
+
+def _far_apart(one: Any, other: Any) -> bool:
+    """Two powers such as 2^-2010 and 2^-2009 differ by less than any precision, but not in their ratio."""
+    if not all(isinstance(each, sympy.Mul | sympy.Pow) and each.is_number for each in (one, other)):
+        return False
+    ratio = sympy.N(one / other)
+    return bool(ratio.is_Float and abs(ratio - 1) > 1e-4 and abs(sympy.N(one)) < 1e-100)
 
 
 def _exact(parsed: Any) -> Any:

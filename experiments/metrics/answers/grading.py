@@ -99,6 +99,9 @@ class Grader:
         cut_off = self._cut_off and own == answer
         if stated := find_answer(own, Phrases(), cut_off, least=OPENING if cut_off else TENTATIVE):
             return is_phrase(stated, self._expected)
+        if self._expected.strip() in ("A", "I"):
+            # These letters are words too.
+            return not cut_off and extract_answer("choice", own) == self._expected.strip()
         return not cut_off and holds_words(own, self._expected)
 
     def _number(self, found: str | None) -> Grade:

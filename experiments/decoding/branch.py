@@ -378,6 +378,12 @@ class Branch:
         """A fork whose chain goes on with the same random numbers as this branch's."""
         return self._twin(None, self._cursor.copy())
 
+    def __deepcopy__(self, _: object = None) -> "Branch":
+        """Python's own copies would share the cache and the chain without knowing it."""
+        return self.copy()
+
+    __copy__ = __deepcopy__
+
     def _twin(self, seed: int | None, cursor: Cursor) -> "Branch":
         self._refuse_if_waiting()
         twin = object.__new__(Branch)

@@ -1,5 +1,6 @@
 """Every setting of one configuration, composed from the parts that own them."""
 
+import operator
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ from pydantic import model_validator
 from experiments.decoding.method import MAIN, METHODS, Method, parse_method
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.settings import UNQUANTISED, ContextSettings, ModelSettings
-from experiments.errors import InputError, suggestion
+from experiments.errors import InputError, one_line, suggestion
 from experiments.methods.selection import method_of
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
@@ -46,8 +47,11 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
         decoder = self.decoder
         try:
             decoder.check(self)
-        except ValueError as error:
-            raise ValueError(f"method {decoder.type}: {error}" if self.method else str(error)) from None
+            if operator.index(decoder.branches_at_once) < 1:
+                raise ValueError("branches_at_once should be at least 1")
+        except Exception as error:  # A user's method can raise anything.
+            cause = str(error) if isinstance(error, ValueError) else one_line(error)
+            raise ValueError(f"method {decoder.type}: {cause}" if self.method else cause) from None
         return self
 
     def stored(self) -> dict[str, Any]:

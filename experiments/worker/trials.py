@@ -86,7 +86,7 @@ def check(resources: Resources, request: Check) -> Preflight:
 
 
 def placed_contexts(
-    resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, factor: int = 1
+    resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, factor: int
 ) -> Contexts:
     longest = max(setup.preflight.longest_prompt, len(fitted.tokens))
     size = sizing.context_size(resources.loaded[MAIN].model, settings, longest).times(factor)
@@ -116,11 +116,15 @@ def _warm(
 
 
 def warm_up(resources: Resources, request: WarmUp) -> float:
+    return sizing.with_room(partial(_warm_up, resources, request))
+
+
+def _warm_up(resources: Resources, request: WarmUp, factor: int) -> float:
     setup = request.setup
     settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     fitted = sizing.fit_case(model, settings, request.case)
-    contexts = placed_contexts(resources, settings, setup, fitted)
+    contexts = placed_contexts(resources, settings, setup, fitted, factor)
     times = _warm(resources, contexts, settings, setup, request.case, fitted).timing
     assert times is not None
     return statistics.median(times.step_ms[1:] or times.step_ms)

@@ -32,7 +32,7 @@ _LAST = (
     "thread_cpus", "runtime_cpus", "forgotten_turns", "score_errors", "judge", "judge_sha256", "machine",
     "model_sha256", "settings", "prompt_token_ids", "token_ids", "logprobs", "token_ms", "beams",
     "experiment_uuid", "trial_uuid", "answer", "reasoning", "extracted", "columns", "rope_layers",
-    "embedder", "embedder_sha256",
+    "embedder", "embedder_sha256", "prefill_cpus", "cpu_moe_layers", "lora_weights", "lora_sha256",
 )
 # fmt: on
 
@@ -92,6 +92,8 @@ def _row(
             name: evidence.get(name)
             for name in ("rope_device", "thread_cpus", "runtime_cpus", "forgotten_turns", "rope_layers")
         },
+        **{name: evidence.get(name) for name in ("prefill_cpus", "cpu_moe_layers", "lora_weights")},
+        "lora_sha256": environment.get("other_models", {}).get("lora", {}).get("sha256"),
         **{name: value for name, value in vars(outcome).items() if name in _FIRST or name in _LAST},
         "answer": outcome.reply,
         "cut_off": int(outcome.finish_reason in CUT_OFF) if outcome.finish_reason else None,

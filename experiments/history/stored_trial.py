@@ -79,7 +79,8 @@ class StoredTrial:
             raise InputError(
                 "a GGUF file cannot be turned back into F32: run its F32 version to see that figure"
             )
-        return self._ask(executor, control, MeasureDrift, changes={"quant": "f32", "kv_type": None})
+        exact = {"quant": "f32", "kv_type": None, "k_type": None, "v_type": None}
+        return self._ask(executor, control, MeasureDrift, changes=exact)
 
     def _ask(
         self,

@@ -60,7 +60,8 @@ def check(resources: Resources, request: CheckTexts) -> Preflight:
     # The first forward pass builds a user's kernel and checks its results.
     context.clear()
     context.prefill(longest[:2])
-    return Preflight({MAIN: resources.loaded[MAIN].file.sha256}, len(longest))
+    hashes = {role: held.file.sha256 for role, held in resources.in_use(side.settings).items()}
+    return Preflight(hashes, len(longest))
 
 
 def score_texts(resources: Resources, request: ScoreTexts) -> list[Generated | str]:

@@ -5,11 +5,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gguf
 import numpy as np
 import pytest
 
 from experiments.children.control import Listener
 from experiments.decoding.guide import Guide
+from experiments.engine.adapter import load_adapter
 from experiments.engine.context_params import ROPE_SETTINGS
 from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
@@ -23,7 +25,7 @@ from experiments.worker.plain_decode import plain_logprobs
 from storage import trials
 from storage.database import Database
 from tests.families.models import FAMILIES, ORIGINAL_CONTEXT, WIDTH, Random
-from tests.tiny_model import END, write_tiny_model
+from tests.tiny_model import END, write_adapter, write_tiny_model
 
 # They share a start. All outgrow the sliding window, and the last alone takes LongRoPE's long factors.
 PROMPTS = ["The quick fox, the quick fox, t", "The quick fox jumps", "The quick fox jumps over it. " * 3]
@@ -44,6 +46,7 @@ class Knob(NamedTuple):
 
 KNOBS = {
     "`threads`, `pinning`": Knob({"threads": 2, "pinning": "compact"}),
+    "`prefill_threads`": Knob({"prefill_threads": 2}),
     "`samplers`": Knob(SAMPLED),
     "`context`": Knob({"context": 2 * ORIGINAL_CONTEXT}),
     "`beam_width`": Knob({"beam_width": 3}),
@@ -61,6 +64,11 @@ KNOBS = {
     "`depth`": Knob({"depth": 16}),
     "`flash_attention`": Knob({"flash_attention": True}, refusal="no attention"),
     "`kv_type`": Knob({"kv_type": "q8_0"}, refusal="no attention"),
+    "`k_type`": Knob({"k_type": "q8_0"}, refusal="no attention"),
+    "`v_type`": Knob({"v_type": "q8_0"}, refusal="no attention"),
+    "`ubatch`": Knob({"ubatch": 4}),
+    "`lora`, `lora_scale`": Knob({"lora_scale": 0.5}),
+    "`cpu_moe`": Knob({"cpu_moe": 1}, refusal="no experts"),
     "`rope: numpy`": Knob({"rope": "numpy"}, refusal="no RoPE"),
     "`rope: opencl`": Knob({"rope": "opencl"}, refusal="no RoPE"),
     "`rope_freq_base`": Knob({"rope_freq_base": 500.0}, refusal="RoPE"),
@@ -109,7 +117,7 @@ def assert_plain(model, knob, row):
         best = [guide.masked(logprobs, step).max() for step, logprobs in enumerate(rows)]
         free = len(settings.forced_tokens)
         np.testing.assert_allclose(chosen[free:], best[free:], rtol=0, atol=TOLERANCE)
-    if own.keys() - {"context"}:
+    if own.keys() - {"context", "ubatch"}:
         assert np.abs(row["logprobs"] - plain(row["token_ids"], {})[1]).max() > 1e-5, "it did nothing"
 
 
@@ -127,16 +135,29 @@ def submit(db, models, path, knob, prompts):
     return Job.submit(db, files.load({"prompts": prompts, "seeds": [1], "base": base} | (knob.keys or {})))
 
 
+def adapter_for(model):
+    """One on the last layer's output, loaded for the plain decode too."""
+    shapes = {tensor.name: tensor.shape for tensor in gguf.GGUFReader(model.path).tensors}
+    name = "blk.1.attn_output.weight" if model.has_attention else "blk.1.ssm_out.weight"
+    path, random = model.path.with_suffix(".lora.gguf"), Random()
+    if str(path) not in model.adapters:
+        write_adapter(path, {name: (random(4, int(shapes[name][0])), random(WIDTH, 4))}, model.architecture)
+        load_adapter(model, str(path), path)
+    return str(path)
+
+
 def outcome(host, db, models, family, knob):
     """The cell of the matrix, once all that ran has been held to a plain decode."""
     # Only neighbours in a batch, and LongRoPE, make one prompt's case differ from another's.
     prompts = PROMPTS if knob.keys or models[family].has_long_rope else PROMPTS[:1]
+    if "lora_scale" in knob.settings:
+        knob = knob._replace(settings=knob.settings | {"lora": adapter_for(models[family])})
     job = submit(db, models, models[family].path, knob, prompts)
     try:
         job.run(host, Listener())
     except InputError as error:
         assert knob.refusal and knob.refusal in str(error), error
-        return "refused"
+        return "GPU only" if "on the GPU" in str(error) else "refused"
     rows = list(results.rows(db, job.id))
     assert {row["prompt"] for row in rows} == set(prompts)
     for row in rows:
@@ -144,6 +165,9 @@ def outcome(host, db, models, family, knob):
     evidence = [trial.outcome.evidence for trial in trials.stream(db, job.id, ())]
     if "speculate" in knob.settings:
         assert any(any(each["speculation"]["drafted"]) for each in evidence)
+    if "cpu_moe" in knob.settings:
+        assert evidence[0]["cpu_moe_layers"] == [0]
+    assert len(evidence[0].get("prefill_cpus", ())) == knob.settings.get("prefill_threads", 0)
     reached = evidence[0].get("rope_layers")
     assert set(reached or ()) == knob.settings.keys() & set(ROPE_SETTINGS)
     return {(0, 1): "yes", (1,): "some layers"}[tuple(*reached.values())] if reached else "yes"

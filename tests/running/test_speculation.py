@@ -1,13 +1,21 @@
 """Speculation as whole jobs."""
 
+import numpy as np
 import pytest
 from scipy.stats import gmean
 
+from experiments.decoding import batch_costs, stepper
+from experiments.decoding.records import Watcher
+from experiments.decoding.settings import DecodingSettings
+from experiments.decoding.trial import Request
+from experiments.engine.context import Context
+from experiments.engine.model import Model
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs import replay
+from experiments.methods.selection import method_of
 from storage import environments, trials
-from tests.families.models import write_family
+from tests.families.models import ATTENTION, WIDTH, Random, blocks, full, head_norms, write_family
 from tests.tiny_model import write_tiny_model
 
 
@@ -81,3 +89,62 @@ def test_the_chart_shows_each_length_s_speed_up_beside_its_prediction(run):
         for log in logs
     ]
     assert predicted.y[0] == pytest.approx(39 / gmean(passes))
+
+
+def lfm2(path):
+    """A short convolution, then attention."""
+    random = Random()
+    convolution = ATTENTION | {
+        "shortconv.conv.weight": random(WIDTH, 3),
+        "shortconv.in_proj.weight": random(3 * WIDTH, WIDTH),
+        "shortconv.out_proj.weight": random(WIDTH, WIDTH),
+    }
+    norms = {"output_norm.weight": None, "token_embd_norm.weight": full(1, WIDTH)}
+    metadata = {"attention.head_count_kv": [0, 2], "shortconv.l_cache": 3}
+    return write_tiny_model(
+        path, "lfm2", metadata=metadata, tensors=blocks(convolution, head_norms()) | norms
+    )
+
+
+@pytest.mark.parametrize("write", [lambda path: write_family(path, "Qwen3.5"), lfm2], ids=["Qwen3.5", "LFM2"])
+def test_a_hybrid_model_rolls_rejected_tokens_back(write, tmp_path, monkeypatch):
+    """It drafts for itself, and sampling makes it reject some. No prompt is evaluated a second time."""
+    passes, forward = [], Context._forward
+
+    def watched(context, tokens, positions, sequences):
+        passes.append((context, np.min(positions)))
+        forward(context, tokens, positions, sequences)
+
+    monkeypatch.setattr(Context, "_forward", watched)
+    monkeypatch.setattr(batch_costs._Timings, "update", lambda self, *_: self.best.fill(1))
+    base = {"max_tokens": 60, "samplers": [{"type": "temperature", "t": 0.5}]}
+
+    def generate(contexts, **more):
+        settings = DecodingSettings.parse(base | more)
+        request = Request(method_of(settings), settings, list(b"abcabc"), 1, 512, roles={"twin": "draft"})
+        return stepper.generate(contexts, request, Watcher())
+
+    with (
+        Model(write(tmp_path / "model.gguf")) as model,
+        Context(model, cells=512, rollback=4) as main,
+        Context(model, cells=512, sequences=2) as draft,
+    ):
+        plain = generate({"model": main})
+        for draft_tokens in (4, None):
+            passes.clear()
+            asked = {"speculate": "draft", "draft_model": "twin", "draft_tokens": draft_tokens}
+            found = generate({"model": main, "draft": draft}, **asked)
+            assert found.token_ids == plain.token_ids
+            np.testing.assert_allclose(found.logprobs, plain.logprobs, atol=1e-3)
+            assert [passes.count((context, 0)) for context in (main, draft)] == [1, 1]
+            log = found.evidence["speculation"]
+            if draft_tokens:
+                assert any(0 < kept < 4 for kept in log["accepted"][:-1]) and 0 in log["accepted"]
+
+
+def test_a_hybrid_model_needs_a_micro_batch_that_holds_a_draft(run, tmp_path):
+    model = str(write_family(tmp_path / "model.gguf", "Qwen3.5"))
+    given = {"model": model, "speculate": "draft", "draft_model": model, "draft_tokens": 3}
+    assert run(given | {"ubatch": 5}).trials.accept_rate[0] > 0
+    with pytest.raises(InputError, match="needs 5 to take back 3 drafted tokens"):
+        run(given | {"ubatch": 4})

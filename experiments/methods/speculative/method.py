@@ -18,6 +18,8 @@ from experiments.methods.speculative.lookup import Lookup
 from storage.records import Speculation
 
 _MOST_ADAPTIVE = 31
+_ADAPTIVE_ROLLBACK = 15
+"""The limit on a hybrid model, where each token needs a copy of the whole state."""
 _FIRST_DRAFT = 2
 """A draft model's first step drafts this many whatever they promise, so that its acceptance is measured."""
 
@@ -46,13 +48,17 @@ class Speculative(Method):
         own = {"model": self.draft_model, "quant": self.draft_quant, "revision": self.draft_revision}
         return {"draft": ModelSettings.parse(own | {"gpu_layers": main.gpu_layers, "mmap": main.mmap})}
 
+    @property
+    def rollback(self) -> int:
+        return self.draft_tokens or _ADAPTIVE_ROLLBACK
+
     def check_models(self, models: Mapping[str, Any]) -> None:
-        for role, model in models.items():
-            if not model.can_take_back:
-                raise InputError(
-                    f"speculate must take rejected tokens back, and the {'main' if role == MAIN else role} "
-                    f"model ({model.architecture}) keeps a recurrent state, which cannot: use speculate: none"
-                )
+        model = models[MAIN]
+        if not (model.can_take_back or model.can_roll_back):
+            raise InputError(
+                f"speculate must take rejected tokens back, and this model ({model.architecture}) keeps a "
+                "recurrent state that llama.cpp cannot roll back: use speculate: none"
+            )
 
     async def decode(self, branch: Branch) -> Branch:
         costs = branch.batch_costs
@@ -93,7 +99,8 @@ class Speculative(Method):
             asked = min(earlier["asked"][step], room)
             return asked, (await first_guesses(drafter, asked))[: len(earlier["drafted"][step])]
         at_least = _FIRST_DRAFT if drafter.cost and not step else 0
-        return await best_draft(drafter, min(_MOST_ADAPTIVE, room), branch.batch_costs.relative, at_least)
+        costs = branch.batch_costs.relative
+        return await best_draft(drafter, min(_MOST_ADAPTIVE, len(costs) - 1, room), costs, at_least)
 
 
 def _record(branch: Branch, log: Speculation) -> None:

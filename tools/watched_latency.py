@@ -62,7 +62,7 @@ def watched(page: Page) -> float:
     page.evaluate("window.updates = 0")
     page.get_by_role("button", name="Generate", exact=True).click()
     # By default Playwright polls on every frame, which is load that no user's browser has.
-    for present, selector in ((False, ".output .stat"), (True, ".output .stat")):
+    for present, selector in ((False, ".output .stat"), (True, "#playground-chart .main-svg")):
         page.wait_for_function(
             "([present, selector]) => !!document.querySelector(selector) === present",
             arg=[present, selector],

@@ -206,7 +206,7 @@ def test_a_study_of_methods_is_built_from_menus(page, server):
     assert built.configs == {
         "top-p": {},
         "ban phrases": {"method": {"type": "ban", "phrases": ["well, well", "\\d"]}},
-        "best of N by logprob": {"method": {"type": "best_of"}},
+        "best of N by logprob": {"method": "best_of"},
         "best of N by majority": {"method": {"type": "best_of", "by": "majority"}},
     }
 

@@ -131,6 +131,7 @@ def listed(source, **keys):
         ),
         ("keys", {"judge.quant": "f16"}, "judge.quant needs judge.model", "judge.quant"),
         ("keys", {"latency_sample": 2}, "needs mode: throughput", "latency_sample"),
+        ("columns", {"base": {"method": "best_of"}}, "“nucleus” under Start from", "columns/base/method"),
         ("columns", {"base": {"max_tokens": 0}}, "max_tokens: should be", "columns/base/max_tokens"),
     ],
 )

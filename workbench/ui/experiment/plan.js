@@ -12,7 +12,7 @@ const TUNE = { key: "tune", title: "Tune", adds: "Tune a setting", done: "tuned"
 
 const EDITED_WHOLE = {
   samplers: { editor: chainEditor, noun: "Chain", first: [{ type: "sample" }] },
-  method: { editor: methodEditor, noun: "Method", first: null },
+  method: { editor: methodEditor, noun: "Method", first: "plain" },
 };
 
 // With `goal`, a number starts as a range.
@@ -105,7 +105,7 @@ function axesEditor(catalog, axes, changed, { key, title, adds, done, about }, g
   function add(name) {
     const field = fieldOf(name);
     edit(() => axes.push(goal && isNumber(field) ? { name, range: startingRange(field) } : name in EDITED_WHOLE || picked(field)
-      ? { name, values: goal && picked(field) ? [...picked(field)] : [copyOf(field.default)] }
+      ? { name, values: goal && picked(field) ? [...picked(field)] : [name === "method" ? "plain" : copyOf(field.default)] }
       : { name, text: name === "model" ? field.default : "" }));
     [...root.querySelectorAll(".axis")].at(-1).querySelector("input, select")?.focus();
   }

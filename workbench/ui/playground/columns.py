@@ -135,9 +135,15 @@ class Columns:
             divergence = divergences.get(column.name)
             drifted = StoredTrial(self.db, divergence.trial if divergence else column.trials[0].id)
             column.rounding = Rounding.of(drifted, divergence)
-            for row in filter(None, (rows.get((column.name, metric)) for metric in metrics)):
-                stats = column.stats if row.metric in in_sight else column.more_stats
-                stats.append(Stat.of(row, comparison.measures[row.metric], in_sight.get(row.metric)))
+            for metric in metrics:
+                stats, label = (
+                    (column.stats if metric in in_sight else column.more_stats),
+                    in_sight.get(metric),
+                )
+                if row := rows.get((column.name, metric)):
+                    stats.append(Stat.of(row, comparison.measures[metric], label))
+                elif label:
+                    stats.append(Stat(label, "–", "", "This output is too short to have a value."))
 
     def html(self) -> str:
         views = [(column, self._view(column)) for column in self.each]

@@ -47,7 +47,7 @@ EXAMPLES = {
     ),
     "best_of": Example(
         "Choose the best of eight samples",
-        "Why do leaves fall in autumn? Answer in one sentence.",
+        "A ticket costs 8 dollars. How many dollars do 9 tickets cost? Answer in one short sentence.",
         {"samplers": "nucleus", "max_tokens": 48},
         {
             "top-p": {},

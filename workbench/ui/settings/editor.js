@@ -54,7 +54,8 @@ export function settingsEditor(catalog, settings, { first, without, inherited = 
   }
 
   function row(name) {
-    const setWhole = (value) => set(name, sameValue(value, name === "method" ? methodOf(base(name)) : base(name)) ? undefined : value);
+    const read = (value) => (name === "method" ? methodOf(value) : value);
+    const setWhole = (value) => set(name, sameValue(read(value), read(base(name))) ? undefined : value);
     const searches = () => effective("beam_width") > 1;
     if (name === "samplers") rows[name] = chainEditor(catalog, effective(name), setWhole, setOthers, searches);
     else if (name === "method") rows[name] = methodEditor(catalog, effective(name), setWhole);

@@ -56,7 +56,9 @@ def blame_columns(value: Mapping[str, Any]) -> Iterator[None]:
             if (fault := _fault(base | own)) is None or fault not in str(error):
                 continue
             named = [word for word in re.findall(r"\w+", fault) if word in Settings.model_fields]
-            if fault == _fault(base):
+            is_shared = fault == _fault(base)
+            fault = re.sub(r"such as samplers: (\w+)", r"such as “\1” under Start from", fault)
+            if is_shared:
                 name = next((name for name in named if name in base), "")
                 raise Blamed(fault, f"columns/base/{name}") from None
             name = next((name for name in named if name in own), "")

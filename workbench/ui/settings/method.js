@@ -8,7 +8,7 @@ export function methodOf(given) {
   return method.type === "plain" ? null : method;
 }
 
-/** @param {any} catalog @param {unknown} given @param {(method: object | null) => void} set */
+/** @param {any} catalog @param {unknown} given @param {(method: object | string) => void} set */
 export function methodEditor(catalog, given, set) {
   let method = methodOf(given);
   const parameters = h("div.parameters");
@@ -18,6 +18,9 @@ export function methodEditor(catalog, given, set) {
   };
   if (method) kinds[method.type] ??= { label: method.type, help: "No method has this name. Is its plug-in missing?" };
 
+  const emit = () =>
+    set(method && Object.keys(method).length > 1 ? structuredClone(method) : (method?.type ?? "plain"));
+
   /** @param {Record<string, any>} own @param {string} name @param {any} field */
   function parameter(own, name, field) {
     const value = name in own ? own[name] : field.default;
@@ -26,7 +29,7 @@ export function methodEditor(catalog, given, set) {
     const row = fieldRow(name, shown, value, field.default, (/** @type {unknown} */ typed) => {
       if (typed === undefined) delete own[name];
       else own[name] = typed;
-      set(structuredClone(own));
+      emit();
     });
     row.querySelector("[aria-label]").ariaLabel = `${kinds[own.type].label}: ${field.label}`;
     return row;
@@ -48,7 +51,7 @@ export function methodEditor(catalog, given, set) {
       "data-commands": true,
       onchange() {
         method = methodOf(menu.value);
-        set(structuredClone(method));
+        emit();
         draw();
       },
     },

@@ -111,7 +111,8 @@ def _failures() -> list[str]:
 
 def clashes() -> list[str]:
     """A warning for each class that another one of its name hides."""
-    found, used = [], {}
+    found: list[str] = []
+    used: dict[Key, str] = {}
     for key, cls in _users_classes():
         origin = plugins.definitions[cls].origin
         where = origin.source if origin else "this program"

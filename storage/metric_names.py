@@ -10,7 +10,7 @@ from typing import Any
 TAKEN = frozenset({
     "answer", "reasoning", "extracted", "columns", "rope_layers", "reasoning_tokens", "accept_rate",
     "tokens_per_step", "draft_ms", "verify_ms", "kl", "top1_agreement", "tokens_spent", "gflops",
-    "cut_off", "judge_win_rate", "judge_order_decided", "embedder", "embedder_sha256",
+    "cut_off", "embedder", "embedder_sha256",
 })
 """Columns whose names an earlier release let a metric have."""
 # fmt: on

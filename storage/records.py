@@ -143,6 +143,26 @@ class Likelihood(TypedDict):
     stretches: list[Stretch]
 
 
+class Rating(TypedDict):
+    """How one of a judge's ratings came about. Its value is among the trial's metrics."""
+
+    model: str
+    sha256: str
+    question: str
+    test: dict[str, list[int]]
+    """For each kind of spoiled copy: how many the judge rated lower than the original, and of how many."""
+    against: NotRequired[str]
+    """For a win rate: the configuration whose output was the rival."""
+
+
+class Judged(TypedDict, total=False):
+    model: str
+    sha256: str
+    """Of the model that gave the perplexity."""
+    ratings: dict[str, Rating]
+    """By column."""
+
+
 class Evidence(TypedDict, total=False):
     """What took effect in a trial."""
 
@@ -164,7 +184,7 @@ class Evidence(TypedDict, total=False):
     score_errors: dict[str, str]
     scorer: int
     """The version of the scorer that made the built-in scores. The first releases stored none."""
-    judge: dict[str, str]
+    judge: Judged
     embedder: dict[str, str]
     embedding: str
     """Of the output, as base64 of half floats."""

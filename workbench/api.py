@@ -1,14 +1,13 @@
 """The functions of the Python API. Each raises InputError for bad input, and stores a failed trial."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from experiments.children.control import Control, Listener
-from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.execution.host import Executor, Host
 from experiments.history import bundle, store
@@ -16,7 +15,7 @@ from experiments.jobs.dry_run import rehearse
 from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
-from experiments.jobs.score_job import ScoreJob
+from experiments.jobs.score_job import ScoreJob, judge_for
 from experiments.spec import files
 from experiments.spec.embedder import EmbedderSettings
 from experiments.tuning import starting
@@ -113,19 +112,26 @@ def score(
     experiment: int | str,
     *,
     judge: str | Mapping[str, Any] | None = None,
+    criteria: Sequence[str] | Mapping[str, str] | str | None = None,
+    prefer: str | None = None,
     embedder: bool | str | Mapping[str, Any] | None = None,
     run_code: bool = False,
     progress: bool = True,
 ) -> Result:
     """Score stored outputs with the metrics that are installed now, and with `judge` if it is given.
 
+    `criteria` and `prefer` are the judge's questions, as in an experiment file.
     `embedder` adds relevance, similarity and semantic diversity: True for the default model, or a name.
     `run_code` lets an imported experiment's generated code run against its tests.
     """
-    given = {"model": judge} if isinstance(judge, str) else judge
-    model = None if given is None else ModelSettings.parse(given, "judge")
     embedding = EmbedderSettings.given(embedder)
-    return _run(lambda db, _: ScoreJob(db, experiment, model, run_code, embedding), None, progress)
+    return _run(
+        lambda db, _: ScoreJob(
+            db, experiment, judge_for(db, experiment, judge, criteria, prefer), run_code, embedding
+        ),
+        None,
+        progress,
+    )
 
 
 def models() -> "DataFrame":

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from experiments.analysis.agreement import agreement
+from experiments.analysis.judge_notes import judge_notes
 from experiments.analysis.likelihood_notes import scored_texts
 from experiments.analysis.primary import is_machinery, is_speculation
 from experiments.analysis.raters import raters
@@ -163,6 +164,7 @@ NOTES: list[Callable[[Study, Sequence[Row]], list[str]]] = [
     scored_texts,
     votes,
     raters,
+    judge_notes,
     scoring_models,
     too_short,
     failed_metrics,

@@ -41,6 +41,9 @@ def primary_metrics(study: Study) -> tuple[list[str], list[str]]:
     if not names:
         usual = [name for name in samples.measures if name not in ON_REQUEST]
         names = _by_design(configs, samples.measures, study.mode) or usual[:1]
+    if not study.primary:
+        # Whoever asks a judge a question wants its answer.
+        names = [*(name for name in samples.ratings if name in samples.measures), *names]
     for design in dict.fromkeys(config.design for config in study.configs):
         if design and not design.primary:
             names += _own_metrics(samples, [c for c in configs if c.design == design], design.mode, names)

@@ -11,6 +11,7 @@ from experiments.analysis import likelihood, seeds
 from experiments.analysis.attempts import Attempts
 from experiments.analysis.intervals import Values
 from experiments.analysis.meaning import semantic_diversity
+from experiments.analysis.ratings import ratings_of
 from experiments.analysis.scoring_models import scoring_models
 from experiments.analysis.study import Study
 from experiments.analysis.tagged_trials import Rows, TaggedTrials
@@ -18,6 +19,7 @@ from experiments.analysis.tags import SAMPLE, Sample, case_keys
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, MEANING, RESERVED, SEMANTIC_DIVERSITY, WIN_RATE, Measure
 from experiments.metrics.measures import at_k, known_measures, stored_measure
+from experiments.metrics.models.questions import ORDER_DECIDED
 
 _OVER_SEEDS = (*seeds.NAMES, SEMANTIC_DIVERSITY.name)
 _NUMERIC = ("floating", "integer", "mixed-integer-float")
@@ -36,6 +38,7 @@ class Samples(TaggedTrials):
         named = set(self.names)
         self.votes = [v for v in study.votes if v.left != v.right and {v.left, v.right} <= named]
         self.scoring_models = scoring_models(self.ok)
+        self.ratings = ratings_of(self.ok)
         self.measures = self._find_measures()
         """What this study has values of, in the catalogue's order. `measure` knows any other K too."""
 
@@ -79,6 +82,8 @@ class Samples(TaggedTrials):
         if measure.name == WIN_RATE.name:
             return self._vote_sample(config, against)
         sample = self.sample_of(config, self.values(measure.name), measure.kind == "latency")
+        if against and measure.name in self.ratings:
+            return self.ratings[measure.name].as_baseline(config, sample, against)
         if config in self.scoring_texts:
             return likelihood.as_compared(self, sample, measure.name, against)
         if not (len(sample) and config in self.failures and is_pass_rate(measure)):
@@ -156,14 +161,16 @@ class Samples(TaggedTrials):
         return self.kept("seeds", self.tags["row"], compute)
 
     def _find_measures(self) -> dict[str, Measure]:
-        candidates = known_measures()
+        candidates = known_measures() | {name: rated.measure for name, rated in self.ratings.items()}
         if "embedder" not in self.scoring_models:
             # A stored column of such a name came from a plug-in.
             candidates = {name: each for name, each in candidates.items() if each is not MEANING.get(name)}
         if self.scoring_texts == set(self.names):
             candidates |= likelihood.reworded(candidates)
         for name in self.ok.columns:
-            unknown = name not in candidates and name not in RESERVED and not name.startswith("_")
+            unknown = (
+                name not in candidates and name not in (*RESERVED, ORDER_DECIDED) and not name.startswith("_")
+            )
             if unknown and pd.api.types.infer_dtype(self.ok[name]) in _NUMERIC:
                 candidates[name] = stored_measure(name)
         for model in self.scoring_models.values():

@@ -23,6 +23,7 @@ BENCHMARKS = {
     "loop": "The token loop and throughput mode, with all logging on, against llama_cpp.Llama.",
     "share": "Shared studies against share: false, llama_cpp.Llama, llama-server and their floor.",
     "speculation": "Speculation against plain decoding, fixed lengths, and llama-cpp-python's lookup.",
+    "judge": "Judging a study, against a bare prefill of its distinct tokens.",
     "pinning": "Two workers on one core against partitioned ones, and one worker pinned against unpinned.",
 }
 

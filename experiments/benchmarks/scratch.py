@@ -10,22 +10,33 @@ from typing import Any
 from experiments.children.control import Control, Listener
 from experiments.errors import TrialError
 from experiments.execution.host import Host
-from experiments.history import results
+from experiments.history import results, store
+from experiments.jobs import judging
 from experiments.jobs.job import Job
 from experiments.spec import files
+from experiments.spec.judge import JudgeSettings
+from experiments.spec.settings import Settings
 from storage import trials
 from storage.database import Database
 from storage.records import Shared
 
 
 class _ReservedHost(Host):
+    def __init__(self) -> None:
+        super().__init__()
+        self.requests: list[Any] = []
+
+    def ask(self, settings: Settings, request: object, control: Control) -> Any:
+        self.requests.append(request)
+        return super().ask(settings, request, control)
+
     def reserved(self, control: Control) -> AbstractContextManager[None]:
         """The benchmark as a whole holds the machine's lock."""
         return nullcontext()
 
 
 class Scratch:
-    def __init__(self, db: Database, host: Host) -> None:
+    def __init__(self, db: Database, host: _ReservedHost) -> None:
         self._db, self._host = db, host
 
     def time(self, experiment: Mapping[str, Any]) -> float:
@@ -40,6 +51,18 @@ class Scratch:
     def run(self, experiment: Mapping[str, Any]) -> list[results.Row]:
         self.time(experiment)
         return list(results.rows(self._db, self._last))
+
+    def judge(self, judge: JudgeSettings) -> tuple[float, list[Any]]:
+        """Judge the last job's outputs afresh. Returns the seconds, and what the worker was asked."""
+        unrated = {
+            trial.id: {"metrics": trial.outcome.metrics, "evidence": trial.outcome.evidence}
+            for trial in trials.stream(self._db, self._last)
+        }
+        self._host.requests, started = [], perf_counter()
+        judging.judge(self._db, store.find(self._db, self._last), judge, self._host, Control())
+        seconds = perf_counter() - started
+        trials.revise(self._db, unrated)
+        return seconds, self._host.requests
 
     def shared_work(self) -> Shared:
         """Of the last job."""

@@ -14,22 +14,30 @@ ROWS = 64
 
 
 def logits_before(
-    context: "Context", tokens: Sequence[int], first: int, *, as_generated: bool = False, depth: int = 0
+    context: "Context",
+    tokens: Sequence[int],
+    first: int,
+    *,
+    as_generated: bool = False,
+    depth: int = 0,
+    kept: int = 0,
 ) -> Iterator[Logits]:
-    """The logits that predict each token from index `first` on, from a cleared cache.
+    """The logits that predict each token from index `first` on.
 
+    The cache is cleared, unless `kept` says that its first sequence holds so many of the tokens already.
     A row is valid until the next one is asked for. `as_generated` makes the passes that a timed trial made,
     after `depth` filler tokens: that is slower, and rounds as the trial did.
     """
     if first >= len(tokens):
         return
-    context.clear()
+    if not kept:
+        context.clear()
     if as_generated:
         if depth:
             context.prefill(tokens[:depth])
         yield context.prefill(tokens[depth:first], start=depth)
-    elif first > 1:
-        context.prefill(tokens[: first - 1])
+    elif first - 1 > kept:
+        context.prefill(tokens[kept : first - 1], start=kept)
     size = 1 if as_generated else min(ROWS, context.batch_size)
     for start in range(first if as_generated else first - 1, len(tokens) - 1, size):
         end = min(start + size, len(tokens) - 1)
@@ -38,6 +46,8 @@ def logits_before(
             context.between_batches()
 
 
-def logprobs_after(context: "Context", prompt: Sequence[int], tokens: Sequence[int]) -> list[float]:
-    rows = logits_before(context, [*prompt, *tokens], len(prompt))
+def logprobs_after(
+    context: "Context", prompt: Sequence[int], tokens: Sequence[int], kept: int = 0
+) -> list[float]:
+    rows = logits_before(context, [*prompt, *tokens], len(prompt), kept=kept)
     return [float(row[token]) - log_sum_exp(row) for row, token in zip(rows, tokens, strict=True)]

@@ -30,7 +30,7 @@ class _WorkerProcess(Child):
     def __init__(self, environment: dict[str, str]) -> None:
         super().__init__("experiments.worker", "the worker", environment)
         self.needed: tuple[Packed, ...] = ()
-        self._sent = self.needed
+        self._sent: tuple[Packed, ...] = ()
 
     def ask(self, request: object, control: Control, show: Callable[[str], None] | None = None) -> Any:
         if self.needed != self._sent:

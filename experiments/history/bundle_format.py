@@ -24,6 +24,7 @@ from experiments.decoding.records import TreeNode
 from experiments.errors import InputError
 from experiments.history.bench_runs import BenchRun
 from experiments.metrics.columns import RECORDED, RESERVED
+from experiments.metrics.models.spoiling import COPIES
 from experiments.spec import documents
 from experiments.spec.experiment import Experiment
 from experiments.spec.settings import Settings
@@ -302,6 +303,11 @@ def _check_outcome(outcome: Outcome, where: str) -> None:
     # Measures and metrics become columns, beside those that describe the trial.
     if strange := (outcome.measures or {}).keys() & _NOT_MEASURES | (outcome.metrics or {}).keys() & RESERVED:
         raise InputError(f"{where}: {min(strange)[:40]!r} is not a measure or a metric")
+    for column, rating in (outcome.evidence or {}).get("judge", {}).get("ratings", {}).items():
+        tallies = rating["test"].values()
+        is_sound = all(len(each) == 2 and 0 <= each[0] <= each[1] <= COPIES for each in tallies)
+        if not (is_sound and column.startswith("judge_") and column not in RESERVED):
+            raise InputError(f"{where}: {column[:40]!r} is not a judge's rating")
     figures = (
         *(outcome.measures or {}).values(),
         *(outcome.metrics or {}).values(),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from experiments.analysis.ratings import RATINGS
 from experiments.analysis.study import BEAMS, OUTPUT
 from experiments.history.derived import Arrays, Derived
 from experiments.metrics.columns import CUT_OFF, MEASURED
@@ -56,6 +57,7 @@ def light_table(
             for role, at in (("judge", 0), ("embedder", 2))
             for column, key in ((role, "model"), (f"{role}_sha256", "sha256"))
         },
+        RATINGS: _taken([each[0] and each[0].get("ratings") for each in scoring], labels["scoring"]),
         "score_errors": _taken([each[1] or None for each in scoring], labels["scoring"]),
         **dict(zip(index["measures"], arrays["measures"], strict=True)),
     }

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from experiments.analysis.ratings import withheld_ratings
 from experiments.analysis.study import Config, Design, Source, Study, Vote
 from experiments.errors import InputError
 from experiments.history import store
@@ -107,6 +108,7 @@ def load(db: Database, experiment_ids: Sequence[int | str]) -> Study:
         primary=list(dict.fromkeys(name for each in designs.values() for name in each.primary)),
         mode=modes.pop() if len(modes) == 1 else "latency",
         margin=margins.pop() if len(margins) == 1 else None,
+        withheld=withheld_ratings(table),
         source=StoredSource(db, derived, configs),
     )
 

@@ -9,7 +9,7 @@ from experiments.children.control import Control, Listener
 from experiments.execution.host import Executor
 from experiments.execution.work import case_of
 from experiments.jobs.estimate import Estimate, estimate, stored_paces
-from experiments.jobs.judging import seconds_per_output
+from experiments.jobs.judging import judging_seconds
 from experiments.jobs.outline import outline
 from experiments.jobs.preflight import check_all
 from experiments.metrics.answers.equal_answers import DEFAULT_CHECK
@@ -79,8 +79,9 @@ def rehearse(
         texts = rendered(executor, experiment, configs, control)
         judge_seconds = None
         if experiment.judge is not None:
-            each_s = seconds_per_output(executor, experiment.judge, experiment, configs[0].settings, control)
-            judge_seconds = planned.trials * each_s
+            judge_seconds = judging_seconds(
+                executor, experiment.judge, experiment, configs[0].settings, planned.trials, control
+            )
     return DryRun(
         experiment.name,
         experiment.mode,

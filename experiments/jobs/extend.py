@@ -138,7 +138,7 @@ class ExtendJob(Job):
             return
         first = next(trials.stream(self.db, self.id, trials.BULKY, status="ok"), None)
         used = (first.outcome.evidence or {}).get("judge", {}) if first else {}
-        alone = Experiment.parse({"prompts": ["-"], "base": judge.model_dump() | {"max_tokens": 1}})
+        alone = Experiment.parse({"prompts": ["-"], "base": judge.as_model() | {"max_tokens": 1}})
         hashes = {MAIN: used["sha256"]} if used.get("model") == judge.model else {}
         check_all(executor, alone, expand(alone), control, [hashes])
 

@@ -66,7 +66,7 @@ class Job:
         """`control` hears how planning goes. If it cancels, nothing is stored."""
         if experiment.tune:
             raise InputError("tune starts a search, which only `workbench run` and the Experiment tab can do")
-        check_primary(experiment.primary)
+        check_primary(experiment.primary, experiment.rating_columns)
         fetch_model_chains(experiment, (control.listener if control else Listener()).progress)
         configs = expand(experiment)
         plan = planning.plan(experiment, configs)

@@ -41,7 +41,7 @@ class Outline:
 
 def outline(db: Database, experiment: Experiment, extend: int | str | None = None) -> Outline:
     """Raises InputError for all that is known to fail."""
-    check_primary(experiment.primary)
+    check_primary(experiment.primary, experiment.rating_columns)
     if extend is not None:
         addition = plan_addition(db, record := store.find(db, extend), experiment)
         grown = addition.extension

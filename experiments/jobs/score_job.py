@@ -3,15 +3,29 @@
 from typing import Any
 
 from experiments.children.control import Control, Listener
-from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.execution.host import Executor
 from experiments.history import ownership, rescoring, store
 from experiments.jobs import embedding, judging
 from experiments.jobs.job import Job
 from experiments.spec.embedder import EmbedderSettings
+from experiments.spec.judge import JudgeSettings
 from storage import jobs
 from storage.database import Database
+
+
+def judge_for(
+    db: Database, experiment: int | str, judge: Any, criteria: Any, prefer: str | None
+) -> JudgeSettings | None:
+    """From the arguments of a scoring. Questions without a model go to the experiment's own judge."""
+    asked = {name: value for name, value in {"criteria": criteria, "prefer": prefer}.items() if value}
+    if judge is None and asked:
+        if (own := store.experiment_of(db, store.find(db, experiment)).judge) is None:
+            raise InputError("criteria and prefer need a judge, and this experiment has none: name a model")
+        judge = own.as_model()
+    if judge is None:
+        return None
+    return JudgeSettings.parse(JudgeSettings.parse(judge, "judge").model_dump() | asked, "judge")
 
 
 class ScoreJob(Job):
@@ -21,7 +35,7 @@ class ScoreJob(Job):
         self,
         db: Database,
         experiment: int | str,
-        judge: ModelSettings | None,
+        judge: JudgeSettings | None,
         run_code: bool = False,
         embedder: EmbedderSettings | None = None,
     ) -> None:

@@ -1,6 +1,5 @@
 """The columns of the trials table that the workbench fills itself, and what the comparable ones mean."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
@@ -158,29 +157,5 @@ RECORDED = frozenset({
 """Columns that describe a trial and are not compared."""
 # fmt: on
 
-_NEWER: frozenset[str] = frozenset(
-    {
-        "answer",
-        "reasoning",
-        "extracted",
-        "columns",
-        "rope_layers",
-        "reasoning_tokens",
-        "accept_rate",
-        "tokens_per_step",
-        "draft_ms",
-        "verify_ms",
-        "kl",
-        "cut_off",
-        "top1_agreement",
-    }
-)
-"""Columns that the first release lacked. A user's metric may have such a name already, and keeps it."""
-
-RESERVED = (RECORDED | {measure.name for measure in (*MEASURED, *ACROSS_SEEDS, WIN_RATE)}) - _NEWER
+RESERVED = RECORDED | {measure.name for measure in (*MEASURED, *ACROSS_SEEDS, WIN_RATE)}
 """Names that a metric may not take, since its values become a column."""
-
-
-def stepping_aside(column: str, metrics: Container[str]) -> str:
-    """The name of one of our columns in a study that has these metrics."""
-    return f"workbench_{column}" if column in _NEWER and column in metrics else column

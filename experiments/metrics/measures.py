@@ -1,12 +1,13 @@
 """The one catalogue of everything that configurations can be compared by."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, MEANING, MEASURED, WIN_RATE, Measure
 from experiments.metrics.metric import METRICS
+from experiments.metrics.models.questions import USUAL_RATINGS
 
 HEADLINE_QUALITY = ("correct", "win_rate", "chrf", "echo", "rep_4", "perplexity")
 """The measures that best stand for quality, where a study has them, most telling first."""
@@ -27,7 +28,10 @@ def known_measures() -> dict[str, Measure]:
         )
         for name, metric in METRICS.all().items()
     ]
-    measures = {measure.name: measure for measure in (*scored, *ACROSS_SEEDS, WIN_RATE, *MEASURED)}
+    measures = {
+        measure.name: measure
+        for measure in (*USUAL_RATINGS.values(), *scored, *ACROSS_SEEDS, WIN_RATE, *MEASURED)
+    }
     measures |= {name: measure for name, measure in MEANING.items() if name not in measures}
     latency = [name for name, measure in measures.items() if measure.kind == "latency"]
     return {name: measures[name] for name in (*latency, *HEADLINE_QUALITY)} | measures
@@ -55,12 +59,24 @@ def at_k(name: str) -> AtK | None:
     return AtK(found[1] == "majority", int(found[2])) if found else None
 
 
-def check_primary(names: Iterable[str]) -> None:
-    """Before a run, while a slip of the pen still costs nothing."""
-    known = known_measures()
+def check_metric(name: str, rated: Collection[str]) -> None:
+    """Before a run, while a slip of the pen still costs nothing. `rated` are the columns of its judge."""
+    known = {*known_measures(), *rated}
+    if name not in known and not at_k(name):
+        raise InputError(f"unknown metric {name!r}: {suggestion(name, known)}")
+    if name in USUAL_RATINGS and name not in (*rated, *METRICS.all()):
+        asked = (
+            "prefer: QUESTION" if name == "judge_win_rate" else f"criteria: [{name.removeprefix('judge_')}]"
+        )
+        raise InputError(f"{name} needs a judge that is asked for it, as in judge: {{model: NAME, {asked}}}")
+
+
+def check_primary(names: Iterable[str], rated: Collection[str] = ()) -> None:
     for name in names:
-        if name not in known and not at_k(name):
-            raise InputError(f"primary: unknown metric {name!r}: {suggestion(name, known)}")
+        try:
+            check_metric(name, rated)
+        except InputError as error:
+            raise InputError(f"primary: {error}") from None
 
 
 def stored_measure(column: str) -> Measure:

@@ -10,7 +10,7 @@ from experiments import plugins
 from experiments.errors import InputError
 from experiments.metrics.columns import RESERVED, Better, Bounds
 from experiments.registry import Registry
-from storage.metric_names import TAKEN, new_name
+from storage.metric_names import new_name
 
 
 class Beam(Protocol):
@@ -79,7 +79,7 @@ class Metric(ABC):
             return
         if not isinstance(cls.name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", cls.name):
             raise InputError(f"a metric's name is letters, digits and underscores, got {cls.name!r}")
-        if cls.name in RESERVED | TAKEN:
+        if cls.name in RESERVED:
             plugins.refuse(
                 f"the metric name {cls.name!r} is already a column of every trial: "
                 f"call it {new_name(cls.name)!r}"

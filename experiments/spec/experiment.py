@@ -18,11 +18,11 @@ from pydantic import (
 )
 
 from experiments import limits
-from experiments.engine.settings import ModelSettings
 from experiments.sampling.foreign import hints
 from experiments.schema import Schema, setting
 from experiments.spec import likelihood
 from experiments.spec.embedder import EmbedderSettings, as_mapping
+from experiments.spec.judge import JudgeSettings
 from experiments.spec.prompts.prompt import Prompt, shots_gathered, shots_shared_out
 from experiments.spec.prompts.source import MappingKey
 from experiments.spec.settings import Settings
@@ -98,8 +98,8 @@ class Experiment(Schema):
     arrivals: Arrivals | None = setting(
         None, "Poisson arrivals, as a rate or {rate, seed}. Empty: requests come back to back."
     )
-    judge: ModelSettings | None = setting(
-        None, "A second model that scores each output's perplexity: a name, or {model, quant, revision}."
+    judge: JudgeSettings | None = setting(
+        None, "A second model that scores each output: a name, or {model, quant, revision, criteria, prefer}."
     )
     embedder: EmbedderSettings | None = setting(
         None,
@@ -117,6 +117,11 @@ class Experiment(Schema):
     )
     order_seed: Seed = setting(0, "Seeds the order of trials, and what `sample` and `tune` draw.")
     stall_timeout_s: float = setting(600, "A trial that makes no progress for this long is failed.", gt=0)
+
+    @property
+    def rating_columns(self) -> list[str]:
+        """Those that its judge's questions fill."""
+        return list(self.judge.questions) if self.judge else []
 
     @classmethod
     def instead_of(cls, key: Any, data: Mapping[Any, Any]) -> str:
@@ -176,11 +181,6 @@ class Experiment(Schema):
     @classmethod
     def _bare_rate(cls, value: Any) -> Any:
         return {"rate": value} if isinstance(value, int | float) else value
-
-    @field_validator("judge", mode="before")
-    @classmethod
-    def _bare_model(cls, value: Any) -> Any:
-        return {"model": value} if isinstance(value, str) else value
 
     @field_validator("embedder", mode="before")
     @classmethod

@@ -10,7 +10,7 @@ from typing import Any
 from experiments import limits
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import ACROSS_SEEDS, MEANING, SEMANTIC_DIVERSITY, WIN_RATE
-from experiments.metrics.measures import at_k, known_measures
+from experiments.metrics.measures import at_k, check_metric, known_measures
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import planning
 from experiments.spec.expansion import (
@@ -192,8 +192,7 @@ def _check_metric(
     name: str, experiment: Experiment, seen: Sequence[Prompt], unseen: Sequence[Prompt]
 ) -> None:
     over_seeds = at_k(name)
-    if not over_seeds and name not in known_measures():
-        raise InputError(f"unknown metric {name!r}: {suggestion(name, known_measures())}")
+    check_metric(name, experiment.rating_columns)
     if name == WIN_RATE.name:
         raise InputError("win_rate comes from votes, which a search cannot wait for")
     if name in ("kl", "top1_agreement"):

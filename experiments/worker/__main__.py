@@ -13,7 +13,7 @@ from experiments.worker import messages
 def main() -> None:
     channel = Channel()
     # After the channel has taken standard output, in case a library prints as it loads.
-    from experiments.worker import groups, likelihood, probes, trials
+    from experiments.worker import groups, judge, likelihood, probes, trials
     from experiments.worker.resources import Resources
 
     handlers: dict[type, Callable[[Resources, Any], Any]] = {
@@ -29,7 +29,8 @@ def main() -> None:
         messages.DetailTokens: probes.detail_tokens,
         messages.ScoreTokens: probes.score_tokens,
         messages.MeasureDrift: probes.drift,
-        messages.Judge: probes.judge,
+        messages.Judge: judge.perplexity,
+        messages.Rate: judge.rate,
     }
     resources = Resources(channel)
     plugged_in: dict[Key, type] = {}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from experiments.decoding.prompting import Messages
 from experiments.decoding.records import Generation
 from experiments.decoding.token_scores import Wanted
+from experiments.metrics.models.questions import Question
 from experiments.pinning.plan import Placement
 from experiments.plugin_transfer import Packed
 from experiments.spec.planning import GROUP_BATCHES
@@ -228,6 +229,17 @@ class Judge:
     settings: dict[str, Any]
     messages: Messages
     text: str
+    sha256: str | None = None
+    """The judge's, once it is known."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Answered with the first answer's share of the probability that the judge gives to the two."""
+
+    settings: dict[str, Any]
+    question: Question
+    sha256: str
 
 
 @dataclass(frozen=True)

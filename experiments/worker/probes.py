@@ -1,7 +1,5 @@
 """Going over stored generations again inside the worker. Nothing here is timed."""
 
-import math
-import statistics
 from collections.abc import Sequence
 
 from experiments.decoding import token_scores
@@ -9,8 +7,8 @@ from experiments.decoding.guide import Guide
 from experiments.decoding.inspection import TokenDetail, inspect_method, inspect_tokens
 from experiments.decoding.logprobs import Row, TokenScore, details_of
 from experiments.decoding.method import MAIN
-from experiments.decoding.prompting import TOKEN_IDS, as_text, fit, prompt_text
-from experiments.decoding.scoring import logits_before, logprobs_after
+from experiments.decoding.prompting import prompt_text
+from experiments.decoding.scoring import logits_before
 from experiments.engine.context import Context
 from experiments.errors import InputError
 from experiments.pinning.plan import make_plan
@@ -22,7 +20,6 @@ from experiments.worker.drift import Drift, measure_drift
 from experiments.worker.messages import (
     DetailTokens,
     Inspect,
-    Judge,
     MeasureDrift,
     Pieces,
     Recorded,
@@ -43,10 +40,11 @@ def _context(
     cells = sizing.whole_batches(max(settings.depth + prompt + new_tokens, settings.context or 0))
     capacity = sizing.capacity(resources.loaded[MAIN].model, settings, prompt)
     context = resources.contexts(settings, Size(cells), capacity)[MAIN]
-    return context, _unpinned(resources, settings, threads)
+    return context, unpin(resources, settings, threads)
 
 
-def _unpinned(resources: Resources, settings: Settings, threads: int | None = None) -> int:
+def unpin(resources: Resources, settings: Settings, threads: int | None = None) -> int:
+    """Give the present contexts threads that may run anywhere. Returns how many."""
     plan = make_plan(
         read_topology(), PinningSettings(pinning="none", threads=threads, waiting=settings.waiting)
     )
@@ -83,7 +81,7 @@ def inspect(resources: Resources, request: Inspect) -> TokenDetail:
     def run(factor: int) -> TokenDetail:
         size = sizing.context_size(model, settings, len(prompt)).times(factor)
         contexts = resources.contexts(settings, size, capacity)
-        _unpinned(resources, settings)
+        unpin(resources, settings)
         asked = request_of(model, settings, case, sizing.Fitted(prompt, 0, capacity))
         watcher = Heartbeat(resources.channel, request.patience_s)
         return inspect_method(contexts, asked, tokens, request.position, watcher)
@@ -127,30 +125,6 @@ def drift_from_native(
     with Context(hooked.model, settings, cells=hooked.cells, length=hooked.length, threads=threads) as native:
         native.between_batches = hooked.between_batches
         return measure_drift(hooked, native, Guide(hooked.model, settings, prompt).tokens, tokens)
-
-
-def judge(resources: Resources, request: Judge) -> tuple[str, float | None]:
-    """The judge tokenises the prompt and the text in its own way, so any model can score any other."""
-    if request.messages[0]["role"] == TOKEN_IDS:
-        raise InputError("a prompt of token ids means nothing to another model")
-    settings = Settings.parse(request.settings)
-    model = resources.model(settings, {})
-    tokens = model.tokenize_text(request.text)
-    if not tokens:
-        return resources.loaded[MAIN].file.sha256, None
-    messages = request.messages if settings.template == "raw" else as_text(request.messages)
-    if model.chat_template is None:
-        settings = settings.model_copy(update={"template": "raw", "system": None})
-    settings = settings.model_copy(update={"max_tokens": len(tokens)})
-    prompt, _ = fit(model, settings, messages, model.n_ctx_train, may_forget=True)
-    if len(prompt) + len(tokens) > model.n_ctx_train:
-        raise InputError(
-            f"the prompt and the output exceed the judge's context of {model.n_ctx_train:,} tokens"
-        )
-    context, _ = _context(resources, settings, len(prompt), len(tokens))
-    return resources.loaded[MAIN].file.sha256, math.exp(
-        -statistics.fmean(logprobs_after(context, prompt, tokens))
-    )
 
 
 def render(resources: Resources, request: Render) -> list[str]:

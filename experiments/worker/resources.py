@@ -32,6 +32,8 @@ class Resources:
         """By role. A second model stays while the main one does, since configurations take turns."""
         self.warmed: set[str] = set()
         """What has run in the present contexts."""
+        self.evaluated: list[int] = []
+        """The tokens that a judge has left in the main context. Any other use of it forgets them."""
         self._links: dict[str, RopeLink | None] = {}
         self._contexts: dict[str, Context] = {}
         self._contexts_key: Any = None
@@ -79,6 +81,7 @@ class Resources:
 
         The context settings and the RoPE backend are the main model's. Others keep their defaults.
         """
+        self.evaluated = []
         link, models = self.rope(settings), self.in_use(settings)
         rollback = settings.decoder.rollback
         rollback = rollback if rollback and models[MAIN].model.can_roll_back else 0
@@ -117,6 +120,9 @@ class Resources:
     def ubatch(self) -> int:
         """As llama.cpp reports it of the main model's context."""
         return self._contexts[MAIN].ubatch
+
+    def main_context(self) -> Context | None:
+        return self._contexts.get(MAIN)
 
     def place(self, settings: Settings, placement: Placement) -> None:
         link = self.rope(settings)

@@ -14,7 +14,7 @@ from experiments.analysis.verdicts import FINDINGS
 from experiments.errors import InputError
 from experiments.metrics.measures import check_primary
 from experiments.presets import catalog
-from experiments.spec import documents
+from experiments.spec import documents, files
 from tests.analysis.synthetic import configs, full_study, study_of, swept
 
 WOBBLE = np.array([0.01, -0.01, 0.02, -0.02, 0.0, 0.005, -0.005, 0.0])
@@ -104,7 +104,7 @@ def test_every_preset_names_its_primary_metrics():
     for file in map(catalog.preset_file, catalog.presets()):
         primary = documents.parse(file.read_text())["primary"]
         assert primary, file.name
-        check_primary(primary)
+        check_primary(primary, files.load(file).rating_columns)
 
 
 def test_the_scoreboard_on_paper():

@@ -9,7 +9,6 @@ import sys
 import pytest
 
 from experiments.children.control import Control, Listener
-from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.history import results, store
 from experiments.history.stored_trial import StoredTrial
@@ -19,6 +18,7 @@ from experiments.jobs.outline import outline
 from experiments.jobs.score_job import ScoreJob
 from experiments.spec import files
 from experiments.spec.expansion import expand
+from experiments.spec.judge import JudgeSettings
 from storage import trials
 from tests.processes import tokens_by_key
 from tests.tiny_model import write_tiny_model
@@ -178,7 +178,7 @@ def test_a_model_that_judges_itself_agrees_and_another_does_not(run, finish, tin
     result = run(judge=str(tiny_model))
     (row,) = rows(result)
     assert row["judge_perplexity"] == pytest.approx(row["perplexity"], rel=1e-3)
-    other = ModelSettings(model=str(write_tiny_model(tmp_path / "other.gguf", seed=1)))
+    other = JudgeSettings(model=str(write_tiny_model(tmp_path / "other.gguf", seed=1)))
     finish(ScoreJob(store.database(), result.id, other))
     assert (row["judge"], row["judge_sha256"]) == (str(tiny_model), row["model_sha256"])
     assert rows(result)[0]["judge_perplexity"] > 3 * row["perplexity"]
@@ -211,7 +211,7 @@ def test_the_estimate_comes_from_measured_steps_only(run, host, tiny_model):
 def test_scoring_is_a_job_that_can_stop_and_leaves_the_status_as_it_was(submit, finish, tiny_model, tmp_path):
     db, job = store.database(), submit(prompts=["a", "b", "c", "d"])
     number = finish(job, CancelAfter(job, 3)).id
-    judge = ModelSettings(model=str(tiny_model))
+    judge = JudgeSettings(model=str(tiny_model))
 
     class CancelWhileJudging(Listener):
         def progress(self, message, fraction=None):
@@ -225,7 +225,7 @@ def test_scoring_is_a_job_that_can_stop_and_leaves_the_status_as_it_was(submit, 
         return record.status, judged, record.error and record.error.split(": ", 1)[1]
 
     with pytest.raises(InputError, match=r"absent\.gguf"):
-        finish(ScoreJob(db, number, ModelSettings(model=str(tmp_path / "absent.gguf"))))
+        finish(ScoreJob(db, number, JudgeSettings(model=str(tmp_path / "absent.gguf"))))
     assert state()[:2] == ("cancelled", 0) and "absent.gguf" in state()[2]
 
     job = ScoreJob(db, number, judge)

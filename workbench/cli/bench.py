@@ -61,6 +61,16 @@ def loop(quick: Quick = False, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def judge(
+    model: Annotated[str | None, typer.Option(help="The judge. By default, the default model.")] = None,
+    quick: Quick = False,
+    as_json: AsJson = False,
+) -> None:
+    """Judging a study, against a bare prefill of its distinct tokens."""
+    _bench("judge", quick, as_json, model=model)
+
+
+@app.command()
 def share(quick: Quick = False, rounds: Rounds = None, as_json: AsJson = False) -> None:
     """Shared studies against share: false, llama_cpp.Llama, llama-server and their floor."""
     _bench("share", quick, as_json, rounds=rounds)

@@ -95,7 +95,7 @@ def replay(
     if as_json:
         checks = [asdict(check) for check in report.trials]
         verified = {"replay_of": report.original, "identical": report.identical, "changes": report.changes}
-        print_json(_outline(result) | verified | {"checks": checks})
+        print_json(_outline(result) | verified | {"causes": report.causes, "checks": checks})
     else:
         say(f"Experiment {result.id} replays experiment {report.original}. {report.summary()}")
         different = [check for check in report.trials if check.verdict != "identical"]
@@ -123,7 +123,20 @@ def replay(
 def score(
     experiment: ExperimentId,
     judge: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Also take perplexity under this model.")
+        str | None,
+        typer.Option(metavar="MODEL", help="A model that takes perplexity, and answers the questions."),
+    ] = None,
+    criteria: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--criterion",
+            metavar="NAME[=QUESTION]",
+            help="A yes-or-no question for the judge: coherent, on_topic, follows_request or your own.",
+        ),
+    ] = None,
+    prefer: Annotated[
+        str | None,
+        typer.Option(metavar="QUESTION", help="Have the judge compare each output with the baseline's."),
     ] = None,
     embedder: Annotated[
         str | None,
@@ -136,7 +149,9 @@ def score(
     """Score stored outputs again with the metrics that are installed now, without generating."""
     from workbench import api
 
-    result = api.score(experiment, judge=judge, embedder=embedder, run_code=run_code)
+    result = api.score(
+        experiment, judge=judge, criteria=criteria, prefer=prefer, embedder=embedder, run_code=run_code
+    )
     if result.record.cancel_requested:
         remark("Cancelled. Some outputs may keep their earlier scores.")
         raise typer.Exit(130)

@@ -27,6 +27,8 @@ _LABELS = {
     "share": "Share equal work",
     "batch": "Batch size",
     "latency_sample": "Timed sample",
+    "judge.criteria": "Judge's criteria",
+    "judge.prefer": "Judge's question against the baseline",
     "drift": "Measure RoPE drift",
     "stall_timeout_s": "Stall timeout, s",
     "at_once": "Candidates at once",
@@ -89,6 +91,8 @@ def key_choices() -> dict[str, Any]:
             keys |= own
         elif name not in OWN_CONTROLS:
             keys[name] = field
+    criteria = keys["judge.criteria"]
+    criteria |= {"kind": "text", "default": None, "help": f"{criteria['help']} Write one on each line."}
     fields = {key: field | {"kind": "string"} if is_seed(key) else field for key, field in keys.items()}
     return {"fields": _labelled(fields), "metrics": _metrics()}
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
+from experiments.metrics.models.questions import BUNDLED
 from experiments.schema import Schema
 from experiments.spec import documents
 from experiments.spec.embedder import EmbedderSettings
 from experiments.spec.expansion import expand
 from experiments.spec.experiment import Arrivals, Experiment
+from experiments.spec.judge import JudgeSettings
 from experiments.spec.overruled import without_paths
 from experiments.spec.settings import Settings
 from workbench.ui.experiment import prompts
@@ -21,7 +22,7 @@ from workbench.ui.settings.form import blame_columns, from_columns, to_columns
 from workbench.ui.settings.seeds import parse_seeds, seeds_text
 
 OWN_CONTROLS = ("name", "prompts", "mapping", "seeds", "repeats", "base", "configs", "sweep", "tune")
-NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": ModelSettings, "embedder": EmbedderSettings}
+NESTED: dict[str, type[Schema]] = {"arrivals": Arrivals, "judge": JudgeSettings, "embedder": EmbedderSettings}
 """Keys whose own keys the form lists, as `arrivals.rate`. The first of those turns the key on."""
 
 
@@ -144,6 +145,11 @@ def _flat_keys(experiment: Experiment) -> dict[str, Any]:
             first = next(iter(schema.model_fields))
             own[first] = getattr(getattr(experiment, name), first)
             keys |= {f"{name}.{key}": value for key, value in own.items()}
+    if criteria := keys.get("judge.criteria"):
+        keys["judge.criteria"] = "\n".join(
+            name if question == BUNDLED.get(name) else f"{name}: {' '.join(question.splitlines())}"
+            for name, question in criteria.items()
+        )
     return {key: str(value) if is_seed(key) else value for key, value in keys.items()}
 
 

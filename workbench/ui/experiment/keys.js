@@ -2,7 +2,7 @@
 import { fill } from "../kit/dom.js";
 import { defineEditor } from "../settings/element.js";
 import { fieldRow } from "../settings/fields.js";
-import { assign, field, grouped, h, redraw } from "./parts.js";
+import { assign, field, grouped, h, offerCriteria, redraw } from "./parts.js";
 
 /** @type {Record<string, string>} */
 const MODES = {
@@ -55,6 +55,7 @@ defineEditor("keys", (_, keys, changed, { fields, metrics }) => {
       h("option", { value: "" }, chosen.length ? "Add another…" : "Chosen from the design"),
       grouped(metrics),
     );
+    offerCriteria(menu);
     const chips = chosen.map((name) => {
       const label = labels[name] ?? name;
       const onclick = () => choose(chosen.filter((each) => each !== name));

@@ -19,6 +19,19 @@ export function grouped(groups, chosen) {
   ];
 }
 
+/** When a menu of metrics is opened, it gains the criteria that are typed for the judge.
+ * @param {HTMLSelectElement} menu */
+export function offerCriteria(menu) {
+  menu.addEventListener("focus", () => {
+    const typed = document.querySelector('#experiment-keys [data-name="judge.criteria"] textarea');
+    const lines = typed instanceof HTMLTextAreaElement ? typed.value : "";
+    for (const [, name] of lines.matchAll(/^\s*([A-Za-z]\w*)\s*[:=]/gm)) {
+      if ([...menu.options].some((option) => option.value === `judge_${name}`)) continue;
+      menu.querySelector("optgroup")?.prepend(...options([[`judge_${name}`, `Judge: ${name}`]]));
+    }
+  });
+}
+
 /** A labelled control, with its key and its help as a hint.
  * @param {string} key @param {string} label @param {string} help @param {HTMLElement} control */
 export function field(key, label, help, control) {

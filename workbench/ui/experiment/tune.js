@@ -1,6 +1,6 @@
 // The `tune` key: what a search looks for, and the range of each setting in which it looks.
 import { fieldRow } from "../settings/fields.js";
-import { assign, field, grouped, h, numberIn, options, redraw } from "./parts.js";
+import { assign, field, grouped, h, numberIn, offerCriteria, options, redraw } from "./parts.js";
 
 const WIDEST_WHOLE_RANGE = 5;
 
@@ -73,6 +73,7 @@ export function goalEditor({ fields, metrics, better }, tune, changed) {
     const way = h("select", {}, options(Object.entries({ maximize: "Highest", minimize: "Lowest" }), direction));
     const goal = h("select", {}, options([["", "Choose a metric…"]]), grouped(metrics, tune[direction]));
     const bound = h("select", {}, options([["", "None"]]), grouped(metrics, tune.bound?.metric));
+    for (const menu of [goal, bound]) offerCriteria(menu);
     way.onchange = () => edit(() => aim(way.value, goal.value));
     goal.onchange = () =>
       edit(() =>

@@ -3,13 +3,12 @@
 from dataclasses import replace
 
 from experiments.analysis.wording import count
-from experiments.engine.settings import ModelSettings
 from experiments.errors import InputError
 from experiments.history import bundle, store
 from experiments.jobs import deleting
 from experiments.jobs.extend import ExtendJob, plan_addition
 from experiments.jobs.replay import submit_replay
-from experiments.jobs.score_job import ScoreJob
+from experiments.jobs.score_job import ScoreJob, judge_for
 from experiments.spec.embedder import EmbedderSettings
 from experiments.tuning import starting
 from workbench.ui.history import about, extending
@@ -96,9 +95,9 @@ def extend(shell: Shell, fields: Fields) -> Reply:
 
 
 def score(shell: Shell, fields: Fields) -> Reply:
-    name = fields["judge"].strip()
-    with blame("judge"):
-        judge = ModelSettings.parse({"model": name}, "judge") if name else None
+    name, criteria, prefer = (fields[key].strip() or None for key in ("judge", "criteria", "prefer"))
+    with blame("criteria" if criteria and name else "judge"):
+        judge = judge_for(shell.db, _id(shell, fields), name, criteria, prefer)
     with blame("embedder"):
         embedder = EmbedderSettings.given(fields["embedder"].strip() or None)
     shell.queue.add(ScoreJob(shell.db, _id(shell, fields), judge, bool(fields["run_code"]), embedder))

@@ -20,6 +20,7 @@ TITLES = {
     "loop": "Token loop",
     "share": "Shared work",
     "speculation": "Speculation",
+    "judge": "Judge",
     "pinning": "Pinning",
 }
 

@@ -25,6 +25,14 @@ def as_text(messages: Messages) -> Messages:
     return [{**message, "as_text": "yes"} for message in messages]
 
 
+def replies_as_text(messages: Messages) -> list[Mapping[str, str]]:
+    """For a scripted conversation, whose replies the model wrote. Its examples are the user's."""
+    return [
+        as_text([each])[0] if each["role"] == "assistant" and "then" not in each else each
+        for each in messages
+    ]
+
+
 def raw_text(messages: Messages, typed: Callable[[str], str] = str) -> str:
     """Without a chat template, each message is followed by its `then`, or else by a line break."""
     texts = [typed(each["content"]) if "as_text" in each else each["content"] for each in messages]
@@ -78,14 +86,13 @@ def fit(
 
     A scripted conversation forgets its oldest exchanges, whole, until a full reply has room. Its system
     message, its few-shot examples and its newest turn always stay. Any other prompt is never cut.
-    The replies in a scripted conversation are the model's, so they stay text in a raw prompt too.
     """
     limit -= settings.depth
     kept = [message for message in messages[:1] if message["role"] == "system"]
     kept += [message for message in messages if "then" in message]
     rest = messages[len(kept) :]
     if may_forget:
-        rest = [as_text([each])[0] if each["role"] == "assistant" else each for each in rest]
+        rest = replies_as_text(rest)
     tokens = prompt_tokens(model, settings, [*kept, *rest])
     dropped = 0
     while may_forget and len(tokens) + settings.max_tokens > limit and len(rest) > 2 * dropped + 2:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from experiments.decoding.prompting import TOKEN_IDS, prompt_tokens, raw_text, uses_chat
+from experiments.decoding.prompting import TOKEN_IDS, prompt_tokens, raw_text, replies_as_text, uses_chat
 from experiments.decoding.trial import Asked, Request
 from experiments.engine.model import Model
 from experiments.errors import InputError
@@ -28,7 +28,7 @@ def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> 
 
 def _retold(model: Model, settings: Settings, case: Case, text: str) -> list[int]:
     """The system message, the examples and earlier turns stay."""
-    *earlier, last = case.messages
+    *earlier, last = replies_as_text(case.messages) if case.scripted else case.messages
     if last["role"] == TOKEN_IDS:
         earlier, last = [], {"role": "user"}
     messages = [*earlier, {**last, "content": text}]

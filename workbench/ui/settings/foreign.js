@@ -7,7 +7,7 @@ import { notice } from "../kit/regions.js";
 
 const TYPING_PAUSE_MS = 300;
 const FROM_THE_MODEL =
-  "As in llama.cpp, the model's own defaults replace those shown here, unless you go on to edit these stages.";
+  "As in llama.cpp, the model's own defaults replace those shown here, unless you edit a stage or close this box.";
 
 /** It reads the text as it is typed. `hold` gets the text at once, and `take` the preset once it has been read.
  * The `first` text is the value already, so its stages are only shown.

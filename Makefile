@@ -6,6 +6,8 @@ LLAMA := $(shell grep '^llama-cpp-python==' requirements.txt)
 # A second llama.cpp, without OpenMP as on a Mac, and with RPC for tensors outside host memory.
 SECOND := .venv/second-build/$(subst ==,-,$(LLAMA))
 
+LLAMA_BIN ?= .venv/llama.cpp/bin
+
 # Conda's compilers put a BUILD of their own in the environment.
 ifeq ($(origin BUILD),environment)
 BUILD := $(filter native,$(BUILD))
@@ -14,7 +16,7 @@ endif
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-quick test-no-openmp test-offload test-kernels lint install check-install check-docs \
-	check-scripts reference requirements
+	check-scripts check-exports reference requirements
 
 run: install
 	$(BIN)/workbench ui
@@ -48,6 +50,12 @@ check-install: install
 
 check-docs: install
 	$(BIN)/python tools/check_docs.py
+
+check-exports: install | $(LLAMA_BIN)
+	$(BIN)/python tools/check_exports.py $(LLAMA_BIN)
+
+.venv/llama.cpp/bin:
+	micromamba create -y -p $(CURDIR)/.venv/llama.cpp -c conda-forge 'llama.cpp=*=cpu*'
 
 check-scripts:
 	tools/check_scripts.sh

@@ -169,6 +169,8 @@ class Evidence(TypedDict, total=False):
     resolved: dict[str, Any]
     """The settings that the worker chose or filled in."""
     thread_cpus: list[list[int]] | None
+    prefill_cpus: list[list[int]]
+    """The same for the threads of `prefill_threads`."""
     runtime_cpus: list[list[int]] | None
     rope_device: str | None
     forgotten_turns: int
@@ -176,6 +178,10 @@ class Evidence(TypedDict, total=False):
     """The token that was taken back from the prompt. Empty if it had none that could be."""
     rope_layers: dict[str, list[int]]
     """The layers that each RoPE override reached."""
+    cpu_moe_layers: list[int]
+    """The layers whose experts lay in the CPU's memory."""
+    lora_weights: int
+    """How many of the model's weight matrices the adapter changed."""
     shared: Shared
     speculation: Speculation
     method: MethodRun

@@ -153,6 +153,7 @@ RECORDED = frozenset({
     "thread_cpus", "runtime_cpus", "worker", "round", "expected", "check", "beams", "tree",
     "forgotten_turns", "score_errors", "model_sha256", "judge", "judge_sha256", "answer", "reasoning",
     "extracted", "columns", "rope_layers", "embedder", "embedder_sha256",
+    "prefill_cpus", "cpu_moe_layers", "lora_weights", "lora_sha256",
 })
 """Columns that describe a trial and are not compared."""
 # fmt: on

@@ -6,6 +6,7 @@ from typing import get_args
 import numpy as np
 import pytest
 
+import workbench
 from experiments.engine import ggml, library
 from experiments.engine.context import Context
 from experiments.engine.context_params import make_params
@@ -178,3 +179,12 @@ def test_they_are_exported_as_llama_cpps_flags(tmp_path):
     }  # fmt: skip
     assert {flag: words[words.index(flag) + 1] for flag in flags} == flags
     assert "--model-draft" not in words
+
+
+def test_the_evidence_survives_a_bundle(run, tmp_path, monkeypatch):
+    adapter = write_adapter(tmp_path / "a.gguf", {OUTPUT: (Random()(4, WIDTH), Random()(WIDTH, 4))})
+    first = run({"lora": str(adapter), "prefill_threads": 2, "k_type": "q8_0", "ubatch": 8})
+    bundle = first.export(tmp_path / "study.zip")
+    monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "elsewhere"))
+    columns = ["settings", "prefill_cpus", "lora_weights", "lora_sha256"]
+    assert workbench.import_bundle(bundle).trials[columns].equals(first.trials[columns])

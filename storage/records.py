@@ -186,6 +186,8 @@ class Evidence(TypedDict, total=False):
     speculation: Speculation
     method: MethodRun
     likelihood: Likelihood
+    opening: int
+    """A timed trial in likelihood mode went on from this many of its text's tokens."""
     notes: list[str]
     score_errors: dict[str, str]
     scorer: int

@@ -86,7 +86,7 @@ def resume(
 ) -> Result:
     """Run the trials that are missing, failed or cancelled. A search goes on to its confirmation.
 
-    `latency_sample` adds a timed pass over that many pairs of prompt and seed to a throughput experiment.
+    `latency_sample` adds a timed pass over that many pairs of prompt and seed to an untimed experiment.
     `run_code` lets an imported experiment run generated code, which a bundle never allows by itself.
     """
     return _run(lambda db, _: starting.resume(db, experiment, latency_sample, run_code), scheduler, progress)

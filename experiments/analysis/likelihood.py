@@ -51,7 +51,8 @@ def is_reference(samples: TaggedTrials, config: str, name: str) -> bool:
     """Whether the measure holds this configuration against itself, so that its value is perfect."""
     if name not in _AGAINST_ITSELF:
         return False
-    return evidence_of(samples, samples.tags[samples.quality_rows[config][:1]])[0]["against"] is None
+    first = evidence_of(samples, samples.tags[samples.quality_rows[config][:1]])
+    return any(each["against"] is None for each in first)
 
 
 def as_compared(samples: TaggedTrials, sample: Sample, name: str, is_baseline_of: str | None) -> Sample:

@@ -13,7 +13,11 @@ from experiments.analysis.wording import listed
 
 def scored_texts(study: Study, rows: Sequence[Row]) -> list[str]:
     samples = samples_of(study)
-    firsts = {name: own[:1] for name, own in samples.quality_rows.items() if name in samples.scoring_texts}
+    firsts = {
+        name: own[:1]
+        for name, own in samples.quality_rows.items()
+        if name in samples.scoring_texts and len(own)
+    }
     against = {name: evidence_of(samples, samples.tags[row])[0]["against"] for name, row in firsts.items()}
     baselines = list(dict.fromkeys(own or name for name, own in against.items()))
     told = []

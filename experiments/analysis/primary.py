@@ -70,7 +70,7 @@ def _by_design(configs: Sequence[Config], measures: Container[str], mode: str) -
         return [name for name in names if name in measures][:1]
 
     if mode == "likelihood":
-        return first("perplexity") + first("kl") + first("top1_agreement")
+        return first("perplexity") + first("kl") + first("top1_agreement") + first("ms_per_token")
     costs = first("ms_per_token", "total_ms")
     if "round_tokens_per_s" in measures:
         costs = ["round_tokens_per_s", *first("arrival_ttft_ms")]

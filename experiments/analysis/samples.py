@@ -31,10 +31,6 @@ class Samples(TaggedTrials):
     def __init__(self, study: Study) -> None:
         super().__init__(study)
         self.withheld = study.withheld
-        self.scoring_texts = {
-            config.name for config in study.configs if (config.design or study).mode == "likelihood"
-        }
-        """The configurations that ran in likelihood mode."""
         named = set(self.names)
         self.votes = [v for v in study.votes if v.left != v.right and {v.left, v.right} <= named]
         self.scoring_models = scoring_models(self.ok)
@@ -176,7 +172,7 @@ class Samples(TaggedTrials):
         for model in self.scoring_models.values():
             if model.is_mixed:
                 candidates = {name: each for name, each in candidates.items() if not model.gives(name)}
-        seeded = len(self.ok) and np.bincount(self.cases[self.cases >= 0]).max() > 1
+        seeded = len(self.ok) and np.bincount(self.cases[self.cases >= 0]).max(initial=0) > 1
         found = {}
         for name, measure in candidates.items():
             if measure is WIN_RATE or measure in ACROSS_SEEDS:

@@ -43,6 +43,14 @@ class TaggedTrials:
         self._config, present = pd.factorize(self.ok["config"])
         self.rows: dict[str, Rows] = dict(zip(present, _grouped(self._config), strict=True))
         self._counts = adds_to_quality(self.ok, self.tags, self._config)
+        self.scoring_texts = {
+            config.name for config in study.configs if (config.design or study).mode == "likelihood"
+        }
+        """The configurations that ran in likelihood mode. Their timed trials score no text."""
+        if self.scoring_texts:
+            self._counts &= ~(
+                self.ok["config"].isin(self.scoring_texts) & self.ok["total_ms"].notna()
+            ).to_numpy()
         self.quality_rows = {name: rows[self._counts[rows]] for name, rows in self.rows.items()}
         self._values: dict[str, Values] = {}
 

@@ -52,6 +52,9 @@ def scored(
         **(outcome.token_details or {}),
     )
     evidence: Evidence = {**(outcome.evidence or {})}
+    if "opening" in evidence:
+        # It only times a model. A perplexity of its output would pass for that of the text.
+        return replace(outcome, evidence=evidence | {"scorer": SCORER})
     if "likelihood" in evidence:
         # Any other metric would describe the prompt, which is the same in every configuration.
         return replace(

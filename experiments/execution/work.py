@@ -110,7 +110,7 @@ def work_of(
     settings = [config.settings.stored() for config in configs]
     rounds, blocks = planning.in_rounds(experiment, configs), planning.blocks(experiment)
     # Timing repeats give the same tokens, and so the same drift.
-    first_timed_repeat = 1 if experiment.mode == "throughput" else 0
+    first_timed_repeat = 0 if experiment.mode == "latency" else 1
     grouper = Grouper(experiment, configs, preflight)
     numbers = count()
     for unit in units:

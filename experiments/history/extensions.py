@@ -154,7 +154,7 @@ def offer(db: Database, comparison: "Comparison") -> Offer | None:
     experiment, key = store.experiment_of(db, record), _GROWS[row.paired_over]
     has = {"prompts": len(experiment.prompts), "seeds": len(experiment.seeds), "repeats": experiment.repeats}
     assert row.needed is not None and row.pairs is not None
-    sampled = experiment.mode == "throughput" and comparison.measures[row.metric].kind == "latency"
+    sampled = experiment.mode != "latency" and comparison.measures[row.metric].kind == "latency"
     if sampled and key != "repeats" and row.needed <= has[key]:
         return Offer(record.id, "latency_sample", row.pairs, row.needed)
     return Offer(record.id, key, has[key], has[key] + row.needed - (has[key] if sampled else row.pairs))

@@ -116,6 +116,8 @@ class StoredTrial:
     def _check_position(self, position: int) -> None:
         if "likelihood" in (self.outcome.evidence or {}):
             raise InputError("these tokens are a given text's: no sampler chose them, so none can be traced")
+        if "opening" in (self.outcome.evidence or {}):
+            raise InputError("this trial only times a likelihood study: inspect one from another mode")
         if not 0 <= position < (count := len(self.outcome.token_ids or ())):
             raise InputError(f"position should be from 0 to {count - 1}, got {position}")
 

@@ -110,10 +110,6 @@ def measured_paces(
         settings = configs[position].settings
         if (key := pace_key(settings.stored())) not in paces:
             case = case_of(experiment.prompts[0], 0)
-            if experiment.mode == "likelihood":
-                # Its texts may be longer than any context.
-                case = case._replace(messages=[{"role": "user", "content": raw_text(case.messages)[:100]}])
-                preflight = preflight._replace(longest_prompt=0)
             setup = Setup(settings.stored(), make_plan(read_topology(), settings).placements[0], preflight)
             step_ms = executor.ask(settings, WarmUp(setup, case), control)
             paces[key] = Pace(
@@ -196,12 +192,12 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
         settings, pace = config.settings, paces[pace_key(config.settings.stored())]
         prefill_ms = (load.tokens / load.turns + settings.depth) * pace.prompt_token_ms
         decode_ms = settings.max_tokens * pace.step_ms
+        timed = trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
         if experiment.mode == "latency":
             arriving_ms = 1e3 / experiment.arrivals.rate if experiment.arrivals else 0
             each_ms = max((prefill_ms + decode_ms) / settings.workers, arriving_ms)
             total_ms += load.turns * seeds * experiment.repeats * each_ms
         elif experiment.mode == "throughput":
-            timed = trials_in_latency_pass(experiment, experiment.latency_sample) * experiment.repeats
             total_ms += timed * (prefill_ms + decode_ms)
             sequences = load.turns * (1 if settings.ignores_seed else seeds)
             width = settings.decoder.branches_at_once
@@ -216,7 +212,7 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
             sharing[family].append((pace, sequences, prefill_ms))
         else:
             # The baseline's model reads each text again beside any other.
-            total_ms += load.turns * prefill_ms * (2 if config.baseline else 1)
+            total_ms += load.turns * prefill_ms * (2 if config.baseline else 1) + timed * decode_ms
     for members in sharing.values():
         # Each prompt is evaluated once, and the start that all have once in each group.
         pace, _, prefill_ms = members[0]

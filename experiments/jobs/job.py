@@ -102,9 +102,7 @@ class Job:
         experiment, configs = store.experiment_of(db, record), store.configurations_of(db, record.id)
         if latency_sample < 0:
             raise InputError(f"latency_sample should be 0 or more, got {latency_sample}")
-        if latency_sample and experiment.mode == "likelihood":
-            raise InputError(f"experiment {record.id} is in likelihood mode, which has no decoding to time")
-        if latency_sample and experiment.mode != "throughput":
+        if latency_sample and experiment.mode == "latency":
             raise InputError(f"experiment {record.id} is in latency mode, so every trial is timed already")
         with ownership.taking(db, record) as lock:
             if latency_sample:

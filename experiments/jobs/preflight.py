@@ -37,7 +37,7 @@ def check_all(
     kind = Check
     if experiment.mode == "likelihood":
         kind = CheckTexts
-        for warning in likelihood.check_settings(configs):
+        for warning in likelihood.check_settings(configs, bool(experiment.latency_sample)):
             control.listener.warning(warning)
         if only is not None:
             only = {
@@ -95,6 +95,12 @@ def check_all(
                     "restore it, or replay the experiment"
                 )
     _warn_of_idle_quant(configs, preflight, control)
+    if any(found.has_gpu for found in preflight.values()) and not any(
+        each.settings.gpu_layers for each in configs
+    ):
+        control.listener.warning(
+            "llama.cpp finds a GPU, and this run leaves it unused: set gpu_layers: -1 to use it"
+        )
     return preflight
 
 

@@ -123,14 +123,14 @@ ACROSS_SEEDS = (
 )
 
 SEMANTIC_DIVERSITY = Measure(
-    "semantic_diversity", "Semantic diversity", "outputs",
+    "semantic_diversity", "Semantic diversity", "",
     "The Vendi score of the embeddings of one prompt's seeds: how many different outputs they are worth.",
     "higher", bounds=(1, None))
 MEANING = {measure.name: measure for measure in (
-    Measure("relevance", "Relevance", "cosine",
+    Measure("relevance", "Relevance", "",
             "The cosine of the output's embedding to the prompt's. Repeating the prompt raises it.", "higher",
             bounds=(-1, 1)),
-    Measure("similarity", "Similarity", "cosine",
+    Measure("similarity", "Similarity", "",
             "The cosine of the output's embedding to the expected answer's.", "higher", bounds=(-1, 1)),
     SEMANTIC_DIVERSITY,
 )}

@@ -1,7 +1,9 @@
-# What quantising the weights or the KV cache costs: perplexity, and divergence from F32.
+# What quantising the weights or the KV cache costs in divergence from F32, against what it gains in speed.
 name: Quantisation
 mode: likelihood
-primary: [kl, perplexity, top1_agreement]
+primary: [kl, tokens_per_s, perplexity, top1_agreement]
+latency_sample: 8
+base: {max_tokens: 64}
 prompts: {set: passages}
 configs:
   f32: {quant: f32}

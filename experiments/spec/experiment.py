@@ -93,7 +93,9 @@ class Experiment(Schema):
         True, "In throughput mode, evaluate equal prefixes once, across configurations, prompts and seeds."
     )
     latency_sample: int = setting(
-        0, "In throughput mode, how many pairs of prompt and seed also run one at a time, timed.", ge=0
+        0,
+        "In throughput and likelihood mode, how many pairs of prompt and seed also run one at a time, timed.",
+        ge=0,
     )
     arrivals: Arrivals | None = setting(
         None, "Poisson arrivals, as a rate or {rate, seed}. Empty: requests come back to back."
@@ -193,15 +195,15 @@ class Experiment(Schema):
             raise ValueError("seeds: a seed is listed twice; use repeats to time the same output again")
         if self.mode == "likelihood":
             likelihood.refuse_unless_scorable(self)
-        elif self.mode == "latency":
+        if self.mode == "latency":
             if self.latency_sample:
                 raise ValueError(
-                    "latency_sample needs mode: throughput; in latency mode every trial is timed"
+                    "latency_sample needs mode: throughput or likelihood; latency mode times every trial"
                 )
         elif self.arrivals is not None:
             raise ValueError("arrivals need mode: latency")
         elif self.repeats > 1 and not self.latency_sample:
             raise ValueError(
-                "repeats are for timing, and throughput mode times nothing without latency_sample"
+                f"repeats are for timing, and {self.mode} mode times nothing without latency_sample"
             )
         return self

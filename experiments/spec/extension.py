@@ -51,7 +51,7 @@ class Extension:
         def wanted(key: TrialKey) -> bool:
             if key.config not in self.positions or key in stored:
                 return False
-            if asked.mode == "throughput" and key.repeat:
+            if asked.mode != "latency" and key.repeat:
                 return (key.prompt_index, key.seed) in timed
             return key.prompt_index in self.prompts and key.seed in seeds
 

@@ -25,14 +25,12 @@ def refuse_unless_scorable(experiment: "Experiment") -> None:
     """Raises ValueError, as a validator does."""
     idle = {
         "several seeds": len(experiment.seeds) > 1,
-        "repeats": experiment.repeats > 1,
-        "latency_sample": experiment.latency_sample,
         "arrivals": experiment.arrivals,
         "judge": experiment.judge,
         "embedder": experiment.embedder,
     }
     for name in filter(idle.get, idle):
-        raise ValueError(f"{name} cannot act: {_WHY}, and times nothing")
+        raise ValueError(f"{name} cannot act: {_WHY}")
     for number, prompt in enumerate(experiment.prompts, 1):
         if prompt.turns:
             raise ValueError(f"prompt {number} has turns, which need replies, and {_WHY}")
@@ -47,8 +45,8 @@ def for_scoring(name: str, settings: Settings) -> Settings:
     )
 
 
-def check_settings(configs: Sequence["Configuration"]) -> list[str]:
-    """Refuse those that cannot act. Returns warnings."""
+def check_settings(configs: Sequence["Configuration"], timed: bool = False) -> list[str]:
+    """Refuse those that cannot act. Returns warnings. `max_tokens` acts on a `timed` sample."""
     defaults, first = Settings(), configs[0].settings
     for config in configs:
         for name in (*DecodingSettings.model_fields, "workers"):
@@ -56,7 +54,11 @@ def check_settings(configs: Sequence["Configuration"]) -> list[str]:
             if name not in _WORDING and getattr(config.settings, name) != usual:
                 raise InputError(f"{config.name}: {name} cannot act: {_WHY}")
     idle = [name for name in _ENDING if getattr(first, name) != getattr(defaults, name)]
-    return [f"{name} is passed over: {_WHY}, and scores each text whole" for name in idle]
+    return [
+        f"{name} is passed over: {_WHY}, and scores each text whole"
+        for name in idle
+        if not (timed and name == "max_tokens")
+    ]
 
 
 def baseline_of(configs: Sequence["Configuration"], position: int) -> int | None:

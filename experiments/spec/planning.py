@@ -85,12 +85,10 @@ def plan(
 
     shuffler = random.Random(experiment.order_seed)
     untimed: Iterable[Unit] = ()
-    if experiment.mode == "throughput":
-        untimed = _shared(experiment, configs, keep)
+    if experiment.mode != "latency":
+        untimed = (_texts if experiment.mode == "likelihood" else _shared)(experiment, configs, keep)
         sample = _pairs(experiment)[: experiment.latency_sample]
         timed = _interleaved(configs, sample, range(1, experiment.repeats + 1), shuffler)
-    elif experiment.mode == "likelihood":
-        untimed, timed = _texts(experiment, configs, keep), iter(())
     elif in_rounds(experiment, configs):
         timed = _rounds(experiment, configs, shuffler)
     else:
@@ -102,7 +100,7 @@ def plan(
 def latency_pass(
     experiment: Experiment, configs: Sequence[Configuration], sample: int, repeat: int, first_unit: int
 ) -> Iterator[PlannedTrial]:
-    """Timed trials to add to a throughput experiment, whose own trials are repeat 0."""
+    """Timed trials to add to a throughput or likelihood experiment, whose own trials are repeat 0."""
     shuffler = random.Random(experiment.order_seed + repeat)
     return _trials(
         experiment, _interleaved(configs, _pairs(experiment)[:sample], [repeat], shuffler), first_unit

@@ -10,6 +10,7 @@ from experiments.decoding.likelihood import Reader
 from experiments.decoding.method import MAIN
 from experiments.decoding.prompting import as_text, prompt_tokens, raw_text
 from experiments.decoding.records import Generation
+from experiments.engine import library
 from experiments.engine.rope_overrides import layers_reached
 from experiments.errors import InputError, WorkbenchError
 from experiments.sampling.trace import piece_text
@@ -19,6 +20,9 @@ from experiments.worker.evidence import environment_of, evidence_of
 from experiments.worker.messages import Case, CheckTexts, Generated, Preflight, ScoreTexts, Size
 from experiments.worker.resources import Resources
 from storage.records import Likelihood, TokenDetails
+
+OPENING = 256
+"""A timed trial goes on from this many of a text's tokens, if that leaves it half of the window."""
 
 
 class _Side:
@@ -61,7 +65,7 @@ def check(resources: Resources, request: CheckTexts) -> Preflight:
     context.clear()
     context.prefill(longest[:2])
     hashes = {role: held.file.sha256 for role, held in resources.in_use(side.settings).items()}
-    return Preflight(hashes, len(longest))
+    return Preflight(hashes, len(longest), opening=min(OPENING, side.window // 2), has_gpu=library.has_gpu())
 
 
 def score_texts(resources: Resources, request: ScoreTexts) -> list[Generated | str]:

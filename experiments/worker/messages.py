@@ -86,6 +86,9 @@ class Preflight(NamedTuple):
     group: GroupLimits | None = None
     lengths: Sequence[int] = ()
     """If there are groups: the tokens of each prompt, and for a script the most that it can reach."""
+    opening: int | None = None
+    """In likelihood mode: the most tokens of a text that a timed trial takes as its prompt."""
+    has_gpu: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ import statistics
 from collections import Counter
 from functools import partial
 from time import monotonic, perf_counter
+from typing import Any
 
 from experiments.decoding.guide import Guide
 from experiments.decoding.method import MAIN, refuse_other_vocabulary
+from experiments.decoding.prompting import as_text, prompt_tokens
 from experiments.decoding.records import Generation
 from experiments.decoding.stepper import Contexts, generate
+from experiments.engine import library
 from experiments.engine.context_params import refuse_beyond_memory
+from experiments.engine.model import Model
 from experiments.engine.rope_overrides import layers_reached
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
@@ -34,6 +38,7 @@ from experiments.worker.resources import Resources
 from experiments.worker.sizing import Fitted
 
 WARM_UP_PROMPT, WARM_UP_STEPS = 32, 4
+_NEVER_ENDING: dict[str, Any] = {"ignore_eos": True, "stop": ()}
 
 
 def check(resources: Resources, request: Check) -> Preflight:
@@ -67,7 +72,9 @@ def check(resources: Resources, request: Check) -> Preflight:
         Guide(model, settings, longest).chain(0, capacity).close()
     layers_reached(model, settings)
     resources.reread_kernel(settings)
-    found = Preflight({role: held.file.sha256 for role, held in loaded.items()}, len(longest))
+    found = Preflight(
+        {role: held.file.sha256 for role, held in loaded.items()}, len(longest), has_gpu=library.has_gpu()
+    )
     size = sizing.context_size(model, settings, len(longest))
     context = resources.contexts(settings, size, capacity, settings.workers)[MAIN]
     if request.sharing_trials and request.batch:
@@ -88,11 +95,24 @@ def check(resources: Resources, request: Check) -> Preflight:
 def placed_contexts(
     resources: Resources, settings: Settings, setup: Setup, fitted: Fitted, factor: int
 ) -> Contexts:
-    longest = max(setup.preflight.longest_prompt, len(fitted.tokens))
+    longest = max(setup.preflight.opening or setup.preflight.longest_prompt, len(fitted.tokens))
     size = sizing.context_size(resources.loaded[MAIN].model, settings, longest).times(factor)
     contexts = resources.contexts(settings, size, fitted.capacity)
     resources.place(settings, setup.placement)
     return contexts
+
+
+def _settings_of(setup: Setup, case: Case) -> Settings:
+    settings = Settings.parse(setup.settings).for_prompt(case.columns)
+    # A whole text tends to end at once, and every configuration is to take the same number of steps.
+    return settings.model_copy(update=_NEVER_ENDING) if setup.preflight.opening else settings
+
+
+def _fit(model: Model, settings: Settings, setup: Setup, case: Case) -> Fitted:
+    if setup.preflight.opening is None:
+        return sizing.fit_case(model, settings, case)
+    tokens = prompt_tokens(model, settings, as_text(case.messages))[: setup.preflight.opening]
+    return Fitted(tokens, 0, sizing.capacity(model, settings, len(tokens)))
 
 
 def _warm(
@@ -121,9 +141,9 @@ def warm_up(resources: Resources, request: WarmUp) -> float:
 
 def _warm_up(resources: Resources, request: WarmUp, factor: int) -> float:
     setup = request.setup
-    settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
+    settings = _settings_of(setup, request.case)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
-    fitted = sizing.fit_case(model, settings, request.case)
+    fitted = _fit(model, settings, setup, request.case)
     contexts = placed_contexts(resources, settings, setup, fitted, factor)
     times = _warm(resources, contexts, settings, setup, request.case, fitted).timing
     assert times is not None
@@ -136,10 +156,10 @@ def generate_one(resources: Resources, request: Generate) -> Generated:
 
 def _generate_one(resources: Resources, request: Generate, factor: int) -> Generated:
     started_at, setup = monotonic(), request.setup
-    settings = Settings.parse(setup.settings).for_prompt(request.case.columns)
+    settings = _settings_of(setup, request.case)
     model = resources.model(settings, setup.preflight.hashes, setup.placement)
     before = perf_counter()
-    fitted = sizing.fit_case(model, settings, request.case)
+    fitted = _fit(model, settings, setup, request.case)
     tokenize_ms = (perf_counter() - before) * 1e3
     contexts = placed_contexts(resources, settings, setup, fitted, factor)
     if json.dumps(setup.settings) not in resources.warmed:
@@ -168,6 +188,9 @@ def _generate_one(resources: Resources, request: Generate, factor: int) -> Gener
         )
         values |= {f"drift_{name}": value for name, value in drift._asdict().items()}
     evidence = evidence_of(resources, settings, fitted, observed)
+    if setup.preflight.opening:
+        evidence["opening"] = len(fitted.tokens)
+        evidence["resolved"] |= _NEVER_ENDING
     environment = environment_of(resources, settings)
     return Generated(
         generation, fitted.tokens, evidence, environment, values, started_at, watcher.first_token_at

@@ -11,10 +11,11 @@ from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs import replay
+from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.spec import files
 from experiments.spec.expansion import expand
-from tests.tiny_model import write_tiny_model
+from tests.tiny_model import END, write_tiny_model
 
 TEXTS = ["A short one.", "Quick brown foxes jump over lazy dogs, and do it again. " * 2]
 STRETCHED = {"rope_freq_scale": 0.5}
@@ -107,6 +108,9 @@ def test_another_tokenisation_has_no_divergence(run, tmp_path):
         ({"sweep": {"max_tokens": [4, 8]}}, "max_tokens cannot act"),
         ({"base": {"system": "Hi"}}, "system needs a chat template"),
         ({"seeds": [1, 2]}, "several seeds cannot act"),
+        ({"repeats": 2}, "times nothing without latency_sample"),
+        ({"latency_sample": 1, "arrivals": 2}, "arrivals cannot act"),
+        ({"embedder": True}, "embedder cannot act"),
         ({"judge": "gpt2"}, "judge cannot act"),
         ({"prompts": [{"turns": ["a", "b"]}]}, "prompt 1 has turns"),
     ],
@@ -154,6 +158,40 @@ def test_in_a_sweep_divergence_is_from_the_baseline_at_the_same_point(run):
         if "0.5" in str(trace.name) and "a" in trace.name[:1]
     )
     assert len(curve.x) > 8 and min(curve.y) > 0
+
+
+def test_a_timed_sample_adds_speed_and_changes_no_score(run, finish, tiny_model):
+    base, configs = {"context": 32, "max_tokens": 6}, {"plain": {}, "stretched": STRETCHED}
+    plain, result = run(base, configs=configs), run(base, configs=configs, latency_sample=2, repeats=2)
+    for metric in ("perplexity", "kl", "top1_agreement"):
+        assert row_of(result, "stretched", metric).estimate == row_of(plain, "stretched", metric).estimate
+    timed = result.trials.dropna(subset="ms_per_token")
+    assert len(timed) == 8 and set(timed["n_tokens"]) == {6} and timed["perplexity"].isna().all()
+    # The second text is longer than the window, of which a prompt takes half.
+    assert set(timed["prompt_token_ids"].map(bytes)) == {TEXTS[0].encode(), TEXTS[1][:16].encode()}
+    figure = result.chart("frontier", x="tokens_per_s", y="kl")
+    assert sorted(trace.y[0] for trace in figure.data) == [0, row_of(plain, "stretched", "kl").estimate]
+
+    db = store.database()
+    assert finish(replay.submit_replay(db, result.id)).verification.identical
+    alone = finish(replay.submit_replay(db, result.id, int(timed["trial"].iloc[0])))
+    assert {row.metric for row in alone.compare().rows} >= {"ms_per_token"}
+    assert row_of(finish(Job.resume(db, plain.id, 1)), "stretched", "ms_per_token").estimate > 0
+    more = {"prompts": TEXTS, "base": base | {"model": tiny_model, "threads": 1}, "mode": "likelihood"}
+    grown = finish(ExtendJob(db, result.id, files.load(more | {"configs": configs | {"new": {}}})))
+    assert grown.trials.groupby("config")["ms_per_token"].count().tolist() == [4, 4, 4]
+
+
+def test_a_timed_trial_goes_on_where_the_model_would_end(run, tmp_path):
+    output = np.zeros((END + 1, 128), np.float32)
+    output[END], output[ord("a")] = 1, 0.5
+    ones = np.ones_like(output) * 100
+    ending = write_tiny_model(
+        tmp_path / "m.gguf", tensors={"output.weight": output, "token_embd.weight": ones}
+    )
+    assert run({"model": ending}, mode="latency").trials["n_tokens"].tolist() == [1, 1]
+    timed = run({"model": ending, "max_tokens": 5}, latency_sample=1).trials.dropna(subset="total_ms")
+    assert timed["text"].tolist() == ["aaaaa"]
 
 
 def test_a_txt_file_is_one_text_only_in_likelihood_mode(tmp_path):

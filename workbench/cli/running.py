@@ -55,7 +55,7 @@ def presets() -> None:
 def resume(
     experiment: ExperimentId,
     latency_sample: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Add N timed prompts to a throughput experiment.")
+        int, typer.Option(min=0, metavar="N", help="Add N timed prompts in throughput or likelihood mode.")
     ] = 0,
     run_code: RunCode = False,
     scheduler: Scheduler = None,

@@ -75,7 +75,9 @@ defineEditor("keys", (_, keys, changed, { fields, metrics }) => {
 
   function draw() {
     // One that is set stays in sight in any mode, so that its refusal can be put right.
-    const batching = FOR_BATCHES.filter((name) => keys.mode === "throughput" || name in keys);
+    const applies = (/** @type {string} */ name) =>
+      keys.mode === "throughput" || (keys.mode === "likelihood" && name === "latency_sample");
+    const batching = FOR_BATCHES.filter((name) => applies(name) || name in keys);
     redraw(main, row("mode"), batching.map(row), row("run_code"), primary());
     mark();
   }

@@ -70,7 +70,7 @@ class _Terminal(Listener):
         self._show("trials", f"{done:,} of {total:,} trials{_left(seconds_left)}", done / max(total, 1))
 
     def counted(self, stage: str, done: int, total: int, seconds_left: int | None) -> None:
-        self._show(stage, f"{stage}: {done:,} of {total:,} outputs{_left(seconds_left)}", done / total)
+        self._show(stage, f"{stage}: {done:,} of {total:,}{_left(seconds_left)}", done / total)
 
 
 def _left(seconds: int | None) -> str:

@@ -211,6 +211,14 @@ class Branch:
         await self._wait(whole, len(whole) - 1, lambda _, row: found.append(row.logits.copy()))
         return found[0]
 
+    async def rate(self, criterion: str | None = None) -> float:
+        """The judge's rating of the text, without thoughts, from 0 to 1.
+
+        `criterion` is one of the judge's criteria or a bundled one, by name, or a yes-or-no question. Without
+        one, it is the mean over the judge's criteria, or else `coherent`.
+        """
+        return await self._trial.rate(self._prompt, self.reply, criterion)
+
     async def _wait(self, tokens: list[int], first: int, take: Any) -> None:
         self._refuse_if_waiting()
         if len(tokens) > (longest := self._cursor.cache.longest):

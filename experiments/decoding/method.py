@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 MAIN = "model"
 """The role of the model whose output is measured."""
+JUDGE = "judge"
+"""The role of the model that answers `Branch.rate`."""
 
 METHODS: Registry["Method"] = Registry(
     "method", "experiments.methods", modules="best_of contrastive guidance ban power particles"
@@ -50,6 +52,11 @@ class Method(Typed):
     def rollback(self) -> int:
         """How many prefetched guesses it may reject at once. A hybrid model keeps a snapshot for each."""
         return 0
+
+    @property
+    def uses_judge(self) -> bool:
+        """Whether the experiment's judge is loaded for `branch.rate`. Set it to False to save that memory."""
+        return not is_built_in(type(self))
 
     def check(self, settings: "DecodingSettings") -> None:
         """Raise ValueError, with the reason, for settings that it cannot be combined with."""

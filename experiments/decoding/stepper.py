@@ -16,7 +16,7 @@ from experiments.decoding.batch_costs import batch_costs
 from experiments.decoding.cache import Cache, Cached, Cursor, common_length
 from experiments.decoding.clock import Clock
 from experiments.decoding.logprobs import Row, TokenScore
-from experiments.decoding.method import MAIN
+from experiments.decoding.method import JUDGE, MAIN
 from experiments.decoding.records import Generation, Watcher
 from experiments.decoding.settings import MOST_DRAFT_TOKENS
 from experiments.decoding.tasks import Fatal, Task, Wait
@@ -107,7 +107,11 @@ class _Stepper:
         # Before the caches are in use, since measuring clears them.
         timed = contexts.items() if self._clock and first.method.needs_clock else ()
         costs = {role: batch_costs(context, first.settings, self._watcher) for role, context in timed}
-        self._caches = {role: Cache(each, contexts[MAIN].model.n_vocab) for role, each in contexts.items()}
+        # The judge reads text, with its own vocabulary.
+        self._caches = {
+            role: Cache(each, (each if role == JUDGE else contexts[MAIN]).model.n_vocab)
+            for role, each in contexts.items()
+        }
         has_methods = any(request.settings.method is not None for request in requests)
         try:
             with _no_collections(), self._watchdog.armed() if has_methods else nullcontext():
@@ -140,8 +144,9 @@ class _Stepper:
 
     def _run_timed(self, trial: Trial, clock: Clock) -> None:
         watcher, trial.clock = self._watcher, clock
-        for cache in self._caches.values() if trial.settings.depth else ():
-            cache.fill(trial.guide.tokens[: min(trial.settings.depth, cache.longest - 1)])
+        for role, cache in self._caches.items():
+            if trial.settings.depth and role != JUDGE:
+                cache.fill(trial.guide.tokens[: min(trial.settings.depth, cache.longest - 1)])
         trial.begin(self._caches[MAIN].start.copy())
         self._trials.append(trial)
         clock.start()

@@ -5,27 +5,31 @@ import functools
 import gc
 import inspect
 import math
+import statistics
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from experiments import limits
+from experiments.decoding.asking import first_answers_share, question_tokens
 from experiments.decoding.branch import Branch
 from experiments.decoding.cache import Cache, Cached, Cursor
 from experiments.decoding.clock import Clock
 from experiments.decoding.guide import Guide
 from experiments.decoding.logprobs import Row, TokenScore, details_of
-from experiments.decoding.method import MAIN, Method
+from experiments.decoding.method import JUDGE, MAIN, Method
 from experiments.decoding.method_log import MethodLog
 from experiments.decoding.records import Generation, Hypothesis
 from experiments.decoding.settings import DecodingSettings
-from experiments.decoding.tasks import Fatal, Tasks, place_of
+from experiments.decoding.tasks import Fatal, Tasks, Wait, place_of
 from experiments.errors import TrialError, WorkbenchError, one_line, suggestion
+from experiments.metrics.models import questions
 from experiments.plugins import is_built_in
 from experiments.sampling.candidates import Logits
 from experiments.sampling.chain import Chain
 from experiments.sampling.trace import StageTrace
+from experiments.templates import worded
 from storage.records import MethodRun, Shared
 
 if TYPE_CHECKING:
@@ -55,6 +59,8 @@ class Request:
     prompt: Asked = field(default_factory=Asked)
     roles: Mapping[str, str] = field(default_factory=dict)
     """Of the method's further models, by name."""
+    criteria: Mapping[str, str] = field(default_factory=dict)
+    """The judge's questions by name, before the prompt's columns are filled in."""
     ended: Callable[[Ending], "Request | None"] = lambda ending: None
     """Takes the result, and may return the next turn of its conversation."""
     precedent: Mapping[str, Any] = field(default_factory=dict)
@@ -85,6 +91,7 @@ class Trial:
         self._unscored = unscored
         self._cursors: weakref.WeakSet[Cursor] = weakref.WeakSet()
         self._returned_at: str | None = None
+        self._last_rated: Cursor | None = None
         self.tasks: Tasks
 
     def begin(self, cursor: Cursor) -> None:
@@ -154,6 +161,25 @@ class Trial:
         if name not in roles:
             raise TrialError(f"{name!r} is not in any of its ModelName fields: {suggestion(name, roles)}")
         return self.caches[roles[name]]
+
+    async def rate(self, prompt: str, text: str, criterion: str | None) -> float:
+        if JUDGE not in self.caches or not self.method.uses_judge:
+            raise TrialError("branch.rate needs a judge: give the experiment one, as in judge: MODEL")
+        cache, ratings = self.caches[JUDGE], list[float]()
+        for name, source in questions.chosen(criterion, self.request.criteria).items():
+            (question,) = questions.about(
+                name, prompt, worded(name, source, self.request.prompt.columns), text
+            )
+            tokens, cursor = question_tokens(cache.model, question), (self._last_rated or cache.start).copy()
+            self._cursors.add(cursor)
+            rows: list[Logits] = []
+            await Wait(
+                cursor, tokens, len(tokens) - 1, lambda _, row, rows=rows: rows.append(row.logits.copy())
+            )
+            # The next question shares its first tokens with this one.
+            self._last_rated = cursor
+            ratings.append(first_answers_share(cache.model, question, rows[0]))
+        return statistics.fmean(ratings)
 
     def retold(self, text: str) -> list[int]:
         assert self.request.prompt.retold is not None

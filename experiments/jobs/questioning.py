@@ -99,7 +99,9 @@ class Questioning:
             if column not in output.rated or not (only_missing or self._is_current(output, column))
         ]
         tests = {column: self._test(column) for column in dict.fromkeys(column for _, column in wanted)}
-        ticks = self._ticks("Rating with", sum(len(set(_asked(tasks))) for tasks in self._batches(wanted)))
+        ticks = self._ticks(
+            f"Asking {self._judge.model}", sum(len(set(_asked(tasks))) for tasks in self._batches(wanted))
+        )
         for tasks in self._batches(wanted):
             self._ask(_asked(tasks), ticks)
             self._store(tasks, tests)
@@ -138,7 +140,7 @@ class Questioning:
         return () if text == output.text else questions.about(column, prompt, question, output.text, text)
 
     def _ticks(self, stage: str, total: int) -> Iterator[int]:
-        return tracked(self._db, self._id, f"{stage} {self._judge.model}", range(total), total, self._control)
+        return tracked(self._db, self._id, stage, range(total), total, self._control)
 
     def _ask(self, asked: Iterable[Question], ticks: Iterator[int]) -> None:
         for question in sorted(set(asked)):
@@ -191,7 +193,7 @@ class Questioning:
         if spoiling.size(largest) >= len(cases):
             return largest
         asked = {question for _, *both in cases for question in itertools.chain(*both)}
-        self._ask(asked, self._ticks(f"Testing {column} of", len(asked)))
+        self._ask(asked, self._ticks(f"Testing {column} on spoiled outputs", len(asked)))
         test: dict[str, list[int]] = defaultdict(lambda: [0, 0])
         for kind, *both in cases:
             if (answers := self._answered([*itertools.chain(*both)])) is not None:

@@ -25,6 +25,7 @@ _SCORES = {
     "confidence": "self-certainty",
     "majority": "number of samples with its answer",
     "mbr": "mean chrF against the other samples",
+    "judge": "rating by the judge",
 }
 
 
@@ -34,9 +35,15 @@ class BestOf(Method):
     is_random = False
 
     n: int = setting(8, "Samples to draw.", ge=1, le=256)
-    by: Literal["logprob", "confidence", "majority", "mbr"] = setting(
+    by: Literal["logprob", "confidence", "majority", "mbr", "judge"] = setting(
         "logprob",
-        "What chooses: mean log-probability, self-certainty, a vote on the answers, or agreement by chrF.",
+        "What chooses: mean log-probability, self-certainty, a vote, agreement by chrF, or the judge.",
+    )
+    criterion: str | None = setting(
+        None,
+        "For judge: a criterion's name, or a yes-or-no question. Empty: all the judge's criteria.",
+        min_length=1,
+        max_length=2000,
     )
     stop_at: float | None = setting(
         None, "For majority: stop drawing once the leading answer is this sure to win.", gt=0.5, lt=1
@@ -46,11 +53,17 @@ class BestOf(Method):
     def branches_at_once(self) -> int:
         return self.n
 
+    @property
+    def uses_judge(self) -> bool:
+        return self.by == "judge"
+
     def check(self, settings: DecodingSettings) -> None:
         if settings.deterministic:
             raise ValueError(
                 "its samples would all be equal: use a chain that samples, such as samplers: nucleus"
             )
+        if self.criterion is not None and self.by != "judge":
+            raise ValueError("criterion is a question for the judge, so it needs by: judge")
         if self.stop_at is not None and self.by != "majority":
             raise ValueError("stop_at settles a vote, so it needs by: majority")
 
@@ -58,7 +71,7 @@ class BestOf(Method):
         samples: list[Branch] = []
         while wanted := self._still_needed(branch, samples):
             samples += await gather(*(branch.fork().generate() for _ in range(wanted)))
-        for sample, score in zip(samples, self._scores(branch, samples), strict=True):
+        for sample, score in zip(samples, await self._scores(branch, samples), strict=True):
             sample.score = score
         ranked = sorted(samples, key=lambda sample: -(sample.score or 0))
         best = ranked[0]
@@ -82,7 +95,9 @@ class BestOf(Method):
         first, second = [*sorted(map(len, branch.vote(samples)), reverse=True), 0, 0][:2]
         return next((more for more in range(left) if lead_chance(first + more, second) >= self.stop_at), left)
 
-    def _scores(self, branch: Branch, samples: list[Branch]) -> list[float]:
+    async def _scores(self, branch: Branch, samples: list[Branch]) -> list[float]:
+        if self.by == "judge":
+            return await gather(*(sample.rate(self.criterion) for sample in samples))
         if self.by == "majority":
             votes = {sample: len(group) for group in branch.vote(samples) for sample in group}
             return [votes.get(sample, 0) for sample in samples]

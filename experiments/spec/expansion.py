@@ -9,9 +9,11 @@ from typing import Any
 
 from experiments import limits
 from experiments.errors import InputError, suggestion
+from experiments.plugins import is_built_in
 from experiments.sampling.foreign.hints import axis_for
 from experiments.spec import likelihood
 from experiments.spec.experiment import Experiment
+from experiments.spec.judge import JudgeSettings
 from experiments.spec.prompts.next_example import next_example_stops
 from experiments.spec.settings import Settings, not_reached, reaches, with_overrides
 from storage.records import ConfigRecord
@@ -82,11 +84,21 @@ def expand(experiment: Experiment) -> list[Configuration]:
                 parsed = likelihood.for_scoring(name, parsed)
             elif "raw_stop" not in parsed.model_fields_set:
                 parsed = _ending_at(stops, parsed)
+            parsed = _with_judge(name, parsed, experiment.judge)
             result.append(Configuration(name, family, point, parsed, baseline_among(result, family, point)))
     if len({config.name for config in result}) < len(result):
         raise InputError("two configurations have the same name once the sweep is expanded")
     refuse_for_mode(experiment, result)
     return result
+
+
+def _with_judge(name: str, settings: Settings, judge: JudgeSettings | None) -> Settings:
+    """For a method that rates, the experiment's judge is a further model of the configuration."""
+    if settings.method_judge or not settings.decoder.uses_judge:
+        return settings
+    if judge is None and is_built_in(type(settings.decoder)):
+        raise InputError(f"{name}: by: judge needs a judge, as in judge: HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    return settings.model_copy(update={"method_judge": judge and judge.model_copy(update={"prefer": None})})
 
 
 def _ending_at(stops: Sequence[str], settings: Settings) -> Settings:

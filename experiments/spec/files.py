@@ -22,7 +22,7 @@ from experiments.spec.sampler_files import read_sampler_files
 from experiments.spec.settings import Settings
 from experiments.spec.text_files import read_text
 
-_PATHS = ("model", "draft_model", "lora", "rope_kernel")
+_PATHS = ("model", "draft_model", "method_judge", "lora", "rope_kernel")
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 

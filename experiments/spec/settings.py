@@ -6,13 +6,15 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from experiments.decoding.method import MAIN, METHODS, Method, parse_method
+from experiments.decoding.method import JUDGE, MAIN, METHODS, Method, parse_method
 from experiments.decoding.settings import DecodingSettings
 from experiments.engine.settings import UNQUANTISED, ContextSettings, ModelSettings
 from experiments.errors import InputError, one_line, suggestion
 from experiments.methods.selection import method_of
 from experiments.pinning.settings import PinningSettings
 from experiments.rope.settings import RopeSettings
+from experiments.schema import setting
+from experiments.spec.judge import JudgeSettings
 from experiments.spec.model_chains import with_model_chain
 
 ADAPTER = "lora"
@@ -20,6 +22,10 @@ ADAPTER = "lora"
 
 
 class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings, ModelSettings):
+    method_judge: JudgeSettings | None = setting(
+        None, "The judge that the method asks, as a name or {model, criteria}. Empty: the experiment's judge."
+    )
+
     @model_validator(mode="after")
     def _cache_type_is_usable(self) -> Self:
         keys, values = self.named_cache_types()
@@ -75,7 +81,11 @@ class Settings(PinningSettings, RopeSettings, DecodingSettings, ContextSettings,
     def models(self) -> dict[str, ModelSettings]:
         """Every model that a trial loads, by role. Nothing else may load one."""
         adapter = {ADAPTER: ModelSettings(model=self.lora, revision=self.lora_revision)} if self.lora else {}
-        return {MAIN: self, **adapter, **self.decoder.other_models(self)}
+        models = {MAIN: self, **adapter, **self.decoder.other_models(self)}
+        if (judge := self.method_judge) and self.decoder.uses_judge:
+            revision = self.method_revision.get(judge.model, judge.revision)
+            models[JUDGE] = ModelSettings.parse(judge.as_model() | {"revision": revision})
+        return models
 
     def loads(self) -> list[dict[str, Any]]:
         """The same as plain settings, for admission. The main model's also name the kernel."""
@@ -99,7 +109,9 @@ def revisions(models: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     named = {revision_setting(role): model["revision"] for role, model in models.items()}
     settings = {name: revision for name, revision in named.items() if name in Settings.model_fields}
     further = {
-        m["name"]: m["revision"] for role, m in models.items() if role.startswith("method.") and m["revision"]
+        m["name"]: m["revision"]
+        for role, m in models.items()
+        if role.startswith(("method.", JUDGE)) and m["revision"]
     }
     return settings | {"method_revision": further} if further else settings
 

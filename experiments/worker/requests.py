@@ -22,6 +22,7 @@ def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> 
         fitted.capacity,
         asked,
         {other.model: role for role, other in settings.decoder.other_models(settings).items()},
+        criteria=settings.method_judge.criteria if settings.method_judge else {},
         precedent=case.precedent or {},
     )
 

@@ -3,13 +3,18 @@
 import numpy as np
 import pytest
 
+import workbench
 from experiments.children.control import Listener
 from experiments.decoding.asking import question_tokens
+from experiments.decoding.cache import distinct_tokens
+from experiments.decoding.method import METHODS
 from experiments.engine.context import Context
 from experiments.engine.model import Model
 from experiments.errors import InputError
 from experiments.history import bundle, results, store
+from experiments.history.stored_trial import StoredTrial
 from experiments.jobs.extend import ExtendJob
+from experiments.jobs.replay import report, submit_replay
 from experiments.jobs.score_job import ScoreJob
 from experiments.metrics.models import spoiling
 from experiments.metrics.models.questions import BUNDLED, about
@@ -239,3 +244,47 @@ def test_a_bad_question_is_refused_before_anything_is_generated(run, tiny_model,
     with pytest.raises(InputError, match=cause):
         run(judge={"model": str(tiny_model)} | judge)
     assert not any(record.ok for record in store.search(store.database()))
+
+
+@pytest.mark.parametrize("mode", ["latency", "throughput"])
+def test_best_of_keeps_the_sample_that_the_judge_rates_highest(run, finish, tmp_path, mode):
+    path = write_tiny_model(tmp_path / "judge.gguf", seed=1)
+    configs = {by: {"method": {"type": "best_of", "n": 4, "by": by}} for by in ("logprob", "judge")}
+    judge = {"model": str(path), "criteria": {"fit": "About {{ topic }}?"}}
+    result = run(
+        SAMPLED | {"depth": 4}, prompts=STUDY["prompts"][:1], configs=configs, judge=judge, mode=mode
+    )
+    plain, judged = result.trials.itertuples()
+    asked = [about("fit", "Prompt 0", "About topic 0?", beam["text"])[0] for beam in judged.beams]
+    ratings = [by_hand(path, question) for question in asked]
+    assert [beam["score"] for beam in judged.beams] == pytest.approx(ratings, abs=1e-4)
+    assert judged.judge_fit == pytest.approx(max(ratings), abs=1e-4) and len(set(ratings)) == 4
+
+    with Model(path) as model:
+        tokens = distinct_tokens([question_tokens(model, question) for question in asked])
+        assert judged.gflops - plain.gflops == pytest.approx(2 * model.n_parameters * tokens / 1e9)
+    described = StoredTrial(store.database(), judged.trial).environment
+    assert described["other_models"]["judge"]["sha256"] == judged.judge_sha256
+    assert "could ask this same judge" in " ".join(result.compare().text().split())
+    assert report(store.database(), finish(submit_replay(store.database(), result.id)).id).identical
+
+
+def test_a_method_of_ones_own_rates_and_needs_a_judge(run, tiny_model, monkeypatch):
+    monkeypatch.setattr(METHODS, "_plugged_in", {})
+
+    class Rating(workbench.Method):
+        async def decode(self, branch):
+            for name, criterion in {"early": "Is it good?", "late": "coherent"}.items():
+                await branch.generate(8)
+                branch.record(name, await branch.rate(criterion))
+            return branch
+
+    (row,) = run({"method": "rating"}, judge=str(tiny_model)).trials.itertuples()
+    for value, question, text in (
+        (row.early, "Is it good?", row.text[:8]),
+        (row.late, BUNDLED["coherent"], row.text),
+    ):
+        assert value == pytest.approx(by_hand(tiny_model, *about("a", "Hello", question, text)), abs=1e-4)
+    assert "branch.rate needs a judge" in run({"method": "rating"}).trials.error[0]
+    with pytest.raises(InputError, match="by: judge needs a judge"):
+        run(SAMPLED | {"method": {"type": "best_of", "by": "judge"}})

@@ -63,11 +63,13 @@ def frontier(view: View, x: str | None = None, y: str | None = None, axis: str |
         raise InputError(f"{axis!r} was not swept: {suggestion(axis, axes)}")
     offered = list(dict.fromkeys([*view.headline(), *view.quality(), *view.samples.measures]))
     untimed = [name for name in offered if view.samples.measure(name).kind != "latency"]
-    # A hotter sampler buys variety, and pays in right answers or in likely text.
+    # A hotter sampler buys variety, and pays in right answers, in a judge's ratings or in likely text.
     heated = "self_bleu" in offered and any(
         ".temperature." in axis for axis in swept_axes(view.study.configs)
     )
-    paid = [name for name in untimed if name in ("correct", "judge_perplexity", "perplexity") and heated]
+    believed = view.samples.ratings.keys() - view.samples.withheld.keys()
+    paid = [name for name in untimed if name in ("correct", *believed) and heated]
+    paid += [name for name in untimed if name in ("judge_perplexity", "perplexity") and heated]
     y = y or next(name for name in [*paid, *untimed, *offered] if name != x)
     x = x or next(name for name in (["self_bleu", *offered] if heated else offered) if name != y)
     return _draw(view, methods(view.study.selected_from or view.study.configs, axis), x, y)

@@ -1,7 +1,9 @@
 """What a judge is asked. It sees a prompt and outputs as quotations, and nothing of their configuration."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 
 BUNDLED = {
@@ -45,6 +47,16 @@ USUAL_RATINGS = {
     rating_column(name): rating_measure(rating_column(name), question) for name, question in BUNDLED.items()
 } | {WIN_RATE.name: WIN_RATE}
 """Those that menus and the reference list. An experiment may add criteria of its own."""
+
+
+def chosen(criterion: str | None, criteria: Mapping[str, str]) -> Mapping[str, str]:
+    """The questions that a method asks for by `criterion`, among the judge's own `criteria`."""
+    if criterion is None:
+        return criteria or {"coherent": BUNDLED["coherent"]}
+    known = BUNDLED | dict(criteria)
+    if criterion not in known and criterion.isidentifier() and criterion.isascii():
+        raise InputError(f"unknown criterion {criterion!r}: {suggestion(criterion, known)}")
+    return {"criterion": known.get(criterion, criterion)}
 
 
 def about(column: str, prompt: str, question: str, output: str, rival: str = "") -> tuple[Question, ...]:

@@ -118,7 +118,10 @@ def axis_words(axis: str) -> str:
 
 
 def point_words(point: Mapping[str, Any]) -> str:
-    pairs = [(axis_words(axis), setting_text(value)) for axis, value in point.items()]
+    pairs = [
+        (axis_words(axis), f"{value:.12g}" if isinstance(value, float) else setting_text(value))
+        for axis, value in point.items()
+    ]
     return listed([f"{name} = {text}" if len(name) == 1 else f"{name} {text}" for name, text in pairs])
 
 

@@ -103,7 +103,8 @@ def test_a_swept_table_names_its_rows_in_words_and_says_what_each_is_compared_wi
     table = compact(comparison)
     assert table.header[-1] == "Compared with" and table.rows[0][0].endswith("1.5 (top-p 0.8)")
     name, entries = table.rows[11]
-    assert (name, entries[-1].value) == ("top-p 0.9 at temperature 0.3", "pure sampling at temperature 0.3")
+    assert (name, entries[-1].value) == ("top-p 0.9 at temperature 0.3", "pure sampling")
+    assert table.rows[1][1][-1].value == "temperature 1.5"
     assert "samplers" not in latex(table)
 
 

@@ -45,7 +45,7 @@ def test_compare_export_and_reopen(page, context, server, server_home, tiny_mode
     panel.locator(".headline li").last.click(position={"x": 900, "y": 5})
     unfold(panel, "Each configuration in words")
     expect(panel.locator(".settings th")).to_have_text(["Configuration", "samplers", "beam_width"])
-    expect(panel.locator(".legendtext").nth(1)).to_contain_text("=<img")
+    expect(panel.locator(".annotation-text").nth(1)).to_contain_text("=<img")
     expect(panel.locator(".prompt")).to_have_text(HOSTILE)
     expect(panel.locator(".outputs h4")).to_have_text(list(configs))
     expect(panel.locator(".outputs mark.diverges").first).to_be_visible()

@@ -8,8 +8,9 @@ from experiments.analysis import caveats, likelihood
 from experiments.analysis.comparison import Comparison
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import Samples, samples_of
+from experiments.analysis.study import Config
 from experiments.analysis.verdicts import FINDINGS
-from experiments.analysis.wording import in_words, number, row_name, spans
+from experiments.analysis.wording import in_words, number, point_words, row_name, spans
 from experiments.metrics.columns import Measure
 
 FINDING, PARTIAL = "†", "‡"
@@ -45,9 +46,23 @@ def compact(comparison: Comparison, slice: str = "", sort: str | None = None) ->
     if board.several_baselines:
         header.append("Compared with")
         for (_, entries), line in zip(rows, lines, strict=True):
-            entries.append(Entry(in_words(configs[line.baseline]) if line.baseline else "–"))
+            entries.append(Entry(_against(configs[line.config], configs.get(line.baseline or ""))))
     shown = [row for line in table for row in line if row]
     return Compact(header, rows, _caption(samples, shown, board.measures, bool(slice)))
+
+
+def _against(config: Config, baseline: Config | None) -> str:
+    """As much of the baseline's name as differs from the row's own."""
+    if baseline is None:
+        return "–"
+    if baseline.family == config.family:
+        return (
+            point_words({k: v for k, v in baseline.point.items() if v != config.point.get(k)})
+            or baseline.name
+        )
+    if baseline.point == config.point and baseline.name.startswith(baseline.family):
+        return baseline.family
+    return in_words(baseline)
 
 
 def _heading(measure: Measure) -> str:
@@ -103,7 +118,11 @@ def _caption(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure],
         said.append("The best estimate is in bold.")
     if baselines := {row.baseline for row in rows if row.change is not None}:
         words = [in_words(config) for config in samples.configs if config.name in baselines]
-        against = words[0] if len(words) == 1 else "the row that it is compared with"
+        against = (
+            words[0]
+            if len(words) == 1
+            else "the row that has the name or values in the last column, and is otherwise the same"
+        )
         family = "all slices" if sliced else "this table"
         said.append(f"{FINDING} Differs from {against} (paired test at 5%, Holm-corrected over {family}).")
     said += caveats.unequal_cuts(samples, rows) + caveats.failures(samples, rows, measures)

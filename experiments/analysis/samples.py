@@ -31,6 +31,7 @@ class Samples(TaggedTrials):
     def __init__(self, study: Study) -> None:
         super().__init__(study)
         self.withheld = study.withheld
+        self._valued: dict[str, np.ndarray] = {}
         named = set(self.names)
         self.votes = [v for v in study.votes if v.left != v.right and {v.left, v.right} <= named]
         self.scoring_models = scoring_models(self.ok)
@@ -118,8 +119,10 @@ class Samples(TaggedTrials):
         return failed
 
     def _valued_cases(self, measure: Measure) -> np.ndarray:
-        valued = slice(None) if measure.name == WIN_RATE.name else ~np.isnan(self.values(measure.name))
-        return case_keys(self.tags[valued], by_seed=False)
+        if (name := measure.name) not in self._valued:
+            valued = slice(None) if name == WIN_RATE.name else ~np.isnan(self.values(name))
+            self._valued[name] = np.unique(case_keys(self.tags[valued], by_seed=False))
+        return self._valued[name]
 
     @cached_property
     def attempts(self) -> Attempts:

@@ -23,6 +23,7 @@ from experiments.spec.expansion import (
     Configuration,
     expand,
     loaded_by,
+    may_record_columns,
     trials_in_latency_pass,
     trials_per_configuration,
 )
@@ -66,9 +67,10 @@ class Job:
         """`control` hears how planning goes. If it cancels, nothing is stored."""
         if experiment.tune:
             raise InputError("tune starts a search, which only `workbench run` and the Experiment tab can do")
-        check_primary(experiment.primary, experiment.rating_columns)
         fetch_model_chains(experiment, (control.listener if control else Listener()).progress)
         configs = expand(experiment)
+        if not may_record_columns(configs):
+            check_primary(experiment.primary, experiment.rating_columns)
         plan = planning.plan(experiment, configs)
         if control:
             plan = _watched(plan, len(configs) * trials_per_configuration(experiment), control)

@@ -9,7 +9,7 @@ from experiments.history import store
 from experiments.jobs.extend import plan_addition
 from experiments.metrics.measures import check_primary
 from experiments.spec import planning
-from experiments.spec.expansion import Configuration, expand, trials_per_configuration
+from experiments.spec.expansion import Configuration, expand, may_record_columns, trials_per_configuration
 from experiments.spec.experiment import Experiment
 from experiments.spec.overruled import refuse_overruled
 from experiments.spec.tuning_plan import plan_tuning
@@ -41,7 +41,9 @@ class Outline:
 
 def outline(db: Database, experiment: Experiment, extend: int | str | None = None) -> Outline:
     """Raises InputError for all that is known to fail."""
-    check_primary(experiment.primary, experiment.rating_columns)
+    configs = expand(experiment)
+    if not may_record_columns(configs):
+        check_primary(experiment.primary, experiment.rating_columns)
     if extend is not None:
         addition = plan_addition(db, record := store.find(db, extend), experiment)
         grown = addition.extension
@@ -49,7 +51,6 @@ def outline(db: Database, experiment: Experiment, extend: int | str | None = Non
         terms = f"Those that experiment {record.id} lacks, of {_product(grown.asked, configs)}"
         part = Part(grown.asked, configs, len(addition.trials))
         return Outline(grown.asked, configs, [part], terms, addition.warnings, mode_is_free=False)
-    configs = expand(experiment)
     refuse_overruled(experiment)
     planning.refuse_untimed(experiment, configs)
     if experiment.tune is None:

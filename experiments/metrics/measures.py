@@ -80,5 +80,7 @@ def check_primary(names: Iterable[str], rated: Collection[str] = ()) -> None:
 
 
 def stored_measure(column: str) -> Measure:
-    """A column whose values outlived the plug-in that scored them."""
-    return Measure(column, column, "", "Scored by a plug-in that is not installed here.", "neither")
+    """A column that a method recorded, or whose values outlived the plug-in that scored them."""
+    return Measure(
+        column, column, "", "Recorded by a method, or by a plug-in that is not installed here.", "neither"
+    )

@@ -47,6 +47,12 @@ def loaded_by(experiment: Experiment, configs: Sequence[Configuration]) -> list[
     return [*(each for config in configs for each in config.settings.loads()), *scoring]
 
 
+def may_record_columns(configs: Sequence[Configuration]) -> bool:
+    """Whether one has a user's method, whose `branch.record` makes columns that no one knows beforehand."""
+    methods = (config.settings.method for config in configs)
+    return any(method and not type(method).__module__.startswith("experiments.") for method in methods)
+
+
 def trials_per_configuration(experiment: Experiment) -> int:
     once = sum(len(prompt.turns or "1") for prompt in experiment.prompts) * len(experiment.seeds)
     if experiment.mode == "latency":

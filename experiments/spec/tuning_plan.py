@@ -16,6 +16,7 @@ from experiments.spec import planning
 from experiments.spec.expansion import (
     Configuration,
     expand,
+    may_record_columns,
     point_name,
     refuse_for_mode,
     trials_per_configuration,
@@ -80,6 +81,8 @@ def plan_tuning(experiment: Experiment) -> TuningPlan:
         methods = _methods(experiment, tune, configs)
         seen, unseen = split(experiment.prompts, tune.holdout, experiment.order_seed)
         for name in tune.metrics:
+            if not may_record_columns(configs):
+                check_metric(name, experiment.rating_columns)
             _check_metric(name, experiment, seen, unseen)
     except InputError as error:
         raise InputError(f"tune: {error}") from None
@@ -192,7 +195,6 @@ def _check_metric(
     name: str, experiment: Experiment, seen: Sequence[Prompt], unseen: Sequence[Prompt]
 ) -> None:
     over_seeds = at_k(name)
-    check_metric(name, experiment.rating_columns)
     if name == WIN_RATE.name:
         raise InputError("win_rate comes from votes, which a search cannot wait for")
     if name in ("kl", "top1_agreement"):

@@ -8,13 +8,18 @@ import pandas as pd
 import pytest
 from scipy import special
 
+import workbench
 from experiments.analysis.comparison import compare
 from experiments.analysis.costs import cost_curves, fair_cost
 from experiments.analysis.equal_cost import Point, paired_at_equal_cost
 from experiments.analysis.estimates import change
 from experiments.analysis.study import Config
+from experiments.decoding.method import METHODS
 from experiments.errors import InputError
+from experiments.history import store
+from experiments.jobs.outline import outline
 from experiments.metrics.measures import known_measures
+from experiments.spec import files
 from tests.analysis.synthetic import budgets
 from workbench.charts import tables
 from workbench.charts.catalog import chart, default_chart
@@ -148,3 +153,16 @@ def test_a_methods_candidates_are_one_try_and_no_beams(study):
     ]
     chosen = dataclasses.replace(study, trials=study.trials.assign(beams=beams))
     assert not [name for name in compare(chosen).measures if "_at_" in name]
+
+
+def test_what_a_users_method_records_may_be_primary(monkeypatch):
+    monkeypatch.setattr(METHODS, "_plugged_in", {})
+
+    class Counting(workbench.Method):
+        async def decode(self, branch):
+            return branch
+
+    described = {"prompts": ["Hello"], "primary": ["retries"]}
+    assert outline(store.database(), files.load(described | {"base": {"method": "counting"}})).configs
+    with pytest.raises(InputError, match="unknown metric 'retries'"):
+        outline(store.database(), files.load(described))

@@ -79,7 +79,12 @@ def test_false_findings_among_primary_metrics_stay_within_5_percent():
         ("depth", {}, "latency", ["ms_per_token", "ttft_ms"]),
         ("thinking_budget", {"correct": 1}, "latency", ["correct", "n_tokens", "total_ms"]),
         ("workers", {"round_tokens_per_s": 9}, "latency", ["round_tokens_per_s"]),
-        ("quant", {"kl": 0.1, "top1_agreement": 1}, "likelihood", ["perplexity", "kl", "top1_agreement"]),
+        (
+            "quant",
+            {"kl": 0.1, "top1_agreement": 1},
+            "likelihood",
+            ["perplexity", "kl", "top1_agreement", "ms_per_token"],
+        ),
     ],
 )
 def test_without_primary_the_design_chooses_whatever_the_results(varied, columns, mode, chosen):

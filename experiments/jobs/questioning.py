@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -98,7 +98,7 @@ class Questioning:
             for column in self._judge.questions
             if column not in output.rated or not (only_missing or self._is_current(output, column))
         ]
-        tests = {column: self._test(column) for column in dict.fromkeys(column for _, column in wanted)}
+        tests = self._tests({column: None for _, column in wanted})
         ticks = self._ticks(
             f"Asking {self._judge.model}", sum(len(set(_asked(tasks))) for tasks in self._batches(wanted))
         )
@@ -180,31 +180,37 @@ class Questioning:
             evidence.setdefault("judge", {}).setdefault("ratings", {})[column] = rating
         trials.revise(self._db, changes)
 
-    def _test(self, column: str) -> dict[str, list[int]]:
-        """For each kind of spoiled copy: how many were rated lower than the original, and of how many."""
-        cases = [
-            (kind, self._questions(output, column, output.text), self._questions(output, column, copy))
+    def _tests(self, columns: Iterable[str]) -> dict[str, dict[str, list[int]]]:
+        """By column and kind of copy: how many were rated lower than their originals, and of how many."""
+        copies = [
+            (kind, output, copy)
             for output, other in _to_spoil(self._outputs)
             for kind, copy in spoiling.spoiled(output.text, other).items()
         ]
-        stored = (each.rated[column]["test"] for each in self._outputs if self._is_current(each, column))
-        # A test of an earlier scoring stands, unless there are now outputs for a larger one.
-        largest = max(stored, key=spoiling.size, default={})
-        if spoiling.size(largest) >= len(cases):
-            return largest
-        asked = {question for _, *both in cases for question in itertools.chain(*both)}
-        self._ask(asked, self._ticks(f"Testing {column} on spoiled outputs", len(asked)))
-        test: dict[str, list[int]] = defaultdict(lambda: [0, 0])
-        for kind, *both in cases:
-            if (answers := self._answered([*itertools.chain(*both)])) is not None:
+        tests, cases = {}, []
+        for column in columns:
+            stored = (each.rated[column]["test"] for each in self._outputs if self._is_current(each, column))
+            # The test of an earlier scoring stands, unless there are now outputs for a larger one.
+            tests[column] = max(stored, key=spoiling.size, default={})
+            if spoiling.size(tests[column]) < len(copies):
+                tests[column] = {}
+                for kind, output, copy in copies:
+                    both = (self._questions(output, column, text) for text in (output.text, copy))
+                    cases.append((column, kind, list(itertools.chain(*both))))
+        asked = {question for *_, own in cases for question in own}
+        self._ask(asked, self._ticks("Testing the judge on spoiled outputs", len(asked)))
+        for column, kind, own in cases:
+            if (answers := self._answered(own)) is not None:
+                tally = tests[column].setdefault(kind, [0, 0])
                 # The original's rating less the copy's. In a comparison, each has its turn as response A.
-                test[kind][0] += answers[0] - answers[1] >= spoiling.LEAST_DROP
-                test[kind][1] += 1
-        if not any(map(spoiling.is_noticed, test.values())):
-            self._control.listener.warning(
-                f"{column} will get no verdict: the judge did not pass its test on spoiled outputs"
-            )
-        return dict(test)
+                tally[0] += answers[0] - answers[1] >= spoiling.LEAST_DROP
+                tally[1] += 1
+        for column, test in tests.items():
+            if not any(map(spoiling.is_noticed, test.values())):
+                self._control.listener.warning(
+                    f"{column} will get no verdict: the judge did not pass its test on spoiled outputs"
+                )
+        return tests
 
 
 def _asked(tasks: Iterable[_Task]) -> list[Question]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from experiments.decoding.method import MAIN
+from experiments.decoding.method import JUDGE, MAIN
 from experiments.engine.files import ollama
 from experiments.engine.files.resolve import names_a_gguf
 from experiments.engine.files.source import OLLAMA, HubSource, OllamaSource, locate
@@ -101,7 +101,7 @@ def starting_flags(settings: Settings, cpus: list[int], files: Mapping[str, Path
     for role, model in settings.models().items():
         if role == ADAPTER:
             _add_adapter(result, model.model, settings.lora_scale)
-        elif not role.startswith("method."):
+        elif not role.startswith(("method.", JUDGE)):
             _add_model(result, role, model, files.get(role))
     result.flags += ["--flash-attn", _SWITCH[settings.flash_attention]]
     if settings.speculate != "none":

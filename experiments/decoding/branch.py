@@ -1,5 +1,6 @@
 """What a method works with: one output as it grows, under the trial's rules."""
 
+import copy
 import operator
 from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -64,7 +65,7 @@ class Branch:
         """The logits for the next token, and then those after each of the guesses."""
         self._guesses: list[int] = []
         self._rng: np.random.Generator | None = None
-        self._forks = 0
+        self._forks = self._besides = 0
         self._is_waiting = self._owes_await = False
         trial.hold(cursor)
 
@@ -195,14 +196,14 @@ class Branch:
 
         The guesses are not added. While the tokens that you add are the guesses, their logits cost nothing.
         """
-        first = self._start + self._first_unknown() - 1
+        first, guesses = self._start + self._first_unknown() - 1, list(map(self._checked, guesses))
         if first == len(self._all) - 1 and self._rows:
             if not guesses:
                 return
             first += 1
-        self._guesses = list(map(self._checked, guesses))
+        self._guesses = guesses
         del self._rows[max(first - len(self._all) + 1, 0) :]
-        await self._wait(self._all + self._guesses if guesses else self._all, first, self._take)
+        await self._wait(self._all + guesses if guesses else self._all, first, self._take)
 
     async def peek(self, tokens: Sequence[int]) -> Logits:
         """The logits that would follow if these tokens were added. They are not added."""
@@ -383,7 +384,7 @@ class Branch:
         return self._twin(derived_seed(self._drawing.seed, "fork", self._forks), self._cursor.copy())
 
     def copy(self) -> "Branch":
-        """A fork whose chain goes on with the same random numbers as this branch's."""
+        """A fork that goes on with the same random numbers as this branch: in its chain, `rng` and forks."""
         return self._twin(None, self._cursor.copy())
 
     def __deepcopy__(self, _: object = None) -> "Branch":
@@ -398,7 +399,11 @@ class Branch:
         twin.__dict__.update(self.__dict__)
         twin._cursor, twin._drawing = cursor, self._drawing.fork(seed)
         twin._all, twin._scores, twin._rows = self._all[:], self._scores[:], self._rows[:]
-        twin.score, twin._rng, twin._forks, twin._owes_await = None, None, 0, False
+        twin.score, twin._owes_await = None, False
+        if seed is not None:
+            twin._rng, twin._forks, twin._besides = None, 0, 0
+        elif self._rng is not None:
+            twin._rng = copy.deepcopy(self._rng)
         self._trial.hold(cursor)
         return twin
 
@@ -412,9 +417,11 @@ class Branch:
         cache = self._cursor.cache if model is None else self._trial.cache_of(model)
         before = self._all[: self._start] if prompt is None else self._trial.retold(prompt)
         whole = before + self.tokens
-        cursor = (self._cursor if cache is self._cursor.cache else cache.start).copy()
+        is_same = cache is self._cursor.cache and before == self._all[: self._start]
+        cursor = (self._cursor if is_same else self._trial.origins.get(cache, cache.start)).copy()
         cursor.agreed = min(cursor.agreed, common_length([whole, cursor.cached.tokens]))
-        twin = self._twin(derived_seed(self._drawing.seed, f"beside {model} {prompt}", 0), cursor)
+        self._besides += 1
+        twin = self._twin(derived_seed(self._drawing.seed, "beside", self._besides), cursor)
         twin._all, twin._start, twin._is_own = whole, len(before), False
         twin._prompt = self._prompt if prompt is None else prompt
         twin._scores = [TokenScore(score.token) for score in self._scores]

@@ -60,9 +60,9 @@ class MethodLog:
         """Takes it out of the rest."""
         try:
             return _adapter(name).validate_python(self.data.pop(name)) if name in self.data else None
-        except ValidationError as error:
+        except ValidationError:
             raise TrialError(
-                f"what it keeps as {name} has the wrong form: {error.errors()[0]['msg']}"
+                f"it keeps {name}, which the Inspector draws and needs in its own form: give it another name"
             ) from None
 
     def rest(self) -> dict[str, Any]:

@@ -211,7 +211,7 @@ class _Stepper:
     def _conclude(self, trial: Trial) -> list[Wait]:
         try:
             generation, cursor = trial.result()
-        except (WorkbenchError, TypeError, ValueError) as error:
+        except Exception as error:  # It reads what a user's method has left.
             self._end(trial, trial.blame(error))
             return []
         if not self._clock:
@@ -309,7 +309,7 @@ class _Stepper:
         charged: dict[Trial, int] = {}
         for wait in waits:
             trial = wait.task.owner.trial
-            charged[trial] = max(charged.get(trial, 0), end - wait.charged)
+            charged[trial] = max(charged.get(trial, 0), end - max(wait.charged, trial.settings.depth))
             wait.kept, wait.first, wait.charged = end, max(wait.first, end), max(wait.charged, end)
         for trial, count in charged.items():
             trial.evaluated[path.cache] += count

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from experiments import limits
 from experiments.decoding.asking import first_answers_share, question_tokens
 from experiments.decoding.branch import Branch
-from experiments.decoding.cache import Cache, Cached, Cursor
+from experiments.decoding.cache import Cache, Cached, Cursor, distinct_tokens
 from experiments.decoding.clock import Clock
 from experiments.decoding.guide import Guide
 from experiments.decoding.logprobs import Row, TokenScore, details_of
@@ -83,8 +83,10 @@ class Trial:
         self.leader: weakref.ref[Branch] | None = None
         """The branch whose text is streamed."""
         self.longest = self.spent = self.rewinds = self.branches = 0
-        self.evaluated = dict.fromkeys(caches.values(), 0)
-        """The tokens that each model would evaluate if this trial ran alone."""
+        self.evaluated = dict.fromkeys(caches.values(), self.settings.depth)
+        """The tokens that each model would evaluate if this trial ran alone. The filler counts once."""
+        self.origins: dict[Cache, Cursor] = {}
+        """The evaluated prompt, from which all branches under another prompt set out together."""
         self.work = Shared(
             prompt_tokens=len(self.guide.tokens), prompt_tokens_evaluated=0, steps=0, steps_evaluated=0
         )
@@ -92,16 +94,20 @@ class Trial:
         self._cursors: weakref.WeakSet[Cursor] = weakref.WeakSet()
         self._returned_at: str | None = None
         self._last_rated: Cursor | None = None
+        self._questions: list[list[int]] = []
         self.tasks: Tasks
 
     def begin(self, cursor: Cursor) -> None:
         """From a cursor on tokens that its prompt begins with."""
-        for cache in self.evaluated:
-            self.evaluated[cache] = (cursor if cache is cursor.cache else cache.start).agreed
+        self.evaluated[cursor.cache] = max(cursor.agreed, self.settings.depth)
         self.tasks = Tasks(self, self._decode([Branch(self, cursor)]), self.settings.max_tokens)
 
     async def _decode(self, first: list[Branch]) -> list[Branch] | Branch:
         """The first branch comes in a list, so that only the method keeps it alive."""
+        if self.settings.method is not None:
+            # Else each fork that sets out later than the first would evaluate the prompt again.
+            await first[0].prefetch()
+            self.origins[self.caches[MAIN]] = first[0]._cursor.copy()
         decoding = self.method.decode(first.pop())
         if not inspect.iscoroutine(decoding):
             raise TrialError("decode should be written async def decode(self, branch)")
@@ -172,6 +178,7 @@ class Trial:
             )
             tokens, cursor = question_tokens(cache.model, question), (self._last_rated or cache.start).copy()
             self._cursors.add(cursor)
+            self._questions.append(tokens)
             rows: list[Logits] = []
             await Wait(
                 cursor, tokens, len(tokens) - 1, lambda _, row, rows=rows: rows.append(row.logits.copy())
@@ -241,6 +248,9 @@ class Trial:
                 branches=self.branches, rewinds=self.rewinds, notes=self.log.notes, data=self.log.rest()
             )
         self.work["steps"] = self.evaluated[self.caches[MAIN]] - self.work["prompt_tokens"]
+        if JUDGE in self.caches:
+            # What a question finds in the cache depends on the order of the passes, and so on the mode.
+            self.evaluated[self.caches[JUDGE]] = distinct_tokens(self._questions)
         operations = sum(2 * cache.model.n_parameters * tokens for cache, tokens in self.evaluated.items())
         cost = {"tokens_spent": self.spent, "gflops": operations / 1e9}
         generation = Generation(
@@ -274,3 +284,4 @@ class Trial:
         for cursor in list(self._cursors):
             cursor.move(Cached(None, []))
         self._cursors.clear()
+        self.origins.clear()

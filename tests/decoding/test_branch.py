@@ -1,6 +1,8 @@
 """Whatever a method does with its branches, each behaves as a plain decode of its own tokens would."""
 
 import asyncio
+import copy
+import functools
 import inspect
 import time
 
@@ -245,6 +247,35 @@ def test_a_branch_beside_has_the_same_output_under_its_own_prompt(context):
     assert (found.finish_reason, len(found.timing.step_ms)) == ("stop", 5)
 
 
+def test_a_copy_goes_on_with_the_random_numbers_and_each_branch_beside_has_new_ones(context):
+    async def decode(self, branch):
+        async def drawn(each):
+            return each.rng.random(), (await each.fork().generate()).text
+
+        first, twin = await drawn(branch), copy.deepcopy(branch)
+        assert first != await drawn(twin) == await drawn(branch)
+        assert len({(await branch.beside(prompt="Other").generate()).text for _ in range(3)}) == 3
+        return await branch.generate()
+
+    assert isinstance(run(context, decode), Generation)
+
+
+@pytest.mark.parametrize("depth", [0, 7])
+def test_each_prompt_is_paid_for_once_whenever_its_branches_set_out(context, depth):
+    async def decode(self, branch):
+        samples = [branch.fork() for _ in range(3)]
+        for token, sample in zip(b"abc", samples, strict=True):
+            sample.append(token)
+            await sample.prefetch(np.array([1, 2]))
+        await gather(*(sample.beside(prompt="Onward").prefetch() for sample in samples))
+        return samples
+
+    trial = SAMPLED | {"method": as_method(decode), "depth": depth}, b"Once", 0
+    tokens = depth + len("Once") + 3 * 3 + len("ward") + 3
+    for found in (alone(context, *trial), *together(context, [trial] * 2, width=2)):
+        assert found.measures["gflops"] == pytest.approx(2 * context.model.n_parameters * tokens / 1e9)
+
+
 def test_each_token_has_its_entropy_and_rank(context):
     found = alone(context, SAMPLED, b"Once", 0)
     rows = plain_logprobs(context.model, list(b"Once"), found.token_ids)
@@ -300,11 +331,16 @@ async def exits(self, branch):
 
 
 async def shares_a_branch(self, branch):
-    await gather(branch.logits(), branch.logits())  # here
+    await gather(branch.peek([1]), branch.peek([2]))  # here
 
 
 async def records_a_column(self, branch):
     branch.record("perplexity", 1)
+    return await branch.generate()  # here
+
+
+async def keeps_too_deep_a_tree(self, branch):
+    branch.keep("nodes", functools.reduce(lambda child, _: [child], range(50_000), []))
     return await branch.generate()  # here
 
 
@@ -327,6 +363,7 @@ async def adds_no_token(self, branch):
         (exits, "SystemExit"),
         (shares_a_branch, "give each a fork"),
         (records_a_column, "perplexity, which is a column already"),
+        (keeps_too_deep_a_tree, "RecursionError"),
         (adds_no_token, "there is no token 9999"),
     ],
 )

@@ -1,11 +1,14 @@
 """Sending users' classes to the processes that run them: workers, metrics' processes and Dask's hosts."""
 
 import functools
+import io
+import marshal
 import os
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import CodeType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -54,6 +57,14 @@ def _pack_own(cls: type) -> Packed:
     return packed
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        """cloudpickle would leave out the name of the file, which a failed trial gives with the line."""
+        if isinstance(obj, CodeType):
+            return marshal.loads, (marshal.dumps(obj, 2),)
+        return super().reducer_override(obj)
+
+
 def _pickled(key: Key, cls: Any) -> bytes:
     for base in cls.__mro__:
         if getattr(base, "__pydantic_complete__", False):
@@ -65,7 +76,8 @@ def _pickled(key: Key, cls: Any) -> bytes:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(cls))
+            _Pickler(pickled := io.BytesIO()).dump(cls)
+            return pickled.getvalue()
         except Exception as error:
             raise InputError(
                 f"{key} runs in another process, and uses an object that cannot be sent there "

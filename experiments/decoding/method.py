@@ -35,6 +35,11 @@ class Method(Typed):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         super().__pydantic_init_subclass__(**kwargs)
+        if taken := [name for name in cls.model_fields if name in vars(Method)]:
+            raise InputError(
+                f"{cls.__name__}: {taken[0]} is Method's own. Give the parameter another name, "
+                "or write it with no annotation to override Method's"
+            )
         # Plain decoding, beams and speculation are selected by settings of their own, and not by name.
         if not (is_built_in(cls) and "selected_by" in vars(cls)):
             METHODS.add_subclass(cls, "type")
@@ -71,15 +76,25 @@ class Method(Typed):
     def other_models(self, main: Any) -> dict[str, ModelSettings]:
         """By role, the models that its `ModelName` fields name. They are loaded like `main`, the settings."""
         placed = {"quant": main.quant, "gpu_layers": main.gpu_layers, "mmap": main.mmap}
+        named: dict[str, str] = {}
+        for field in naming_models(type(self)):
+            if isinstance(given := getattr(self, field), str):
+                named[f"method.{field}"] = given
+            else:
+                named |= {f"method.{field}.{place}": model for place, model in enumerate(given or ())}
         return {
-            f"method.{name}": ModelSettings(model=model, revision=main.method_revision.get(model), **placed)
-            for name, field in type(self).model_fields.items()
-            if _names_a_model(field.rebuild_annotation()) and isinstance(model := getattr(self, name), str)
+            role: ModelSettings(model=model, revision=main.method_revision.get(model), **placed)
+            for role, model in named.items()
         }
 
 
+def naming_models(method: type[Method]) -> list[str]:
+    """Its fields that hold a `ModelName`, or a list of them."""
+    return [name for name, field in method.model_fields.items() if _names_a_model(field.rebuild_annotation())]
+
+
 def _names_a_model(annotation: Any) -> bool:
-    return any(part is MODEL_FORMAT or _names_a_model(part) for part in get_args(annotation))
+    return any(part == MODEL_FORMAT or _names_a_model(part) for part in get_args(annotation))
 
 
 _SELECTED_OTHERWISE = {"beam": "beam_width: 4", "speculative": "speculate: lookup"}

@@ -8,6 +8,7 @@ from typing import Any
 
 from experiments import limits
 from experiments.children.control import Listener
+from experiments.decoding.method import METHODS, naming_models
 from experiments.errors import InputError
 from experiments.metrics.answers.expectations import expectation_warnings
 from experiments.presets import catalog
@@ -151,11 +152,16 @@ def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
     def anchored(value: Any) -> Any:
         if isinstance(value, list):
             return [anchored(item) for item in value]
+        if isinstance(value, dict):
+            names = of_method.get(str(value.get("type")), ())
+            return value | {name: anchored(value[name]) for name in names if name in value}
         if not isinstance(value, str) or not value:
             return value
         path = os.path.abspath(folder / os.path.expanduser(value))
         return path if os.path.exists(path) else value
 
+    of_method = {name: naming_models(method) for name, method in METHODS.all().items()}
+    paths = (*_PATHS, *(f"method.{name}" for names in of_method.values() for name in names))
     configs, tune = data.get("configs"), data.get("tune")
     groups = [
         data.get("base"),
@@ -166,7 +172,11 @@ def _anchor_paths(data: dict[str, Any], folder: Path) -> None:
     ]
     for group in groups + (list(configs.values()) if isinstance(configs, dict) else []):
         if isinstance(group, dict):
-            group.update({name: anchored(group[name]) for name in _PATHS if name in group})
+            group.update({name: anchored(group[name]) for name in paths if name in group})
+            if isinstance(method := group.get("method"), dict):
+                group["method"] = anchored(method)
+            elif isinstance(method, list):
+                group["method"] = [anchored(each) if isinstance(each, dict) else each for each in method]
     for key in ("judge", "embedder"):
         if isinstance(data.get(key), str):
             data[key] = anchored(data[key])

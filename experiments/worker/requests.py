@@ -2,10 +2,11 @@
 
 from functools import partial
 
+from experiments.decoding.method import Method
 from experiments.decoding.prompting import TOKEN_IDS, prompt_tokens, raw_text, replies_as_text, uses_chat
 from experiments.decoding.trial import Asked, Request
 from experiments.engine.model import Model
-from experiments.errors import InputError
+from experiments.errors import InputError, one_line
 from experiments.spec.settings import Settings
 from experiments.worker.messages import Case
 from experiments.worker.sizing import Fitted
@@ -15,7 +16,7 @@ def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> 
     columns = {name: value for name, value in case.columns.items() if name not in case.withheld}
     asked = Asked(case.messages[-1]["content"], columns, case.check, partial(_retold, model, settings, case))
     return Request(
-        settings.decoder.for_prompt(asked.text, columns),
+        _made_for(settings.method, asked) if settings.method else settings.decoder,
         settings,
         fitted.tokens,
         case.sampler_seed,
@@ -25,6 +26,19 @@ def request_of(model: Model, settings: Settings, case: Case, fitted: Fitted) -> 
         criteria=settings.method_judge.criteria if settings.method_judge else {},
         precedent=case.precedent or {},
     )
+
+
+def _made_for(method: Method, asked: Asked) -> Method:
+    """Each trial has its own instance, so that what one leaves in it cannot reach the next."""
+    try:
+        ready = method.parse(method.model_dump()).for_prompt(asked.text, asked.columns)
+    except InputError:
+        raise
+    except Exception as error:  # A user's method can raise anything.
+        raise InputError(f"method {method.type}: for_prompt failed: {one_line(error)}") from None
+    if not isinstance(ready, Method):
+        raise InputError(f"method {method.type}: for_prompt should return a method, got {ready!r:.60}")
+    return ready
 
 
 def _retold(model: Model, settings: Settings, case: Case, text: str) -> list[int]:

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import workbench
+from experiments.decoding.method import METHODS
 from experiments.engine import memory
 from experiments.engine.context import Context
 from experiments.engine.context_params import context_bytes, refuse_beyond_memory
@@ -19,6 +20,7 @@ from experiments.engine.model import Model
 from experiments.engine.settings import ContextSettings
 from experiments.errors import InputError
 from experiments.metrics.metric import METRICS
+from experiments.spec import files
 from tests.processes import command, write_experiment
 from tests.tiny_model import write_tiny_model
 
@@ -95,6 +97,65 @@ def test_a_method_from_one_file_runs_is_stored_and_replays(home, tmp_path, tiny_
 
     shutil.copy(tiny_model, amateur)
     assert "amateur.gguf has changed" in command("resume", 1, "--latency-sample", 1).stderr
+
+
+@pytest.mark.slow
+def test_each_trial_has_its_own_instance_and_costs_the_same_in_both_modes(tmp_path, tiny_model, monkeypatch):
+    monkeypatch.setattr(METHODS, "_plugged_in", {})
+
+    class Panel(workbench.Method):
+        members: tuple[workbench.ModelName, ...] = ()
+        seen: list[int] = workbench.setting([], "Nothing, at first.")
+
+        def for_prompt(self, prompt, columns):
+            return columns["missing"] if prompt == "Fail" else self
+
+        async def decode(self, branch):
+            async def rated(each, length):
+                await (await each.generate(length)).rate()
+
+            await workbench.gather(*(rated(branch.fork(), length) for length in (3, 1, 2)))
+            for member in self.members * 2:
+                self.seen.append((await branch.beside(model=member).logits()).argmax())
+            branch.record("seen", len(self.seen))
+            return await branch.generate()
+
+    members = [str(write_tiny_model(tmp_path / f"{seed}.gguf", seed=seed)) for seed in (1, 2)]
+    base = {"model": str(tiny_model), "max_tokens": 3, "threads": 1, "depth": 5}
+    study = {
+        "prompts": ["Hi", "Ho"],
+        "judge": str(tiny_model),
+        "base": base | {"method": {"type": "panel", "members": members}},
+    }
+    timed, shared = (
+        workbench.run(study | mode, progress=False).trials
+        for mode in ({}, {"mode": "throughput", "batch": 1})
+    )
+    assert [*timed.seen, *shared.seen] == [4] * 4
+    assert timed.gflops.tolist() == shared.gflops.tolist()
+    unjudged = workbench.run(study | {"judge": None}, progress=False).trials
+    assert f"failed at {__file__}, line " in unjudged.error[0]
+    with pytest.raises(InputError, match="prompt 2: method panel: for_prompt failed: KeyError"):
+        workbench.dry_run(study | {"prompts": ["Hi", "Fail"]}, progress=False)
+
+
+def test_a_methods_model_is_found_beside_the_experiment_file(tmp_path):
+    (small := tmp_path / "small.gguf").touch()
+    (tmp_path / "guidance").touch()
+    method = {"type": "contrastive", "amateur": "small.gguf"}
+    sweep = {"method": [method, "guidance"], "method.amateur": ["small.gguf"]}
+    found = files.from_data({"prompts": ["Hi"], "base": {"method": method}, "sweep": sweep}, tmp_path)
+    anchored = method | {"amateur": str(small)}
+    assert found.base["method"] == anchored
+    assert found.sweep == {"method": [anchored, "guidance"], "method.amateur": [str(small)]}
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_parameter_may_not_be_hidden_by_what_every_method_has():
+    with pytest.raises(InputError, match="rollback is Method's own"):
+
+        class Backtrack(workbench.Method):
+            rollback: int = 3
 
 
 def test_the_memory_estimate_counts_every_model(tiny_model, monkeypatch):

@@ -16,6 +16,7 @@ from experiments.jobs.job import Job
 from experiments.spec import files
 from experiments.spec.expansion import expand
 from tests.tiny_model import END, write_tiny_model
+from workbench.charts.catalog import default_chart
 
 TEXTS = ["A short one.", "Quick brown foxes jump over lazy dogs, and do it again. " * 2]
 STRETCHED = {"rope_freq_scale": 0.5}
@@ -169,7 +170,8 @@ def test_a_timed_sample_adds_speed_and_changes_no_score(run, finish, tiny_model)
     assert len(timed) == 8 and set(timed["n_tokens"]) == {6} and timed["perplexity"].isna().all()
     # The second text is longer than the window, of which a prompt takes half.
     assert set(timed["prompt_token_ids"].map(bytes)) == {TEXTS[0].encode(), TEXTS[1][:16].encode()}
-    figure = result.chart("frontier", x="tokens_per_s", y="kl")
+    figure = result.chart(default_chart(result.study))
+    assert figure.layout.xaxis.title.text.startswith("Speed")
     assert sorted(trace.y[0] for trace in figure.data) == [0, row_of(plain, "stretched", "kl").estimate]
 
     db = store.database()

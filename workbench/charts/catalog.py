@@ -19,7 +19,7 @@ from workbench.charts.axes import Choice
 from workbench.charts.beam_tree import beam_tree
 from workbench.charts.canvas import WIDTH, Frame, fit
 from workbench.charts.export import check_size
-from workbench.charts.frontier import COST_AXES, compute, frontier
+from workbench.charts.frontier import COST_AXES, compute, frontier, weighs_kl_against_speed
 from workbench.charts.likelihood import likelihood_by_position
 from workbench.charts.methods import is_numeric
 from workbench.charts.over_seeds import over_seeds
@@ -117,7 +117,7 @@ CHARTS = {
         frontier,
         ("x", "y", "axis", "machine"),
         _TWO,
-        leads=_is_a_crowded_sweep,
+        leads=lambda study: _is_a_crowded_sweep(study) or weighs_kl_against_speed(study),
         metrics=("x", "y"),
     ),
     "compute": Chart(
@@ -144,7 +144,7 @@ CHARTS = {
         likelihood_by_position,
         ("metric",),
         Need(lambda study: study.mode == "likelihood", "an experiment with mode: likelihood"),
-        leads=lambda study: True,
+        leads=lambda study: not weighs_kl_against_speed(study),
         only=likelihood.SUMS,
     ),
     "echo_by_turn": Chart("Echo by turn", curves.by_turn, ("metric", "machine"), _TURNS),

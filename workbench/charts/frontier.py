@@ -10,7 +10,8 @@ from plotly.graph_objects import Figure
 
 from experiments.analysis.costs import COSTS, Curve, cost_curves, fair_cost
 from experiments.analysis.estimates import Estimate
-from experiments.analysis.study import Config
+from experiments.analysis.samples import samples_of
+from experiments.analysis.study import Config, Study
 from experiments.analysis.wording import axis_words, in_sentence, listed, setting_text
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
@@ -58,9 +59,16 @@ class Scale:
         return spec | {"showline": True, "type": "log" if self.log else "linear", "fixed": True}
 
 
+def weighs_kl_against_speed(study: Study) -> bool:
+    """Whether it scored texts and timed a sample, as a study of quantisation does."""
+    return {"kl", "tokens_per_s"} <= samples_of(study).measures.keys()
+
+
 def frontier(view: View, x: str | None = None, y: str | None = None, axis: str | None = None) -> Figure:
     if axis is not None and axis not in (axes := swept_axes(view.study.configs)):
         raise InputError(f"{axis!r} was not swept: {suggestion(axis, axes)}")
+    if x is None and y is None and weighs_kl_against_speed(view.study):
+        x, y = "tokens_per_s", "kl"
     offered = list(dict.fromkeys([*view.headline(), *view.quality(), *view.samples.measures]))
     untimed = [name for name in offered if view.samples.measure(name).kind != "latency"]
     # A hotter sampler buys variety, and pays in right answers, in a judge's ratings or in likely text.

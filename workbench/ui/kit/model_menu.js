@@ -31,7 +31,7 @@ customElements.define(
         const options = Object.entries(models).map(([name, text]) => h("option", { value: name, title: name }, text));
         return h("optgroup", { label }, options);
       });
-      prompt.text = "No models were found: type a name";
+      prompt.text = groups.length ? LABEL : "No models were found: type a name";
       prompt.hidden = groups.length > 0;
       menu.append(...groups);
     }

@@ -91,9 +91,10 @@ def embed_outputs(
 
     New outputs could not be compared with those that another model embedded, so those are embedded again.
     """
+    unread = [name for name in trials.RESULTS if name != "evidence"]
     used = {
         trial.id: (trial.outcome.evidence or {}).get("embedder", {}).get("sha256")
-        for trial in trials.stream(db, record.id, set(trials.RESULTS) - {"evidence"}, status="ok")
+        for trial in trials.stream(db, record.id, unread, status="ok")
     }
     if only_missing and all(used.values()):
         return

@@ -18,19 +18,12 @@ from experiments.metrics.models.embedder import Embedder
 from experiments.spec import files
 from experiments.spec.embedder import DEFAULT_EMBEDDER, EmbedderSettings
 from experiments.tuning import starting
+from tests.running.test_notebook import Warnings
 from tests.tiny_embedder import embedding, write_tiny_embedder
 from workbench.server.access.admission import Admission
 
 PROMPTS = [{"text": "Hello", "expected": "Good day"}, {"text": "Digits", "expected": r"\d", "check": "regex"}]
 CONFIGS = {"greedy": {}, "hot": {"samplers": [{"type": "temperature", "t": 2}]}}
-
-
-class Warnings(Listener):
-    def __init__(self):
-        self.said = []
-
-    def warning(self, message):
-        self.said.append(message)
 
 
 @pytest.fixture
@@ -89,7 +82,7 @@ def test_scores_of_different_embedders_are_never_compared(run, finish, embedder,
     finish(ScoreJob(store.database(), first.id, None, embedder=other))
     more = {"prompts": ["More"], "base": {"model": tiny_model, "max_tokens": 16, "threads": 1}}
     extended = finish(ExtendJob(store.database(), first.id, files.load(more)), listener := Warnings())
-    assert set(extended.trials["embedder"]) == {embedder} and "scored again" in listener.said[-1]
+    assert set(extended.trials["embedder"]) == {embedder} and "scored again" in listener.told[-1]
 
 
 def test_a_search_can_maximise_semantic_diversity(finish, embedder, tiny_model):
@@ -123,7 +116,7 @@ def test_outputs_that_the_embedder_cannot_read_are_warned_of(submit, finish, emb
         submit({"forced_tokens": list("пр".encode()), "max_tokens": 4}, embedder=embedder),
         listener := Warnings(),
     )
-    assert "100% of the outputs' tokens are unknown" in listener.said[-1]
+    assert "100% of the outputs' tokens are unknown" in listener.told[-1]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from experiments.jobs.preflight import check_all
 from experiments.spec import files
 from experiments.spec.expansion import expand
 from experiments.worker.messages import Preflight
-from tests.running.test_embedder import Warnings
+from tests.running.test_notebook import Warnings
 
 
 @pytest.mark.parametrize(
@@ -18,4 +18,4 @@ def test_a_gpu_that_no_configuration_uses_is_pointed_out(has_gpu, layers, is_sai
 
     experiment = files.load({"prompts": ["a"], "sweep": {"gpu_layers": layers}})
     check_all(Executor(), experiment, expand(experiment), Control(listener := Warnings()))
-    assert ["leaves it unused" in said for said in listener.said] == ([True] if is_said else [])
+    assert ["leaves it unused" in said for said in listener.told] == ([True] if is_said else [])

@@ -70,7 +70,7 @@ class Embedder:
         """
         text = text.strip()
         encoding = self._tokenizer.encode(text.lower() if self._lowers else text, add_special_tokens=False)
-        tokens, unknown = len(encoding), encoding.ids.count(self._unknown)
+        tokens, unknown = len(encoding), sum(token == self._unknown for token in encoding.ids)
         if tokens > self._room:
             encoding.truncate(math.ceil(tokens / math.ceil(tokens / self._room)))
         whole = self._tokenizer.post_process(encoding)

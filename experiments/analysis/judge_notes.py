@@ -32,12 +32,11 @@ def _test(rated: Rated) -> str:
     parts = [
         f"{verb} {told(kinds)}" for verb, kinds in (("notices", rated.noticed), ("misses", missed)) if kinds
     ]
-    asked = f"{rated.measure.label} asks {listed(list(rated.judges.values()))} “{rated.questions[0]}”"
-    return (
-        f"{asked} Counting the spoiled copies that it rated lower, it {', and '.join(parts)}."
-        if parts
-        else asked
-    )
+    judges = listed(list(rated.judges.values()))
+    asked = f"{rated.measure.name} is the answer of {judges} to “{rated.questions[0]}”"
+    if not parts:
+        return asked
+    return f"{asked} In its test it {', and '.join(parts)}, counting the spoiled copies that it rated lower."
 
 
 def _order(samples: Samples, rated: Rated) -> str | None:

@@ -3,7 +3,7 @@ name: Quality against diversity
 prompts: {set: stories, limit: 6}
 seeds: [1, 2, 3]
 mode: throughput
-base: {max_tokens: 48}
+base: {max_tokens: 40}
 configs:
   plain: {samplers: [{type: temperature}, {type: sample}]}
   top-k: {samplers: [{type: temperature}, {type: top_k, k: 40}, {type: sample}]}
@@ -14,4 +14,4 @@ sweep:
 judge:
   model: HuggingFaceTB/SmolLM2-1.7B-Instruct
   criteria: [coherent]
-primary: [judge_coherent, distinct_2, degenerate]
+primary: [judge_coherent, self_bleu, degenerate]

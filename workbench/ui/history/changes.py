@@ -96,7 +96,7 @@ def extend(shell: Shell, fields: Fields) -> Reply:
 
 def score(shell: Shell, fields: Fields) -> Reply:
     name, criteria, prefer = (fields[key].strip() or None for key in ("judge", "criteria", "prefer"))
-    with blame("criteria" if criteria and name else "judge"):
+    with blame("criteria" if criteria else "judge"):
         judge = judge_for(shell.db, _id(shell, fields), name, criteria, prefer)
     with blame("embedder"):
         embedder = EmbedderSettings.given(fields["embedder"].strip() or None)

@@ -171,7 +171,7 @@ class Trial:
     async def rate(self, prompt: str, text: str, criterion: str | None) -> float:
         if JUDGE not in self.caches or not self.method.uses_judge:
             raise TrialError("branch.rate needs a judge: give the experiment one, as in judge: MODEL")
-        cache, ratings = self.caches[JUDGE], list[float]()
+        cache, ratings, rows = self.caches[JUDGE], list[float](), list[Logits]()
         for name, source in questions.chosen(criterion, self.request.criteria).items():
             (question,) = questions.about(
                 name, prompt, worded(name, source, self.request.prompt.columns), text
@@ -179,13 +179,10 @@ class Trial:
             tokens, cursor = question_tokens(cache.model, question), (self._last_rated or cache.start).copy()
             self._cursors.add(cursor)
             self._questions.append(tokens)
-            rows: list[Logits] = []
-            await Wait(
-                cursor, tokens, len(tokens) - 1, lambda _, row, rows=rows: rows.append(row.logits.copy())
-            )
+            await Wait(cursor, tokens, len(tokens) - 1, lambda _, row: rows.append(row.logits.copy()))
             # The next question shares its first tokens with this one.
             self._last_rated = cursor
-            ratings.append(first_answers_share(cache.model, question, rows[0]))
+            ratings.append(first_answers_share(cache.model, question, rows.pop()))
         return statistics.fmean(ratings)
 
     def retold(self, text: str) -> list[int]:

@@ -33,7 +33,7 @@ Contexts = Mapping[str, "Context"]
 
 _MOST_ROWS = MOST_DRAFT_TOKENS + 1
 """Of one path in one pass. Each is as large as the vocabulary."""
-_MOST_PUSHED_OUT = 32
+_MOST_COMEBACKS = 32
 _COLLECT_EVERY = 256
 
 
@@ -98,7 +98,9 @@ class _Stepper:
         self._unscored: list[TokenScore] = []
         self._watchdog = Watchdog(watcher)
         self._someone_failed = self._has_suspects = False
-        self._pushed_out = 0
+        self._pushed_out: set[Cached] = set()
+        self._comebacks = 0
+        """How often tokens that were given up for lack of cells had to be evaluated again."""
         self._failed: list[Shared] = []
         self._succeeded: Shared | None = None
 
@@ -277,17 +279,20 @@ class _Stepper:
                 return cache.decode(*batch)
             except CacheFull:
                 # Where branches keep pushing each other out, a larger context is the quicker way.
-                self._pushed_out += 1
-                if self._pushed_out > _MOST_PUSHED_OUT or (victim := self._victim(cache, chosen)) is None:
+                if self._comebacks > _MOST_COMEBACKS or (victim := self._victim(cache, chosen)) is None:
                     raise
                 cache.evict([victim])
+                self._pushed_out.add(victim)
             finally:
                 if self._clock:
                     self._clock.model_ms += (perf_counter() - began) * 1e3
 
     def _seat(self, path: _Path, victim: Cached | None = None) -> Cached:
-        first = path.waits[0]
-        return path.cache.seat(path.cursors, first.tokens, first.kept, victim)
+        first, was_pushed_out = path.waits[0], path.cached in self._pushed_out
+        cached = path.cache.seat(path.cursors, first.tokens, first.kept, victim)
+        if was_pushed_out and len(cached.tokens) < first.kept:
+            self._comebacks += 1
+        return cached
 
     def _victim(self, cache: Cache, chosen: list[_Path]) -> Cached | None:
         """The sequence that has been idle longest, or else the one that is needed last."""

@@ -218,6 +218,22 @@ def test_a_full_cache_gives_up_idle_branches_and_says_when_the_rest_cannot_fit(t
         assert isinstance(run(small, decode, settings | {"max_tokens": 300}, capacity=999), CacheFull)
 
 
+def test_a_larger_cache_is_asked_for_only_when_branches_keep_pushing_each_other_out(tiny_model):
+    async def in_turn(self, branch):
+        return [await branch.fork().generate() for _ in range(60)]
+
+    async def round_and_round(self, branch):
+        samples = [branch.fork() for _ in range(30)]
+        for _ in range(20):
+            for sample in samples:
+                await sample.generate(1)
+        return samples
+
+    with Model(tiny_model) as model, Context(model, cells=256, sequences=33) as small:
+        assert len(run(small, in_turn, SAMPLED | {"max_tokens": 20}).beams) == 60
+        assert isinstance(run(small, round_and_round, SAMPLED | {"max_tokens": 20}), CacheFull)
+
+
 def test_a_branch_keeps_the_rules_when_its_method_never_draws(context):
     async def decode(self, branch):
         while not branch.done:

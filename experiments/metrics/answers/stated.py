@@ -107,6 +107,15 @@ _DOUBT = regex.compile(
 _CORRECTION = regex.compile(
     r"(?i)[^\n]{0,40}?\b(?:(?:it|that)(?:['’]s| is| (?:should|must) be)|I meant?|make that)(?: actually)? "
 )
+# "The result is 18" and "**18**" may be a step on the way, so they count only if nothing is worked out later.
+_HINT = regex.compile(
+    r"(?i)\*\*(?P<claim>[^*\n]{1,60})\*\*(?!:)"
+    r"|\bthe (?:result|solution|total|sum|difference|product|value) is:? (?P<claim>(?:[^.\n]|\.\d){1,60})"
+)
+_FURTHER_STEP = regex.compile(
+    r"(?i)=|\b(?:so|therefore|thus|hence|then|now|finally|next|after|but|"
+    r"gives?|makes?|leaves?|left|gets?|equals?|totals?|is|are|be|ha(?:s|ve))\b"
+)
 _NEXT_QUESTION = regex.compile(
     r"\n(?:Q|Question|Problem)(?: \d+)?:|\n\n[^\n]*\?\n(?:\(?[A-Za-z][.)] [^\n]*\n)*+\n?(?:A|Answer):"
 )
@@ -197,6 +206,9 @@ def _statements(text: str, reader: Reader) -> Iterator[Statement]:
     for cue in _CUE_AFTER.finditer(text):
         if not _DISOWNED.search(text, max(0, cue.start() - 60), cue.start()) and reader.alone(cue["claim"]):
             yield Statement(TENTATIVE, cue.end(), cue["claim"])
+    for hint in _HINT.finditer(text):
+        if reader.alone(head(hint["claim"])) and not _FURTHER_STEP.search(text, hint.end()):
+            yield Statement(GUESSED, hint.end(), hint["claim"])
     opening = first_sentence(text, start := len(text) - len(text.lstrip()))
     end = start + len(opening)
     # "1. Add them" opens a list, as "A. Lyon" may, and "12" over "+ 5" opens a sum.

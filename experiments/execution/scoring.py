@@ -15,7 +15,7 @@ from experiments.metrics.text.quality import Perplexity
 from experiments.plugins import is_built_in
 from experiments.spec.prompts.prompt import Prompt
 from storage.metric_names import new_name
-from storage.records import BeamRecord, Evidence, Outcome
+from storage.records import BeamRecord, Evidence, Outcome, TokenDetails
 
 
 def scored(
@@ -33,6 +33,7 @@ def scored(
     messages = messages_of(prompt, replies)
     # A conversation's answer is expected at its end.
     answers = prompt.turns is None or len(replies) == len(prompt.turns) - 1
+    details = outcome.token_details or TokenDetails(pieces=[], entropies=[], ranks=[])
     output = Output(
         text=outcome.text or "",
         prompt=messages[-1]["content"],
@@ -49,7 +50,9 @@ def scored(
         finish_reason=outcome.finish_reason,
         reasoning=outcome.reasoning,
         answer=outcome.answer,
-        **(outcome.token_details or {}),
+        pieces=details["pieces"],
+        entropies=details["entropies"],
+        ranks=details["ranks"],
     )
     evidence: Evidence = {**(outcome.evidence or {})}
     if "opening" in evidence:

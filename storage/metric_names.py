@@ -11,6 +11,7 @@ TAKEN = frozenset({
     "answer", "reasoning", "extracted", "columns", "rope_layers", "reasoning_tokens", "accept_rate",
     "tokens_per_step", "draft_ms", "verify_ms", "kl", "top1_agreement", "tokens_spent", "gflops",
     "cut_off", "embedder", "embedder_sha256",
+    "lora_sha256", "lora_weights", "prefill_cpus", "cpu_moe_layers",
 })
 """Columns whose names an earlier release let a metric have."""
 # fmt: on

@@ -39,7 +39,7 @@ def rating_measure(column: str, question: str) -> Measure:
     if column == WIN_RATE.name:
         return WIN_RATE
     label = "Judge: " + column.removeprefix("judge_").replace("_", " ")
-    definition = f"The judge's probability of Yes, against No, to: {question}"
+    definition = f"The judge is asked “{question}”, and this is its probability of Yes against No."
     return Measure(column, label, "0-1", definition, "higher", bounds=(0, 1))
 
 

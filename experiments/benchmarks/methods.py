@@ -42,7 +42,7 @@ class _SpelledOut(Method):
 
 def run(quick: bool, progress: Progress, rounds: int | None = None) -> list[Row]:
     threads = make_plan(read_topology(), PinningSettings()).threads
-    tokens, times = (8, 2) if quick else (32, 15)
+    tokens, times = (8, 2) if quick else (16, 21)
     path = resolve_model(ModelSettings(), lambda message, _: progress(message)).path
     result = []
     with Model(path) as model, Context(model, cells=512, sequences=_SAMPLES + 1, threads=threads) as context:
@@ -62,8 +62,8 @@ def run(quick: bool, progress: Progress, rounds: int | None = None) -> list[Row]
         for done, (name, contenders) in enumerate(races.items()):
             progress(case := f"q8_0 {name}, {tokens} tokens", done / 5)
             result += rows(case, race(contenders, rounds or times), list(contenders)[-1], threads=threads)
-    result += _sweep(2 if quick else 12, tokens, rounds or (1 if quick else 5), progress)
-    return result + _against_transformers(threads, tokens // 2, rounds or (2 if quick else 7), progress)
+    result += _sweep(2 if quick else 8, tokens, rounds or (1 if quick else 5), progress)
+    return result + _against_transformers(threads, tokens, rounds or (2 if quick else 7), progress)
 
 
 def _trial_us(context: Context, tokens: int, given: dict[str, Any]) -> float:

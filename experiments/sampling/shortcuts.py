@@ -34,8 +34,8 @@ def near_the_best(candidates: Candidates, share: float) -> Candidates:
     return candidates.keep((candidates.logits >= floor).nonzero()[0])
 
 
-def nucleus(candidates: Candidates, p: float) -> Candidates | None:
-    """What top-p keeps, best first, or None if that is in doubt."""
+def nucleus(candidates: Candidates, p: float, exact: bool = True) -> Candidates | None:
+    """What top-p keeps, best first. If it must be `exact`, None where a tie or rounding leaves a doubt."""
     logits = candidates.logits
     weights = _weights(logits)
     # libllama adds in float32 from first to last, which loses much of the tail. Only cumsum does the same.
@@ -44,12 +44,14 @@ def nucleus(candidates: Candidates, p: float) -> Candidates | None:
     falling = np.sort(weights.take(head))[::-1]
     shares = (falling / total).cumsum()
     last, surely = shares.searchsorted(np.array([p - DOUBT, p + DOUBT], np.float32))
-    if last != surely or last == len(head):
+    if (exact and last != surely) or last == len(head):
         return None
     # With the next few, so that a tie across the cut shows.
     kept = head[weights.take(head) >= falling[last] * (1 - DOUBT)]
     ranked = candidates.keep(kept.take(logits.take(kept).argsort()[::-1]))
-    if len(kept) != last + 1 or (ranked.logits[1:] == ranked.logits[:-1]).any():
+    if not exact:
+        ranked = ranked.keep(slice(last + 1))
+    elif len(kept) != last + 1 or (ranked.logits[1:] == ranked.logits[:-1]).any():
         return None
     ranked.is_sorted = True
     return ranked

@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Callable
+import copy
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -21,11 +23,18 @@ MIN_KEEP = 1
 class _TopPStage(NativeStage):
     def __init__(self, p: float, setup: Setup) -> None:
         super().__init__(native_samplers.create("top_p", p, MIN_KEEP), setup)
-        self._p = p
+        self._p, self._exact = p, True
+
+    def fork(self) -> Self:
+        return copy.copy(self)
+
+    def reseed(self, seed: int) -> None:
+        """A fork matches no run of llama.cpp, so it need not order ties by libllama's slow sort."""
+        self._exact = False
 
     def apply(self, candidates: Candidates, history: History) -> Candidates:
         if len(candidates.ids) > shortcuts.MANY and self._p < 1 and not candidates.is_sorted:  # noqa: SIM102
-            if kept := shortcuts.nucleus(candidates, self._p):
+            if kept := shortcuts.nucleus(candidates, self._p, self._exact):
                 return kept
         return super().apply(candidates, history)
 

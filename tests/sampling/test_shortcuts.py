@@ -56,3 +56,13 @@ def test_the_short_cuts_are_usually_taken():
     sample = list(rows(60))
     assert sum(bool(shortcuts.nucleus(Candidates(all_ids(SIZE), row), 0.9)) for row in sample) > 30
     assert sum(bool(shortcuts.outline(row)) for row in sample) > 30
+
+
+def test_a_forks_nucleus_takes_ties_as_they_come_and_keeps_the_same_mass():
+    logits = np.random.default_rng(0).standard_normal(SIZE).round(1).astype(np.float32)
+    whole = Candidates(all_ids(SIZE), logits)
+    assert shortcuts.nucleus(whole, 0.9) is None
+    kept = shortcuts.nucleus(whole, 0.9, exact=False)
+    falling = np.sort(whole.probs().astype(np.float64))[::-1]
+    assert abs(len(kept) - (falling.cumsum().searchsorted(0.9) + 1)) <= 2
+    assert kept.logits.tolist() == logits[kept.ids].tolist() == np.sort(logits)[::-1][: len(kept)].tolist()

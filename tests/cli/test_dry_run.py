@@ -71,8 +71,10 @@ def test_the_estimate_counts_what_each_mode_does():
     assert estimated(arrivals=0.5).seconds == pytest.approx(8 * 2)
     # Greedy seeds are one sequence, and the four prompts one batch.
     batch = 0.1 * (1 + 3 * 0.19)
-    assert estimated(mode="throughput", share=False).seconds == pytest.approx(batch + 4 * 0.1)
-    assert estimated(mode="throughput").seconds == pytest.approx(batch + 0.08 + 4 * 0.02)
+    for share in (True, False):
+        assert estimated(mode="throughput", share=share).seconds == pytest.approx(batch + 0.08 + 4 * 0.02)
+    twins = {"mode": "throughput", "sweep": {"min_tokens": [0, 1]}}
+    assert estimated(**twins, share=False).seconds == pytest.approx(2 * (batch + 0.08 + 4 * 0.02))
     assert estimated().throughput_seconds == estimated(mode="throughput").seconds
 
 

@@ -12,7 +12,18 @@ from tests.reference.recorded import recorded
 def test_prompt_tokens_equal_transformers(case, f32_model):
     settings = DecodingSettings(template=case["template"])
     messages = [{"role": "user", "content": case["text"]}]
-    assert prompt_tokens(f32_model(case["model"]), settings, messages) == case["ids"]
+    model = f32_model(case["model"])
+    tokens = prompt_tokens(model, settings, messages)
+    if case["template"] == "chat" and "<|im_end|>" in case["text"]:
+        # Transformers lets a message make control tokens. Ours are the template's alone, and spell the same.
+        (end,) = model.tokenize("<|im_end|>")
+        assert tokens.count(end) == case["ids"].count(end) - 1
+        ours, theirs = (
+            b"".join(model.piece(token, special=True) for token in each) for each in (tokens, case["ids"])
+        )
+        assert ours == theirs
+    else:
+        assert tokens == case["ids"]
 
 
 @pytest.mark.parametrize("case", recorded("greedy"))

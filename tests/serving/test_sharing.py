@@ -183,7 +183,7 @@ def test_a_body_of_no_stated_size_is_cut_off(own, route):
 def test_wrong_passwords_are_rationed_and_sessions_expire(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(login, "monotonic", lambda: now[0])
-    app = Gate(login.Login(PlainTextResponse("in"), [LOGIN], 1), loopback_only=False)
+    app = Gate(login.Login(PlainTextResponse("in"), [LOGIN], 1), owner_only=False)
 
     async def scenario():
         async with httpx.AsyncClient(

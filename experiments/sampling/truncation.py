@@ -1,9 +1,9 @@
 """Stages that drop candidates and leave the logits of the rest alone."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable
-import copy
 from functools import partial
 from typing import Self
 

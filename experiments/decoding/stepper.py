@@ -169,10 +169,13 @@ class _Stepper:
         if trial in self._trials:
             self._conclude(trial)
 
-    def _between(self, passes: int) -> None:
+    def _settle(self) -> None:
         for score in self._unscored:
             score.settled()
         self._unscored.clear()
+
+    def _between(self, passes: int) -> None:
+        self._settle()
         if not passes % _COLLECT_EVERY:
             gc.collect(1)
 
@@ -270,6 +273,7 @@ class _Stepper:
             return
         for path in chosen:
             self._deliver(path, rows)
+        del rows  # Each is freed as soon as its branches have chosen.
         self._arrange({path: self._go_on(path) for path in chosen}, chosen)
 
     def _decode(self, cache: Cache, chosen: list[_Path], *batch: Any) -> list[Row]:
@@ -327,6 +331,8 @@ class _Stepper:
         waits: list[Wait] = []
         for wait in path.waits:
             waits += [wait] if wait.kept < len(wait.tokens) else self._resume(wait.task)
+        if not self._clock:
+            self._settle()  # While the row is still in the processor's cache.
         return waits
 
     def _arrange(self, following: Mapping[_Path | None, list[Wait]], spent: Iterable[_Path] = ()) -> None:

@@ -11,6 +11,7 @@ from importlib import metadata
 
 import llama_cpp
 
+from experiments.engine import memory
 from experiments.engine.symbols import Symbols, library_files
 
 _WARNING, _ERROR = 3, 4
@@ -28,6 +29,7 @@ def _keep_complaint(level: int, text: bytes, _: ctypes.c_void_p) -> None:
 @functools.cache
 def start() -> None:
     llama_cpp.llama_log_set(_keep_complaint, ctypes.c_void_p(0))
+    memory.keep_freed_rows()
     llama_cpp.llama_backend_init()
 
 

@@ -14,6 +14,8 @@ _DIALECTS = (
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
 
 def free_bytes(root: Path = Path("/")) -> int:
     """What the machine has available, within the limit of a container or batch job."""
@@ -41,3 +43,10 @@ def give_back() -> None:
     """glibc keeps freed pages in the middle of its heap, which would look like a slow leak."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))
+
+
+def keep_freed_rows() -> None:
+    """glibc would return each step's rows of logits to the kernel, and fault them in again in the next."""
+    if sys.platform == "linux" and (option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        option(_M_MMAP_THRESHOLD, 4 << 20)
+        option(_M_TRIM_THRESHOLD, 32 << 20)

@@ -204,13 +204,13 @@ def test_waiting_workers_are_ended_when_memory_is_short(monkeypatch):
     class Idle:
         alive, pid = True, os.getpid()
 
-        def __init__(self, module, name, environment):
+        def __init__(self, environment):
             self.environment = environment
 
         def close(self):
             self.alive = False
 
-    monkeypatch.setattr(workers, "Child", Idle)
+    monkeypatch.setattr(workers, "_WorkerProcess", Idle)
     pool = workers.Workers()
 
     def worker_of_a_new_job(**settings):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from experiments.analysis.intervals import share_interval
+from experiments.analysis.intervals import effective_size, pseudo_values, share_interval
 from experiments.analysis.ratings import Rated
 from experiments.analysis.rows import Row
 from experiments.analysis.samples import Samples, samples_of
@@ -70,8 +70,9 @@ def _agreement(samples: Samples, rated: Rated) -> str | None:
             by_prompt.setdefault(vote.prompt, []).append(agrees)
     if not (votes := sum(map(len, by_prompt.values()))):
         return None
-    shares = np.array([np.mean(own) for own in by_prompt.values()])
-    low, high = share_interval(shares, votes)
+    counts = np.array([len(own) for own in by_prompt.values()], float)
+    shares = pseudo_values(np.array([np.mean(own) for own in by_prompt.values()]), counts)
+    low, high = share_interval(shares, votes, effective_size(counts))
     return (
         f"It agrees with {points(shares.mean())}% [{points(low)}, {points(high)}] of "
         f"{count(votes, 'blind votes')} that chose a side, where a coin gets 50%."

@@ -149,6 +149,21 @@ def score(finish, asked, tiny_model):
     return again
 
 
+def test_the_judges_agreement_is_a_share_of_the_votes_that_it_names(run, score):
+    result = run(**STUDY, seeds=[1, 2, 3])
+    for row in result.trials.itertuples():
+        text = f"{'fine' if row.config == 'other' else 'dull'} {row.prompt_index} one two three four five six"
+        trials.revise(store.database(), {row.trial: {"text": text, "metrics": {}}})
+    uuids = result.trials.set_index(["config", "prompt_index", "seed"]).trial_uuid
+    # Three votes on one prompt agree with the judge, and one on each of three others does not.
+    cast = [(0, seed, "right") for seed in (1, 2, 3)] + [(prompt, 1, "left") for prompt in (1, 2, 3)]
+    votes.add(
+        store.database(), [VoteRecord(uuids["secret", n, s], uuids["other", n, s], w) for n, s, w in cast]
+    )
+    text = " ".join(score(result, criteria="coherent").compare().text().split())
+    assert "It agrees with 50% [" in text and "of 6 blind votes" in text
+
+
 def test_the_test_of_the_judge_decides_which_criteria_get_a_verdict(study, score, tmp_path):
     uuids = study.trials.set_index(["config", "prompt_index"]).trial_uuid
     winners = ["right"] * 6 + ["left", "tie"]

@@ -39,7 +39,8 @@ _LAST = (
 
 def columns(db: Database, experiment_ids: Sequence[int]) -> list[str]:
     """The keys of every row of these experiments."""
-    _outdated_rows(db, experiment_ids)
+    if len(experiment_ids) > 1:
+        _updated(db, experiment_ids)  # As their rows will be, which may add scores.
     scores = [name for number in experiment_ids for name in trials.score_names(db, number)]
     return list(dict.fromkeys([*_FIRST, *scores, *_LAST]))
 

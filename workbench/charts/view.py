@@ -166,8 +166,8 @@ class View:
             notes.append("A hollow or starred value is flattered by outputs that are loops or noise.")
         if self._shows_partial:
             notes.append("A hollow or starred value lacks its failed trials, which may flatter it.")
-        if self._shows_passes and any(tally.n for tally in tallies.cut_off(self.samples).values()):
-            cut = tallies.cut_off(self.samples).values()
+        cut = list(tallies.cut_off(self.samples).values()) if self._shows_passes else []
+        if any(tally.n for tally in cut):
             notes.append(
                 f"{sum(t.n for t in cut):,} of {count(sum(t.of for t in cut), 'outputs')} were cut off."
             )

@@ -45,7 +45,7 @@ def cost_curves(configs: Sequence[Config]) -> list[Curve]:
             f"method.{k}": v for k, v in (config.settings.get("method") or {}).items()
         }
         swept = [
-            path for path, value in config.point.items() if path.startswith("method.") and _is_number(value)
+            path for path, value in config.point.items() if path.startswith("method.") and is_number(value)
         ]
         budgets = [path for path in _BUDGETS if path in settings]
         budgets += [] if set(swept) & set(budgets) else swept[:1]
@@ -67,7 +67,7 @@ def cost_curves(configs: Sequence[Config]) -> list[Curve]:
     return [c if names[c.name] == 1 else replace(c, name=f"{c.name} ({c.configs[0].name})") for c in curves]
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 

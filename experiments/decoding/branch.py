@@ -16,6 +16,7 @@ from experiments.decoding.settings import DecodingSettings
 from experiments.decoding.tasks import Wait
 from experiments.errors import TrialError
 from experiments.metrics.answers.equal_answers import extract_answer, group_answers
+from experiments.metrics.columns import CUT_OFF
 from experiments.sampling.candidates import Ids, Logits, NoCandidates, all_ids
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Branch:
     def answer(self) -> str | None:
         """What the prompt's check would extract from the text. None if it finds no answer."""
         asked = self._trial.request.prompt
-        return extract_answer(asked.check, self.reply, asked.text, self._reason in ("length", "context"))
+        return extract_answer(asked.check, self.reply, asked.text, self._reason in CUT_OFF)
 
     # The trial
 

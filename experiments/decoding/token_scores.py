@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from experiments.decoding.logprobs import log_sum_exp
+from experiments.decoding.logprobs import RULED_OUT, log_sum_exp
 from experiments.decoding.scoring import logits_before
 from experiments.sampling.candidates import Logits
 
@@ -91,7 +91,7 @@ def scored(
             for token in _likeliest(row, wanted.alternatives)
         )
         # JSON has no infinity, and some models rule tokens out with it.
-        every[position] = ScoredToken(own.piece, max(logprob, -9999.0), tuple(rivals))
+        every[position] = ScoredToken(own.piece, max(logprob, RULED_OUT), tuple(rivals))
     return TokenScores(every[depth : len(evaluated)], every[len(evaluated) :])
 
 

@@ -32,7 +32,7 @@ def scored(
     """
     messages = messages_of(prompt, replies)
     # A conversation's answer is expected at its end.
-    answers = prompt.turns is None or len(replies) == len(prompt.turns) - 1
+    answers = prompt.ends_at(len(replies))
     details = outcome.token_details or TokenDetails(pieces=[], entropies=[], ranks=[])
     output = Output(
         text=outcome.text or "",

@@ -136,7 +136,7 @@ def embed_outputs(
 
 def _references(prompt: Prompt, replies: list[str]) -> dict[str, str | None]:
     """The text that each cosine is taken to. A conversation's answer is expected at its end."""
-    is_last = prompt.turns is None or len(replies) == len(prompt.turns) - 1
+    is_last = prompt.ends_at(len(replies))
     return {
         "relevance": messages_of(prompt, replies)[-1]["content"],
         "similarity": prompt.expected if is_last and prompt.check not in _NO_TEXT_ANSWER else None,

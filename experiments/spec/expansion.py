@@ -50,7 +50,7 @@ def loaded_by(experiment: Experiment, configs: Sequence[Configuration]) -> list[
 def may_record_columns(configs: Sequence[Configuration]) -> bool:
     """Whether one has a user's method, whose `branch.record` makes columns that no one knows beforehand."""
     methods = (config.settings.method for config in configs)
-    return any(method and not type(method).__module__.startswith("experiments.") for method in methods)
+    return any(method and not is_built_in(type(method)) for method in methods)
 
 
 def trials_per_configuration(experiment: Experiment) -> int:

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from experiments.analysis.costs import Curve
+from experiments.analysis.costs import Curve, is_number
 from experiments.analysis.study import Config
 from experiments.analysis.wording import axis_words, setting_text
 from workbench.charts.theme import swept_axes
 
 
 def is_numeric(values: Sequence[Any]) -> bool:
-    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+    return all(map(is_number, values))
 
 
 def methods(configs: Sequence[Config], axis: str | None = None) -> list[Curve]:

@@ -67,6 +67,10 @@ class Prompt(Schema):
         exclude_if=lambda withheld: not withheld,
     )
 
+    def ends_at(self, turn: int) -> bool:
+        """Whether this is its last turn, counted from 0, whose reply is held to the expected answer."""
+        return self.turns is None or turn == len(self.turns) - 1
+
     @property
     def withheld_columns(self) -> frozenset[str]:
         is_checked = self.expected is not None or self.check is not None

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 
 from experiments.analysis.wording import count, number
 from experiments.errors import InputError
+from experiments.metrics.columns import CUT_OFF
 from storage.records import ACTIVE
 from workbench.progress import duration
 from workbench.ui import gradio_internals
@@ -28,7 +29,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(link=link, count=count, number=number, duration=duration, ACTIVE=ACTIVE)
+_templates.globals.update(
+    link=link, count=count, number=number, duration=duration, ACTIVE=ACTIVE, CUT_OFF=CUT_OFF
+)
 # Jinja's own tojson sorts keys, and their order is that of a form's fields.
 _templates.filters["json"] = lambda value: to_json(value, inf_nan_mode="strings").decode()
 

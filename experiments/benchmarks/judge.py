@@ -50,7 +50,7 @@ def run(quick: bool, progress: Progress, model: str | None = None) -> list[Row]:
         jobs.time(study)
         for done, (case, judge) in enumerate(judges.items()):
             progress(case, done / len(judges))
-            sequences = [_tokens(loaded, request) for request in jobs.judge(judge)[1]]
+            sequences = [each for request in jobs.judge(judge)[1] for each in _tokens(loaded, request)]
             tokens = [token for each in sequences for token in each][: distinct_tokens(sequences)]
             contenders = {
                 OURS: lambda judge=judge: jobs.judge(judge)[0] * 1e6,
@@ -61,11 +61,11 @@ def run(quick: bool, progress: Progress, model: str | None = None) -> list[Row]:
     return result
 
 
-def _tokens(model: Model, request: Judge | Rate) -> list[int]:
+def _tokens(model: Model, request: Judge | Rate) -> list[list[int]]:
     if isinstance(request, Rate):
-        return question_tokens(model, request.question)
+        return [question_tokens(model, question) for question in request.questions]
     prompt, output = prompt_and_output(model, Settings.parse(request.settings), request)
-    return prompt + output
+    return [prompt + output]
 
 
 def _prefill_us(context: Context, tokens: Sequence[int]) -> float:

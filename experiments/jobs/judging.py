@@ -77,8 +77,10 @@ def _probe(
         executor, judge, settings.template, settings.system, messages, text, None, control
     )
     for column, question in judge.asked_of(prompt).items():
-        for each in questions.about(column, shown(prompt, 0), question, text, f"{text}."):
-            ask(executor, judge, sha256, each, control)
+        asked = questions.about(column, shown(prompt, 0), question, text, f"{text}.")
+        for answer in ask(executor, judge, sha256, asked, control):
+            if isinstance(answer, str):
+                raise InputError(answer)
 
 
 def judge(

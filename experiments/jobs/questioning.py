@@ -25,6 +25,7 @@ from storage.records import ExperimentRecord, Rating, TrialKey
 
 STORED_TOGETHER = 64
 """Outputs of one prompt. Their questions are sorted, so that each shares the most with the one before it."""
+SENT_TOGETHER = 32
 
 
 class _Output(NamedTuple):
@@ -51,9 +52,15 @@ def shown(prompt: Prompt, turn: int) -> str:
     return "\n\n".join(filter(None, (message["content"] for message in messages_of(prompt, [""] * turn))))
 
 
-def ask(executor: Executor, judge: JudgeSettings, sha256: str, question: Question, control: Control) -> float:
+def ask(
+    executor: Executor, judge: JudgeSettings, sha256: str, asked: Sequence[Question], control: Control
+) -> Iterator[float | str]:
+    """Each question's rating, or why the judge refuses it."""
     settings = Settings.parse(judge.as_model())
-    return float(executor.ask(settings, Rate(settings.stored(), question, sha256), control))
+    while asked:
+        answers = executor.ask(settings, Rate(settings.stored(), asked[:SENT_TOGETHER], sha256), control)
+        yield from answers
+        asked = asked[len(answers) :]
 
 
 class Questioning:
@@ -143,16 +150,16 @@ class Questioning:
         return tracked(self._db, self._id, stage, range(total), total, self._control)
 
     def _ask(self, asked: Iterable[Question], ticks: Iterator[int]) -> None:
-        for question in sorted(set(asked)):
+        distinct = sorted(set(asked))
+        new = [question for question in distinct if hash(question) not in self._answers]
+        answers = ask(self._executor, self._judge, self._sha256, new, self._control)
+        for question in distinct:
             next(ticks)
             if (key := hash(question)) not in self._answers:
-                try:
-                    self._answers[key] = ask(
-                        self._executor, self._judge, self._sha256, question, self._control
-                    )
-                except InputError as error:
-                    self._answers[key] = None
-                    self._refusals.append(str(error))
+                answer = next(answers)
+                self._answers[key] = None if isinstance(answer, str) else answer
+                if isinstance(answer, str):
+                    self._refusals.append(answer)
 
     def _answered(self, asked: Sequence[Question]) -> list[float] | None:
         answers = [answer for question in asked if (answer := self._answers[hash(question)]) is not None]

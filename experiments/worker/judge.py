@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from time import monotonic
 
 from experiments.decoding.asking import first_answers_share, question_tokens
 from experiments.decoding.cache import common_length
@@ -17,6 +18,8 @@ from experiments.worker.probes import unpin
 from experiments.worker.resources import Resources
 
 FEWEST_CELLS = 512
+ANSWER_AFTER_S = 1.0
+"""Between two requests the job shows its progress and gives way to others, and the threads must start again."""
 
 
 def perplexity(resources: Resources, request: Judge) -> tuple[str, float | None]:
@@ -27,6 +30,7 @@ def perplexity(resources: Resources, request: Judge) -> tuple[str, float | None]
     if not output:
         return sha256, None
     context, kept = _context_for(resources, settings, prompt + output, len(prompt) - 1)
+    unpin(resources, settings)
     logprobs = logprobs_after(context, prompt, output, kept)
     resources.evaluated = prompt[:-1]
     return sha256, math.exp(-statistics.fmean(logprobs))
@@ -50,14 +54,26 @@ def prompt_and_output(model: Model, settings: Settings, request: Judge) -> tuple
     return prompt, output
 
 
-def rate(resources: Resources, request: Rate) -> float:
+def rate(resources: Resources, request: Rate) -> list[float | str]:
     settings = Settings.parse(request.settings)
     model = resources.model(settings, {MAIN: request.sha256})
-    tokens = question_tokens(model, request.question)
-    context, kept = _context_for(resources, settings, tokens, len(tokens) - 1)
-    logits = context.prefill(tokens[kept:], start=kept)
-    resources.evaluated = tokens
-    return first_answers_share(model, request.question, logits)
+    answers: list[float | str] = []
+    placed, deadline = None, monotonic() + ANSWER_AFTER_S
+    for question in request.questions:
+        try:
+            tokens = question_tokens(model, question)
+            context, kept = _context_for(resources, settings, tokens, len(tokens) - 1)
+            if context is not placed:
+                unpin(resources, settings)
+                placed = context
+            logits = context.prefill(tokens[kept:], start=kept)
+            resources.evaluated = tokens
+            answers.append(first_answers_share(model, question, logits))
+        except InputError as error:
+            answers.append(str(error))
+        if monotonic() > deadline:
+            break
+    return answers
 
 
 def _context_for(
@@ -73,7 +89,6 @@ def _context_for(
     if before and evaluated:
         cells = max(cells, before.cells)
     context = resources.contexts(settings, Size(cells), len(tokens))[MAIN]
-    unpin(resources, settings)
     kept = common_length([evaluated, tokens[:most]]) if context is before else 0
     if not (kept and context.take_back(0, kept)):
         context.drop(0)

@@ -238,10 +238,13 @@ class Judge:
 
 @dataclass(frozen=True)
 class Rate:
-    """Answered with the first answer's share of the probability that the judge gives to the two."""
+    """Answered with a list, for as many of the first questions as the worker had time for, and at least one.
+
+    Each has its first answer's share of the probability that the judge gives to the two, or why it is refused.
+    """
 
     settings: dict[str, Any]
-    question: Question
+    questions: Sequence[Question]
     sha256: str
 
 

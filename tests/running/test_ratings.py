@@ -1,5 +1,6 @@
 """A judge that answers questions. Where its opinion matters, a rule stands in for the tiny model's."""
 
+import dataclasses
 import numpy as np
 import pytest
 
@@ -44,13 +45,19 @@ def asked(host, monkeypatch):
         rule = None
 
         def texts(self):
-            return [each.question.text for each in self if isinstance(each, Rate)]
+            return [question.text for each in self if isinstance(each, Rate) for question in each.questions]
 
     def ask(settings, request, control):
-        seen.append(request)
-        if seen.rule and isinstance(request, Rate):
-            return seen.rule(request.question.text)
-        return real(settings, request, control)
+        if not isinstance(request, Rate):
+            seen.append(request)
+            return real(settings, request, control)
+        if seen.rule:
+            # Only some, as a worker does whose time is up.
+            answers = [seen.rule(each.text) for each in request.questions[:3]]
+        else:
+            answers = real(settings, request, control)
+        seen.append(dataclasses.replace(request, questions=request.questions[: len(answers)]))
+        return answers
 
     seen, real = Asked(), host.ask
     monkeypatch.setattr(host, "ask", ask)

@@ -105,7 +105,7 @@ class Questioning:
             for column in self._judge.questions
             if column not in output.rated or not (only_missing or self._is_current(output, column))
         ]
-        tests = self._tests({column: None for _, column in wanted})
+        tests = self._tests(wanted)
         ticks = self._ticks(
             f"Asking {self._judge.model}", sum(len(set(_asked(tasks))) for tasks in self._batches(wanted))
         )
@@ -187,7 +187,7 @@ class Questioning:
             evidence.setdefault("judge", {}).setdefault("ratings", {})[column] = rating
         trials.revise(self._db, changes)
 
-    def _tests(self, columns: Iterable[str]) -> dict[str, dict[str, list[int]]]:
+    def _tests(self, wanted: Sequence[tuple[_Output, str]]) -> dict[str, dict[str, list[int]]]:
         """By column and kind of copy: how many were rated lower than their originals, and of how many."""
         copies = [
             (kind, output, copy)
@@ -195,7 +195,7 @@ class Questioning:
             for kind, copy in spoiling.spoiled(output.text, other).items()
         ]
         tests, cases = {}, []
-        for column in columns:
+        for column in dict.fromkeys(column for _, column in wanted):
             stored = (each.rated[column]["test"] for each in self._outputs if self._is_current(each, column))
             # The test of an earlier scoring stands, unless there are now outputs for a larger one.
             tests[column] = max(stored, key=spoiling.size, default={})
@@ -205,6 +205,10 @@ class Questioning:
                     both = (self._questions(output, column, text) for text in (output.text, copy))
                     cases.append((column, kind, list(itertools.chain(*both))))
         asked = {question for *_, own in cases for question in own}
+        # The originals' own ratings begin with the same tokens, so they cost least now.
+        originals = {output.trial for _, output, _ in copies} if cases else set()
+        for tasks in self._batches([pair for pair in wanted if pair[0].trial in originals]):
+            asked.update(_asked(tasks))
         self._ask(asked, self._ticks("Testing the judge on spoiled outputs", len(asked)))
         for column, kind, own in cases:
             if (answers := self._answered(own)) is not None:

@@ -19,7 +19,7 @@ from experiments.worker.resources import Resources
 
 FEWEST_CELLS = 512
 ANSWER_AFTER_S = 1.0
-"""Between two requests the job shows its progress and gives way to others, and the threads must start again."""
+"""Only between requests can the job show progress and give way. But each request starts the threads again."""
 
 
 def perplexity(resources: Resources, request: Judge) -> tuple[str, float | None]:

@@ -240,7 +240,7 @@ class Judge:
 class Rate:
     """Answered with a list, for as many of the first questions as the worker had time for, and at least one.
 
-    Each has its first answer's share of the probability that the judge gives to the two, or why it is refused.
+    Each item is the first answer's share of the probability of the two, or the reason for a refusal.
     """
 
     settings: dict[str, Any]

@@ -1,6 +1,7 @@
 """A judge that answers questions. Where its opinion matters, a rule stands in for the tiny model's."""
 
 import dataclasses
+
 import numpy as np
 import pytest
 

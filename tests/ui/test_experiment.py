@@ -195,7 +195,10 @@ def test_a_study_of_methods_is_built_from_menus(page, server):
         cards.first.get_by_role("button", name="Copy").click()
         cards.nth(1).get_by_label("Method", exact=True).select_option(method)
         if place == 0:
+            expect(setting(cards.nth(1), "stop_at")).to_be_hidden()
             setting(cards.nth(1), "by").select_option("majority")
+            expect(setting(cards.nth(1), "stop_at")).to_be_visible()
+            expect(setting(cards.nth(1), "criterion")).to_be_hidden()
     setting(cards.nth(1), "phrases").fill("well, well\n\\d")
     tab.get_by_label("Add an axis").select_option("method.n")
     tab.get_by_label("Values of method.n").fill("1, 2, 4")

@@ -29,6 +29,7 @@ export function methodEditor(catalog, given, set) {
     const row = fieldRow(name, shown, value, field.default, (/** @type {unknown} */ typed) => {
       if (typed === undefined) delete own[name];
       else own[name] = typed;
+      if (field.kind === "choice") showWhatApplies(own);
       emit();
     });
     row.querySelector("[aria-label]").ariaLabel = `${kinds[own.type].label}: ${field.label}`;
@@ -42,6 +43,20 @@ export function methodEditor(catalog, given, set) {
     const { help, fields = {} } = kinds[own.type];
     const rows = Object.entries(fields).map(([name, field]) => parameter(own, name, field));
     fill(parameters, h("p.quiet", {}, help), h("div.fields", {}, rows));
+    showWhatApplies(own);
+  }
+
+  /** A parameter whose help starts "For judge:" is shown when judge is chosen, or while it holds a value.
+   * @param {Record<string, any>} own */
+  function showWhatApplies(own) {
+    /** @type {[string, any][]} */
+    const fields = Object.entries(kinds[own.type].fields ?? {});
+    for (const [name, { help }] of fields) {
+      const wanted = help.match(/^For (\w+):/)?.[1];
+      const menu = fields.find(([, field]) => field.choices.includes(wanted));
+      const row = /** @type {HTMLElement} */ (parameters.querySelector(`[data-name="${CSS.escape(name)}"]`));
+      row.hidden = !!menu && !(name in own) && (own[menu[0]] ?? menu[1].default) !== wanted;
+    }
   }
 
   const menu = h(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from experiments.analysis.wording import number
 from experiments.decoding import likelihood
 from experiments.engine.context import Context
 from experiments.engine.model import Model
@@ -17,6 +18,7 @@ from experiments.spec import files
 from experiments.spec.expansion import expand
 from tests.tiny_model import END, write_tiny_model
 from workbench.charts.catalog import default_chart
+from workbench.charts.outputs import side_by_side
 
 TEXTS = ["A short one.", "Quick brown foxes jump over lazy dogs, and do it again. " * 2]
 STRETCHED = {"rope_freq_scale": 0.5}
@@ -140,6 +142,8 @@ def test_one_long_text_has_intervals_over_its_stretches_and_a_curve_by_position(
         assert (row.over, row.n, row.pairs) == ("stretches", 10, 10)
         assert row.low < row.estimate == pytest.approx(trial[metric]) and row.estimate < row.high
     assert row_of(result, "stretched", "kl").verdict == "worse"
+    cards = side_by_side(result.compare().study, trial["prompt"], trial["seed"])
+    assert f"Perplexity: <b>{number(trial['perplexity'])}</b>" in cards and "same as" not in cards
 
     drawn = result.chart("likelihood_by_position", metric="perplexity").data
     (curve,) = (trace for trace in drawn if trace.name == "stretched")

@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pandas import notna
+
 from experiments.analysis.differences import Differences
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.wording import amount, count
 from experiments.errors import InputError
-from experiments.metrics.columns import WIN_RATE
+from experiments.metrics.columns import WIN_RATE, Measure
 from experiments.metrics.text.words import WORD, repeated_spans
 from workbench.charts.text import escape
 from workbench.charts.theme import looks
@@ -91,15 +93,16 @@ def side_by_side(
     ranked = ranked.sort_values(["turn", "prompt_index", "unfinished", "repeat"]).drop_duplicates("config")
     by_config = {trial["config"]: trial for trial in study.read(ranked, *_SHOWN).to_dict("records")}
     colours = looks(study)
-    cards = [
-        _framed(
-            c.name,
-            colours[c.name].colour,
-            _card(by_config.get(c.name), by_config.get(c.baseline), trial_link),
-        )
-        for c in study.configs
-    ]
-    return f'{STYLE}<div class="outputs">{"".join(cards)}</div>{KEY}'
+    cards, samples = [], samples_of(study)
+    for config in study.configs:
+        trial = by_config.get(config.name)
+        if config.name in samples.scoring_texts and trial and trial["status"] == "ok":
+            body = _likelihood(trial, samples.measures, trial_link)
+        else:
+            body = _card(trial, by_config.get(config.baseline), trial_link)
+        cards.append(_framed(config.name, colours[config.name].colour, body))
+    key = "" if study.mode == "likelihood" else KEY
+    return f'{STYLE}<div class="outputs">{"".join(cards)}</div>{key}'
 
 
 def _pairs(study: Study, found: Differences) -> list[tuple[Trial, Trial]]:
@@ -182,11 +185,23 @@ def _card(trial: Trial | None, baseline: Trial | None, link: Link | None, *more:
         against, first = baseline["text"], _parting(trial, baseline)
         name = baseline["config"]
         facts.append(f"same as {name}" if first is None else f"leaves {name} at token {first + 1}")
-    line = escape(" · ".join(facts))
-    if link:
-        line += f' · <a href="{escape(link(trial["trial"]))}">Inspect</a>'
     text = f'<div class="text" tabindex="0">{mark(trial["text"] or "", against)}</div>'
-    return f"<small>{line}</small>{text}{_judged(trial)}"
+    return f"{_facts(trial, facts, link)}{text}{_judged(trial)}"
+
+
+def _likelihood(trial: Trial, measures: Mapping[str, Measure], link: Link | None) -> str:
+    """Every configuration scored the same text, so a card has the scores in its place."""
+    scores = [
+        f"<div>{escape(measures[name].label)}: <b>{escape(amount(trial[name], measures[name]))}</b></div>"
+        for name in ("perplexity", "kl", "top1_agreement")
+        if name in measures and notna(trial.get(name))
+    ]
+    return _facts(trial, [f"Trial {trial['trial']}"], link) + "".join(scores)
+
+
+def _facts(trial: Trial, facts: Sequence[str], link: Link | None) -> str:
+    inspect = f' · <a href="{escape(link(trial["trial"]))}">Inspect</a>' if link else ""
+    return f"<small>{escape(' · '.join(facts))}{inspect}</small>"
 
 
 def _judged(trial: Trial) -> str:

@@ -21,14 +21,8 @@ TEXTS_AT_ONCE = 500
 Counts = NDArray[np.int64]
 
 
-def across_seeds(texts: Sequence[str]) -> dict[str, float | None]:
-    """`distinct_1` to `distinct_3` and `self_bleu`, of one text for each of two or more seeds."""
-    (scores,) = score_groups(texts, [len(texts)]).tolist()
-    return {name: None if np.isnan(score) else score for name, score in zip(NAMES, scores, strict=True)}
-
-
 def score_groups(texts: Iterable[str | None], sizes: Sequence[int]) -> Values:
-    """The same for many groups of consecutive texts: a line for each, in the order of `NAMES`."""
+    """Distinct n-grams and self-BLEU, in the order of `NAMES`. Each group of consecutive texts gets a row."""
     remaining, parts = iter(texts), [np.empty((0, len(NAMES)))]
     step = max(TEXTS_AT_ONCE // max(sizes, default=1), 1)
     for start in range(0, len(sizes), step):

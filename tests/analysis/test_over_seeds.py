@@ -11,7 +11,7 @@ import sacrebleu
 from experiments.analysis import positions
 from experiments.analysis.chances import majority_at, pass_at
 from experiments.analysis.comparison import compare
-from experiments.analysis.seeds import across_seeds, score_groups, word_codes
+from experiments.analysis.seeds import score_groups, word_codes
 from experiments.analysis.study import Source
 from experiments.errors import InputError
 from experiments.metrics.text.words import WORD
@@ -123,7 +123,6 @@ def test_self_bleu_of_many_groups_at_once_is_sacrebleus():
         each = [bleu.sentence_score(t, texts[:i] + texts[i + 1 :]).score for i, t in enumerate(texts) if t]
         words = " ".join(texts).split()
         assert (distinct, found) == pytest.approx((len(set(words)) / len(words), np.mean(each)))
-    assert set(across_seeds(["", ""]).values()) == {None}
 
 
 def test_words_are_those_of_every_other_metric():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 
-from experiments.analysis.seeds import across_seeds
+from experiments.analysis.seeds import NAMES, score_groups
 from experiments.errors import InputError
 from experiments.metrics.measures import known_measures
 from experiments.metrics.metric import METRICS, Metric, Output
@@ -110,6 +110,11 @@ def test_a_very_long_loop_is_scored():
 def test_echo_counts_four_grams_of_earlier_replies():
     assert values("a b c d e", earlier_replies=["x a b c d", "e"])["echo"] == 0.5
     assert values("a b c d e", earlier_replies=["a b", "c d e"])["echo"] == 0
+
+
+def across_seeds(texts):
+    (scores,) = score_groups(texts, [len(texts)]).tolist()
+    return {name: None if math.isnan(score) else score for name, score in zip(NAMES, scores, strict=True)}
 
 
 @given(

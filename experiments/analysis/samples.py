@@ -52,7 +52,10 @@ class Samples(TaggedTrials):
             if model.is_mixed and model.gives(name):
                 raise InputError(model.note)
         if name in MEANING and "embedder" not in self.scoring_models:
-            raise InputError(f"{name} needs an embedder: run `workbench score` with --embedder true")
+            raise InputError(
+                f"{name} needs an embedder: add one with “Score again” in History, "
+                "or `workbench score --embedder true`"
+            )
         if name == WIN_RATE.name:
             raise InputError("win_rate needs blind votes, and there are none for these configurations")
         if name in _OVER_SEEDS:

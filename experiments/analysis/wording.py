@@ -139,8 +139,10 @@ def row_name(config: Config) -> str:
     return f"{in_words(config)} ({point_words(config.tuned)})" if config.tuned else in_words(config)
 
 
-def setting_text(value: Any) -> str:
+def setting_text(value: Any, setting: str = "") -> str:
     """A setting's value on one line. A sampler chain reads `top_k(k=40) > sample`, and a method alike."""
+    if value is None:
+        return "plain" if setting == "method" else "not set"
     if isinstance(value, list | tuple) and value and all(isinstance(v, dict) and "type" in v for v in value):
         return " > ".join(map(_stage_text, value))
     if isinstance(value, dict) and isinstance(value.get("type"), str) and "properties" not in value:

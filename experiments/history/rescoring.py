@@ -70,7 +70,8 @@ def update_scores(
         try:
             if check == "tests" and not run_code:
                 flag = "" if experiment.run_code else " --run-code"
-                raise InputError(f"its tests must run again, which `workbench score {record.id}{flag}` does")
+                command = f"workbench score {record.id}{flag}"
+                raise InputError(f"its tests must run again, with “Score again” in History or `{command}`")
             readiness.require_checks([p for p in prompts.values() if p.check == check], run_code, control)
         except InputError as error:
             cause = str(error)

@@ -128,9 +128,7 @@ def _with_baselines(chosen: Mapping[tuple[int, int], Config], designs: Mapping[i
 
 def _definition(db: Database, record: ExperimentRecord) -> dict[str, Any]:
     if record.kind == "benchmark":
-        raise InputError(
-            f"experiment {record.id} is a benchmark, which has no trials: `workbench bench` runs it"
-        )
+        raise InputError(f"experiment {record.id} is a benchmark, which has no trials")
     return experiments.definition(db, record.id)
 
 

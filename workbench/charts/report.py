@@ -230,7 +230,7 @@ def _outputs(study: Study) -> str:
 
 def _shared_settings(study: Study, comparison: Comparison) -> str:
     settings = study.configs[0].settings if study.configs else {}
-    rows = [[key, setting_text(value)] for key, value in settings.items() if key not in comparison.settings]
+    rows = [[key, setting_text(settings[key], key)] for key in settings if key not in comparison.settings]
     return html_table(Table(["Same in every configuration", "Value"], rows))
 
 

@@ -110,7 +110,7 @@ def comparison_table(comparison: Comparison, name: Naming = _own_name) -> Table:
 def settings_table(configs: Sequence[Config], name: Naming = _own_name) -> Table:
     """Only the settings that differ."""
     differing = differing_settings(configs)
-    rows = [[name(c), *(setting_text(values[c.name]) for values in differing.values())] for c in configs]
+    rows = [[name(c), *(setting_text(own[c.name], key) for key, own in differing.items())] for c in configs]
     return Table(["Configuration", *differing], rows if differing else [])
 
 

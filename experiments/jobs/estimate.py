@@ -4,7 +4,7 @@ import json
 import math
 import os
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -188,7 +188,10 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
     seeds, total_ms = len(experiment.seeds), 0.0
     sharing: defaultdict[str, list[tuple[Pace, int, float]]] = defaultdict(list)
     batched_ms: defaultdict[object, float] = defaultdict(float)
+    candidates: Counter[str] = Counter()
     for config in configs:
+        # A search lists a configuration once for each of its candidates, which draw samples of their own.
+        candidates[config.name] += 1
         settings, pace = config.settings, paces[pace_key(config.settings.stored())]
         prefill_ms = (load.tokens / load.turns + settings.depth) * pace.prompt_token_ms
         decode_ms = settings.max_tokens * pace.step_ms
@@ -203,11 +206,11 @@ def _seconds(experiment: Experiment, configs: Sequence[Configuration], paces: Pa
             width = settings.decoder.branches_at_once
             together = min(experiment.batch, sequences * width * (len(configs) if experiment.share else 1))
             # Configurations that differ only in their method's parameters draw the same samples.
-            alike = (settings.method.type, settings.without_method()) if settings.method else config.name
+            method = settings.method if experiment.share else None
+            kind = (method.type, settings.without_method()) if method else config.name
+            alike = kind, candidates[config.name]
             each_ms = decode_ms / _step_cost(width) * _step_cost(together) / together
-            batched_ms[alike if experiment.share else config.name] = max(
-                batched_ms[alike], sequences * width * each_ms
-            )
+            batched_ms[alike] = max(batched_ms[alike], sequences * width * each_ms)
             family = planning.forward_pass(settings) if experiment.share else config.name
             sharing[family].append((pace, sequences, prefill_ms))
         else:

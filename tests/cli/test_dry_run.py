@@ -66,6 +66,17 @@ def estimated(**keys):
     return estimate.estimate(planned, paces)
 
 
+@pytest.mark.parametrize("method", [None, "best_of"])
+def test_the_estimate_of_a_search_grows_with_its_budget(method):
+    def seconds(budget):
+        base = {"max_tokens": 100, "samplers": [{"type": "temperature"}], "method": method}
+        space = {"samplers.temperature.t": {"low": 0.5, "high": 2}}
+        tune = {"minimize": "rep_4", "budget": budget, "space": space}
+        return estimated(mode="throughput", base=base, tune=tune).seconds
+
+    assert 8 < seconds(200) / seconds(20) < 10
+
+
 def test_the_estimate_counts_what_each_mode_does():
     assert estimated(repeats=3).seconds == pytest.approx(24 * (0.1 + 0.1))
     assert estimated(arrivals=0.5).seconds == pytest.approx(8 * 2)

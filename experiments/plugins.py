@@ -94,6 +94,14 @@ def refuse(cause: str) -> None:
     _failures[origin] = "; ".join(filter(None, [_failures.get(origin), cause]))
 
 
+def refuse_to_run_while_loading() -> None:
+    """A job loads the plug-ins, so one that a plug-in starts would wait for itself, at every load."""
+    if _being_loaded.get():
+        raise InputError(
+            'a plug-in may not run an experiment as it loads: put that call under if __name__ == "__main__":'
+        )
+
+
 def _source_being_run(module: str) -> bytes:
     frame = inspect.currentframe()
     assert frame is not None

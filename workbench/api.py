@@ -16,6 +16,7 @@ from experiments.jobs.extend import ExtendJob
 from experiments.jobs.job import Job
 from experiments.jobs.replay import submit_replay
 from experiments.jobs.score_job import ScoreJob, judge_for
+from experiments.plugins import refuse_to_run_while_loading
 from experiments.spec import files
 from experiments.spec.embedder import EmbedderSettings
 from experiments.tuning import starting
@@ -152,6 +153,7 @@ def import_bundle(path: str | os.PathLike[str]) -> Result:
 def open_executor(
     scheduler: str | None, admit: Callable[[Mapping[str, Any]], None] = lambda settings: None
 ) -> Executor:
+    refuse_to_run_while_loading()
     if scheduler is None:
         return Host(admit)
     from experiments.execution.cluster.coordinator import Cluster
@@ -160,6 +162,6 @@ def open_executor(
 
 
 def _run(submit: Callable[[Database, Listener], Job], scheduler: str | None, progress: bool) -> Result:
-    db = store.database()
     with closing(open_executor(scheduler)) as executor, progress_on_stderr(progress) as listener:
+        db = store.database()
         return Result(db, submit(db, listener).run(executor, listener).id)

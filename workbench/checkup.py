@@ -70,7 +70,9 @@ def _files() -> Iterator[Finding]:
     for source, why in failures.items():
         yield Finding("Plug-in", "failed", f"{source}: {why}")
     if not failures:
-        yield Finding("Plug-ins", "ok", "; ".join([f"from {paths.home() / 'plugins'}", *registry.clashes()]))
+        loaded = ", ".join(str(key) for key, _ in plugins.installed_classes()) or "none"
+        folder = paths.home() / "plugins"
+        yield Finding("Plug-ins", "ok", "; ".join([f"from {folder}: {loaded}", *registry.clashes()]))
 
 
 def _optional() -> Iterator[Finding]:
@@ -81,10 +83,10 @@ def _optional() -> Iterator[Finding]:
     for module, use, extra in (
         ("distributed", "clusters", "cluster"),
         ("if_verifiable", "the ifeval check", "ifeval"),
-        ("onnxruntime", "the peer in bench rope", "bench"),
-        ("transformers", "the peer in bench beam", "bench"),
+        ("onnxruntime", "the embedder, and a comparison in bench rope", "embed"),
+        ("transformers", "comparisons in bench beam and bench methods", "bench"),
     ):
         if importlib.util.find_spec(module):
-            yield Finding(module, "ok", use)
+            yield Finding(module, "ok", f"for {use}")
         else:
             yield Finding(module, "missing", f"for {use}: pip install '.[{extra}]' in the project's folder")

@@ -210,6 +210,20 @@ def test_a_plug_in_wins_over_a_built_in_stage_with_a_warning(model, home):
     assert (SAMPLERS.get("top_k"), registry.warnings()) == (TopKFilter, [])
 
 
+def test_a_script_in_the_plug_ins_folder_gives_its_class_and_runs_nothing(home):
+    (home / "plugins").mkdir(parents=True)
+    (home / "plugins" / "script.py").write_text(
+        "import workbench\n"
+        "class Same(workbench.Sampler):\n"
+        "    def apply(self, candidates, step): return candidates\n"
+        "workbench.run({'prompts': ['a']})\n"
+    )
+    assert "same" in SAMPLERS.all()
+    (warning,) = registry.warnings()
+    assert "script.py" in warning and "__main__" in warning
+    assert not (home / "workbench.db").exists()
+
+
 def test_no_name_is_inherited():
     class Stricter(TopKFilter):
         pass

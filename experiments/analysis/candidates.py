@@ -63,3 +63,21 @@ class Search:
 
     def best(self, method: str) -> Candidate | None:
         return [None, *self.best_so_far(method)][-1]
+
+    def ties(self) -> list[str]:
+        """A sentence for each configuration whose winner was not alone with the best score."""
+        sentences = []
+        for method in self.methods:
+            own, best = self.of(method), self.best(method)
+            tied = sum(each.eligible and each.score == best.score for each in own) if best else 0
+            if tied == len(own) > 1:
+                sentences.append(
+                    f"All {tied:,} candidates of {method} had the same score, so its tuned settings are "
+                    "only the first that were tried."
+                )
+            elif tied > 1:
+                sentences.append(
+                    f"{tied:,} of {len(own):,} candidates of {method} tied for the best score, and the first "
+                    "of them was taken."
+                )
+        return sentences

@@ -127,6 +127,10 @@ def scoring_models(study: Study, rows: Sequence[Row]) -> list[str]:
     return [model.note for model in samples_of(study).scoring_models.values()]
 
 
+def tuning_ties(study: Study, rows: Sequence[Row]) -> list[str]:
+    return study.search().ties() if study.search and any(config.tuned for config in study.configs) else []
+
+
 def too_short(study: Study, rows: Sequence[Row]) -> list[str]:
     """A loop of digits with no space in it is one word, and would pass for a text without repetition."""
     samples = samples_of(study)
@@ -158,6 +162,7 @@ def failed_metrics(study: Study, rows: Sequence[Row]) -> list[str]:
 
 NOTES: list[Callable[[Study, Sequence[Row]], list[str]]] = [
     troubles,
+    tuning_ties,
     sameness,
     latency,
     one_prompt,

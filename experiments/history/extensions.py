@@ -130,15 +130,13 @@ class Offer:
         return f"Extend from {self.has:,} to {self.needs:,} {noun}"
 
     def __str__(self) -> str:
-        listed = self.key in ("prompts", "seeds")
-        edit = (
-            f"go from {self.has:,} to {count(self.needs, self.key)}"
-            if listed
-            else f"set {self.key}: {self.needs}"
-        )
+        # As a number to add, since the file of a tuning result also has the prompts of its search.
+        edit = f"add {count(self.needs - self.has, self.key)} to"
+        if self.key not in ("prompts", "seeds"):
+            edit = f"set {self.key}: {self.needs} in"
         return (
-            f"To settle what has too few samples, {edit} in the experiment's file. This runs only what is "
-            f"new: workbench run FILE --extend {self.experiment}"
+            f"For a verdict where there are too few samples, {edit} the experiment's file. Then this runs "
+            f"only the new trials: workbench run FILE --extend {self.experiment}"
         )
 
 

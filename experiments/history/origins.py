@@ -95,8 +95,9 @@ def _how_tuned(db: Database, record: ExperimentRecord, names: set[str], held_out
     bound = f" with {tune.bound}" if tune.bound else ""
     prompts = count(len(store.experiment_of(db, search).prompts), "prompts")
     notes = [
-        f"Search {search.id} gave each method a budget of {count(tune.budget, 'candidates')}, and chose "
-        f"{goal}{bound} on {prompts}." + (" None of those is among the prompts here." if held_out else "")
+        f"Search {search.id} gave each configuration a budget of {count(tune.budget, 'candidates')}, and "
+        f"chose {goal}{bound} on {prompts}."
+        + (" None of those is among the prompts here." if held_out else "")
     ]
     if failed := next(trials.stream(db, search.id, trials.BULKY, status="failed"), None):
         notes.append(

@@ -60,6 +60,7 @@ def test_winners_are_chosen_on_some_prompts_and_reported_on_the_others(db, file,
         assert configs[f"{method} tuned"].settings == max(own, key=lambda c: means[c.name]).settings
     assert f"The result, on held-out prompts, is experiment {result.id}" in str(search.compare())
     assert "a budget of 4 candidates" in str(result.compare())
+    assert "same score" not in str(result.compare())
 
     lines = [trace for trace in result.chart("tuning").data if trace.mode == "lines"]
     assert [(line.name, list(line.y)) for line in lines] == [
@@ -73,6 +74,12 @@ def test_winners_are_chosen_on_some_prompts_and_reported_on_the_others(db, file,
     ]
     for each in (search, result):
         assert finish(submit_replay(db, each.id)).verification.identical
+
+
+@pytest.mark.slow
+def test_a_result_says_so_when_every_candidate_tied(db, file, finish):
+    result = finish(starting.submit(db, file({"maximize": "n_tokens"})))
+    assert "All 4 candidates of top-k had the same score" in str(result.compare())
 
 
 @pytest.mark.slow

@@ -30,12 +30,13 @@ def print_winners(result: "Result") -> None:
         return
     search = result.study.search()
     winners = {method: best for method in search.methods if (best := search.best(method))}
-    say(f"Search {search.id} chose these on {count(search.prompts, 'prompts')}, and held out those below.")
+    prompts = count(search.prompts, "prompts")
+    say(f"Search {search.id} chose these settings on {prompts}. The results below are from other prompts.")
     rows = (
         [method, len(search.of(method)), ", ".join(f"{k}={setting_text(v)}" for k, v in best.point.items())]
         for method, best in winners.items()
     )
-    print_table(["Method", "Candidates", "Best settings"], rows)
+    print_table(["Configuration", "Candidates", "Best settings"], rows)
     if len(winners) > 1:
         baseline = shlex.quote(tuned_name(next(iter(winners))))
         say(f"Tuned against tuned: workbench compare {result.id} --baseline {baseline}")

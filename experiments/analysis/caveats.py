@@ -15,6 +15,7 @@ from experiments.analysis.wording import amount, in_sentence, in_words, listed, 
 from experiments.metrics.columns import Measure
 
 MOST_NAMED = 3
+OFTEN_EMPTY = 0.25
 
 
 def with_caveats(samples: Samples, rows: Sequence[Row], measures: Mapping[str, Measure]) -> list[Row]:
@@ -66,6 +67,28 @@ def unequal_cuts(samples: Samples, rows: Sequence[Row]) -> list[str]:
         f"Outputs were cut off unequally{most} {cut[config]} for {words[config]} against "
         f"{cut[baseline]} for {words[baseline]}. An output cut off before its answer counts as wrong."
     ]
+
+
+def empty_outputs(samples: Samples) -> list[str]:
+    """A sentence on the configurations whose model often ended at once, with no text at all."""
+    ended = samples.ok.get("finish_reason")
+    if ended is None:
+        return []
+    empty = (samples.column("n_tokens") <= 1) & (ended == "eos").to_numpy()
+    counts = {
+        in_words(config): tallies.Tally(int(empty[own].sum()), len(own))
+        for config in samples.configs
+        if len(own := samples.quality_rows.get(config.name, ())) and empty[own].mean() >= OFTEN_EMPTY
+    }
+    if not counts:
+        return []
+    said = listed([f"{tally} for {name}" for name, tally in counts.items()], MOST_NAMED)
+    sentence = f"Outputs are empty, because the model ended at once: {said}."
+    if any(
+        config.settings.get("template") == "raw" for config in samples.configs if in_words(config) in counts
+    ):
+        sentence += " A chat model often does that when the template is raw. Try the template auto."
+    return [sentence]
 
 
 def degeneration(samples: Samples, rows: Sequence[Row], measures: Sequence[Measure]) -> list[str]:

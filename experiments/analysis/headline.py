@@ -44,6 +44,7 @@ def headline(
     return (
         verdicts
         + withheld
+        + caveats.empty_outputs(samples)
         + caveats.degeneration(samples, rows, measures)
         + caveats.unequal_cuts(samples, rows)
         + caveats.failures(samples, rows, measures)
@@ -172,8 +173,9 @@ def _unsettled(verdict: Verdict, columns: list[Column], rows: Sequence[Row]) -> 
                 "faster" if ((row.change or 0) < measure.ratio) == (measure.better == "lower") else "slower"
             )
             rest = [column for column in columns if column[0] != measure]
-            sure = f"to be sure of that or of {_names(rest, 'or')}" if rest else "to be sure"
-            return f"{row.config} ran {seen} than {row.baseline}, with too few samples {sure} ({enough})"
+            also = f". There are also too few to compare {_names(rest, 'or')}" if rest else ""
+            ran = f"{row.config} ran {seen} than {row.baseline}"
+            return f"{ran}, with too few samples to be sure{also} ({enough})"
     return f"there are too few samples to be sure of {_names(columns, 'or')} ({enough})"
 
 

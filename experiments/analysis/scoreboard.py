@@ -169,9 +169,8 @@ def scoreboard(
         counts = [str(own.get(config.name, "")) for own in counted.values()]
         lines.append(Line(config.name, config.baseline if compared else None, cells, tuned, counts))
     shown = [cell.row for line in lines for cell in line.cells if cell]
-    return Scoreboard(
-        headline(samples, shown, measures, equal), measures, list(counted), lines, _key(shown), equal
-    )
+    sentences, key = headline(samples, shown, measures, equal), _key(shown, measures)
+    return Scoreboard(sentences, measures, list(counted), lines, key, equal)
 
 
 def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:
@@ -184,7 +183,7 @@ def _cell(row: Row, measure: Measure, name_machine: bool) -> Cell:
     return Cell(row, estimate, interval_text(row, measure), change, ends, marks.get(row.verdict, row.verdict))
 
 
-def _key(rows: Sequence[Row]) -> str:
+def _key(rows: Sequence[Row], measures: Sequence[Measure]) -> str:
     baselines = {row.baseline for row in rows if row.change is not None}
     said = []
     if baselines:
@@ -194,4 +193,12 @@ def _key(rows: Sequence[Row]) -> str:
     verdicts = {row.verdict for row in rows}
     if marks := [f"{mark} {verdict}" for verdict, mark in MARKS.items() if mark and verdict in verdicts]:
         said.append(f"Marks: {', '.join(marks)}.")
+    no_change = {measure.name: float(measure.ratio) for measure in measures}
+    for row in rows:
+        low, high = row.change_low, row.change_high
+        if row.needed and low is not None and high is not None and not low <= no_change[row.metric] <= high:
+            said.append(
+                "An interval that excludes 0 is not enough: a verdict allows for all the comparisons."
+            )
+            break
     return " ".join(said)

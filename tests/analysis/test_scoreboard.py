@@ -42,6 +42,22 @@ def test_primary_metrics_are_corrected_among_themselves_and_lead():
     assert compare(noisy(primary=["mine"]), explore=()).rows[1] == named.rows[9]
 
 
+def test_the_key_explains_an_open_verdict_beside_an_interval_that_excludes_zero():
+    alone, among_nine = (["mine"], ["mine", *(f"noise_{k}" for k in range(1, 9))])
+    assert "excludes 0" in compare(noisy(primary=among_nine)).scoreboard.key
+    assert "excludes 0" not in compare(noisy(primary=alone)).scoreboard.key
+
+
+def test_the_headline_says_whose_outputs_are_empty():
+    records = [
+        {"config": config, "prompt": f"p{index}", "correct": 0, "finish_reason": "eos", "n_tokens": n}
+        for config, lengths in (("a", [1, 1, 1, 9]), ("b", [9] * 4))
+        for index, n in enumerate(lengths)
+    ]
+    said = compare(study_of(records)).scoreboard.headline
+    assert said[-1] == "Outputs are empty, because the model ended at once: 3 of 4 for a."
+
+
 @pytest.mark.slow
 def test_false_findings_among_primary_metrics_stay_within_5_percent():
     rng, runs, alarms = np.random.default_rng(0), 120, 0

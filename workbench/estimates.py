@@ -14,4 +14,4 @@ def time_sentence(seconds: float | None, untimed: Sequence[str], mode: str) -> s
 
 def throughput_advice(seconds: float | None) -> str:
     gain = "" if seconds is None else f", in about {duration(seconds)}"
-    return f"No latency metric is named primary: `mode: throughput` measures quality alone, faster{gain}."
+    return f"If you need no timings, `mode: throughput` measures quality alone, faster{gain}."

@@ -14,7 +14,7 @@ from storage.database import Database
 from storage.errors import StorageError
 from storage.records import ExperimentRecord
 
-INTERRUPTED = "the process that ran it ended first; resume runs what is missing"
+INTERRUPTED = "the program that ran it was closed or crashed: resume it to run the missing trials"
 
 
 @contextmanager

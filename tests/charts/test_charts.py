@@ -87,7 +87,7 @@ def test_win_rate_is_a_quality_axis(study):
     voted = dataclasses.replace(study, votes=votes)
     figure = chart("tradeoff", voted, quality="win_rate")
     assert [trace.y[0] for trace in dots(figure)] == [0.375, 0.625]
-    assert "1 of 3 configurations lack" in notes(figure)
+    assert "for lack of one of the two metrics: c." in notes(figure)
     assert [trace.x[0] for trace in dots(chart("metric", voted, metric="win_rate"))] == [0.375, 0.625]
 
 

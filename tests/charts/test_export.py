@@ -110,7 +110,7 @@ def test_outputs_side_by_side_show_divergence_and_failure():
     ]
     study = study_of(records, names="abcd")
     page = side_by_side(study, "p", 1)
-    assert "leaves a at token 2" in page and "Failed: &lt;a" in page and "No trial" in page
+    assert "differs from a at token 2" in page and "Failed: &lt;a" in page and "No trial" in page
     linked = side_by_side(study, "p", 1, trial_link=lambda trial: f"?a&trial={trial}")
     assert linked.count('<a href="?a&amp;trial=1">Inspect</a>') == 2
     assert "{{" not in page and "$" not in page

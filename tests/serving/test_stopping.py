@@ -31,7 +31,7 @@ def test_stopping_interrupts_jobs_tells_clients_and_leaves_nothing(own, client, 
         assert [record.status for record in experiments.search(db, limit=2)] == ["interrupted"] * 2
         assert not any(worker.is_running() for worker in workers)
         assert waiting.exception().status_code == 503
-        with pytest.raises(openai.APIError, match="ended first"):
+        with pytest.raises(openai.APIError, match="was closed or crashed"):
             list(running)
     assert list((own.home.parent / "temporary").iterdir()) == []
     assert own.log.read_text() == f"Decoding Workbench is at {own.url} (Ctrl-C stops it)\n"

@@ -179,12 +179,14 @@ def _card(trial: Trial | None, baseline: Trial | None, link: Link | None, *more:
     if trial.get("cut_off") == 1:
         facts.append("cut off")
     if trial.get("degenerate") == 1:
-        facts.append("a loop or noise")
+        facts.append("flagged as a loop or noise")
+    if not trial["text"]:
+        facts.append("empty")
     against = None
     if baseline is not None and baseline["status"] == "ok":
         against, first = baseline["text"], _parting(trial, baseline)
         name = baseline["config"]
-        facts.append(f"same as {name}" if first is None else f"leaves {name} at token {first + 1}")
+        facts.append(f"same as {name}" if first is None else f"differs from {name} at token {first + 1}")
     text = f'<div class="text" tabindex="0">{mark(trial["text"] or "", against)}</div>'
     return f"{_facts(trial, facts, link)}{text}{_judged(trial)}"
 

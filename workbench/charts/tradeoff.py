@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from plotly.graph_objects import Figure
 
-from experiments.analysis.wording import in_sentence
+from experiments.analysis.wording import in_sentence, listed
 from experiments.errors import InputError
 from experiments.metrics.columns import Measure
 from workbench.charts.canvas import Canvas, error_bars
@@ -74,6 +74,6 @@ def tradeoff(view: View, latency: str | None = None, quality: str | None = None)
         if numbered and name in names:
             spot = {"x": [xs[name].value], "y": [ys[name].value], "legendgroup": str(number)}
             panel.add(**spot, mode="text", text=[f"  {number}"], textposition="top right")
-    if absent := len(view.names) - len(names):
-        notes.append(f"{absent} of {len(view.names)} configurations lack one of the two and are not drawn.")
+    if absent := [name for name in view.names if name not in names]:
+        notes.append(f"Not drawn, for lack of one of the two metrics: {listed(absent, 3)}.")
     return view.finish(canvas, *notes)

@@ -52,7 +52,7 @@ defineEditor("keys", (_, keys, changed, { fields, metrics }) => {
     const menu = h(
       "select",
       { "data-commands": true, onchange: () => choose([...chosen, menu.value]) },
-      h("option", { value: "" }, chosen.length ? "Add another…" : "Chosen from the design"),
+      h("option", { value: "" }, chosen.length ? "Add another…" : "Automatic"),
       grouped(metrics),
     );
     offerCriteria(menu);

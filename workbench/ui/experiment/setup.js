@@ -17,6 +17,7 @@ defineEditor("setup", (_, setup, changed, offered) => {
       changed();
     });
     row.dataset.cause = name;
+    if (name === "seeds") row.firstChild.append(" (such as 1-5)");
     return row;
   });
   function startAnew() {

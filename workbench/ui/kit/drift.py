@@ -55,7 +55,7 @@ def drift_notes(study: Study) -> list[DriftNote]:
             continue
         measurable = not names_a_gguf(config.settings["model"], config.settings.get("revision"))
         text = (
-            f"{config.name} leaves {twin.name} in {len(differing):,} of {count(len(both), 'outputs')}. "
+            f"{config.name} differs from {twin.name} in {len(differing):,} of {count(len(both), 'outputs')}. "
             f"With {quant} weights that is expected of rounding: the backends differ in the last bit, the "
             "model magnifies it, and a near tie between two tokens falls the other way."
         )

@@ -19,7 +19,7 @@ def evidence(settings: Mapping[str, Any], outcome: Outcome) -> dict[str, list[st
     knobs = {
         "Samplers": [
             " → ".join(label_of(stage["type"]) for stage in settings["samplers"]),
-            f"{number(100 * measures['sampling_ms'] / measures['total_ms'])}% of the time",
+            f"Took {number(100 * measures['sampling_ms'] / measures['total_ms'])}% of the run time",
         ],
         "Method": [label_of(method["type"]), *facts(method, outcome)] if method else [],
         "Beams": _beams(settings, outcome),

@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterator
 
+from experiments.analysis.wording import listed
 from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec import files
 from experiments.spec.experiment import Experiment
 from storage import experiments
 from storage.records import ACTIVE
+from workbench.charts.text import shorten
 from workbench.exporting import Selection
 from workbench.ui.kit import jobs
 from workbench.ui.kit.chart import chart_panel
@@ -125,7 +127,10 @@ def _generate_with_error_bars(shell: Shell, fields: Fields) -> Replies:
 
 
 def _carry(shell: Shell, fields: Fields) -> Reply:
-    return Reply(fields={"draft": files.to_yaml(_experiment(fields))}, go=link("experiment"))
+    """Named after its configurations, since the prompt is about to be replaced."""
+    experiment = _experiment(fields)
+    named = experiment.model_copy(update={"name": shorten(listed(list(experiment.configs), 3), 80)})
+    return Reply(fields={"draft": files.to_yaml(named)}, go=link("experiment"))
 
 
 PANELS: dict[str, Actions] = {

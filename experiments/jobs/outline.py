@@ -8,10 +8,10 @@ from experiments.analysis.wording import count
 from experiments.history import store
 from experiments.jobs.extend import plan_addition
 from experiments.metrics.measures import check_primary
-from experiments.spec import planning
+from experiments.spec import likelihood, planning
 from experiments.spec.expansion import Configuration, expand, may_record_columns, trials_per_configuration
 from experiments.spec.experiment import Experiment
-from experiments.spec.overruled import refuse_overruled
+from experiments.spec.overruled import never_run, refuse_overruled
 from experiments.spec.tuning_plan import plan_tuning
 from storage.database import Database
 
@@ -53,9 +53,12 @@ def outline(db: Database, experiment: Experiment, extend: int | str | None = Non
         return Outline(grown.asked, configs, [part], terms, addition.warnings, mode_is_free=False)
     refuse_overruled(experiment)
     planning.refuse_untimed(experiment, configs)
+    warnings = never_run(experiment)
+    if experiment.mode == "likelihood":
+        warnings += likelihood.check_settings(configs, bool(experiment.latency_sample))
     if experiment.tune is None:
         part = Part(experiment, configs, len(configs) * trials_per_configuration(experiment))
-        return Outline(experiment, configs, [part], _product(experiment, configs))
+        return Outline(experiment, configs, [part], _product(experiment, configs), warnings)
     plan = plan_tuning(experiment)
     tuned = [method.config for method in plan.methods]
     parts = [
@@ -66,7 +69,7 @@ def outline(db: Database, experiment: Experiment, extend: int | str | None = Non
         f"A search of {_product(plan.searching, parts[0].configs, 'candidates')} "
         f"Then, on held-out prompts, {_product(plan.held_out, parts[1].configs)}"
     )
-    return Outline(experiment, configs, parts, terms)
+    return Outline(experiment, configs, parts, terms, warnings)
 
 
 def _product(experiment: Experiment, configs: Sequence[Configuration], noun: str = "configurations") -> str:

@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Literal, cast
 
+from experiments.analysis.wording import point_words
 from experiments.errors import InputError
 from experiments.execution import environment
 from experiments.history import store
@@ -15,7 +16,14 @@ from experiments.jobs.replay_causes import Difference, causes
 from experiments.spec import planning
 from experiments.spec.expansion import Configuration, refuse_for_mode
 from experiments.spec.model_chains import fetch_for
-from experiments.spec.settings import not_reached, reaches, revision_setting, revisions, with_defaults
+from experiments.spec.settings import (
+    not_reached,
+    reaches,
+    revision_setting,
+    revisions,
+    value_at,
+    with_defaults,
+)
 from storage import environments, experiments, growth, trials
 from storage.database import Database
 from storage.records import Evidence, ExperimentRecord, PlannedTrial, TrialRecord
@@ -150,7 +158,31 @@ def _overridden(
     for path in overrides:
         if "." in path and not any(reaches(chain, path) for chain in chains):
             raise not_reached(path, chains)
-    return result
+    return _renamed(configs, result, overrides)
+
+
+def _renamed(
+    before: Sequence[Configuration], after: list[Configuration], overrides: Mapping[str, Any]
+) -> list[Configuration]:
+    """A setting that told configurations apart is often in their names: "3 beams" may not run with 2."""
+    stored = [config.settings.stored() for config in before]
+
+    def value(settings: Mapping[str, Any], path: str) -> Any:
+        return value_at(settings, path) if "." not in path or reaches(settings, path) else None
+
+    telling = [
+        path for path in overrides if any(value(own, path) != value(stored[0], path) for own in stored)
+    ]
+    names: dict[str | None, str] = {}
+    for old, config in zip(stored, after, strict=True):
+        new = config.settings.stored()
+        if changed := {path: overrides[path] for path in telling if value(old, path) != value(new, path)}:
+            names[config.name] = f"{config.name} (replayed with {point_words(changed)})"
+    renamed = [
+        replace(each, name=name, family=name, point={}) if (name := names.get(each.name)) else each
+        for each in after
+    ]
+    return [replace(each, baseline=names.get(each.baseline, each.baseline)) for each in renamed]
 
 
 def report(db: Database, replay_id: int) -> ReplayReport:

@@ -35,6 +35,20 @@ def refuse_overruled(experiment: Experiment, stored: Experiment | None = None) -
             raise InputError(fault)
 
 
+def never_run(experiment: Experiment) -> list[str]:
+    """A warning for each value that an axis is allowed to replace, and that no trial will have."""
+    base, said = experiment.base, []
+    for path, axis in experiment.sweep.items():
+        if any(value not in axis for value in ([base[path]] if path in base else _typed_at(base, path))):
+            said.append(f"the sweep replaces the shared value of {path}, so no trial runs with that value")
+    for path in experiment.tune.space if experiment.tune else ():
+        # The baseline also runs untuned, with its own values.
+        for name, own in list(experiment.configs.items())[1:]:
+            for value in _typed_at(own, path):
+                said.append(f"tune searches for {path}, so {name!r} does not run with its own {value}")
+    return said
+
+
 def without_paths(experiment: Experiment) -> Experiment:
     """The same configurations, with each dotted path of `base` and `configs` written out."""
 
@@ -70,6 +84,16 @@ def _faults(experiment: Experiment) -> Iterator[str]:
             for typed in _typed_at(own, path):
                 if typed != value and path not in own:
                     yield f"{name}: it has {typed}, and {path}: {value} in base would replace that"
+    for path in experiment.sweep:
+        own_values = {
+            repr(value): name for name, own in experiment.configs.items() for value in _typed_at(own, path)
+        }
+        if len(own_values) > 1:
+            one, other, *_ = own_values.values()
+            yield (
+                f"sweep: {path} would replace the different values that {one!r} and {other!r} set: "
+                "remove it from those configurations, or from the sweep"
+            )
     yield from _idle_stages(configs)
 
 

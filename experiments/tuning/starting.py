@@ -6,16 +6,19 @@ from experiments.history import store
 from experiments.jobs.job import Job
 from experiments.spec.experiment import Experiment
 from experiments.spec.model_chains import fetch_model_chains
-from experiments.spec.overruled import refuse_overruled
+from experiments.spec.overruled import never_run, refuse_overruled
 from experiments.tuning.search_job import SearchJob
 from storage.database import Database
 
 
 def submit(db: Database, experiment: Experiment, control: Control | None = None) -> Job:
     refuse_overruled(experiment)
+    listener = control.listener if control else Listener()
+    for warning in never_run(experiment):
+        listener.warning(warning)
     if experiment.tune is None:
         return Job.submit(db, experiment, control=control)
-    fetch_model_chains(experiment, (control.listener if control else Listener()).progress)
+    fetch_model_chains(experiment, listener.progress)
     return SearchJob.start(db, experiment)
 
 

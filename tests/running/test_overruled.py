@@ -5,11 +5,13 @@ from experiments.errors import InputError
 from experiments.history import store
 from experiments.jobs.extend import plan_addition
 from experiments.jobs.job import Job
+from experiments.jobs.outline import outline
 from experiments.presets import catalog
 from experiments.spec import files
 from experiments.spec.overruled import refuse_overruled
 
 HOT = {"samplers": [{"type": "temperature", "t": 1.5}]}
+COLD = {"samplers": [{"type": "temperature", "t": 0.5}]}
 IDLE = {"samplers": [{"type": "dry"}, {"type": "temperature"}, {"type": "top_k"}, {"type": "greedy"}]}
 WIDE = {"configs": {"plain": {}, "wide": {"beam_width": 4}}}
 T = "samplers.temperature.t"
@@ -30,6 +32,10 @@ def tuning(**space):
         ),
         ({"configs": {"hot": HOT}, "sweep": {"samplers": ["nucleus"]}}, "samplers would replace what 'hot'"),
         ({"base": {T: 0.3}, "configs": {"hot": HOT}}, "hot: it has 1.5"),
+        (
+            {"configs": {"hot": HOT, "cold": COLD}, "sweep": {T: [0.5, 1.5]}},
+            "different values that 'hot' and 'cold'",
+        ),
         ({"base": IDLE}, "temperature changes nothing before greedy"),
     ],
 )
@@ -56,6 +62,33 @@ def test_a_setting_that_would_not_act_is_refused_before_anything_is_stored(keys,
 )
 def test_settings_that_act_somewhere_are_taken(keys):
     assert refuse_overruled(files.load({"prompts": ["a", "b"]} | keys)) is None
+
+
+@pytest.mark.parametrize(
+    ("keys", "warning"),
+    [
+        ({"base": {"beam_width": 4}, "sweep": {"beam_width": [1, 2]}}, "shared value of beam_width"),
+        ({"base": HOT, "sweep": {T: [0.5, 1]}}, f"shared value of {T}"),
+        (
+            {"configs": {"hot": HOT, "cold": COLD}} | tuning(**{T: {"low": 0.1, "high": 2}}),
+            "'cold' does not run",
+        ),
+        ({"mode": "likelihood", "base": {"max_tokens": 3}}, "max_tokens is passed over"),
+        ({"base": HOT, "sweep": {T: [0.5, 1.5]}}, None),
+    ],
+)
+def test_a_value_that_no_trial_will_have_gets_a_warning(keys, warning):
+    said = outline(store.database(), files.load({"prompts": ["a", "b"]} | keys)).warnings
+    assert [warning in each for each in said] == ([True] if warning else [])
+
+
+def test_a_replay_renames_the_configurations_whose_telling_setting_it_overrides(tiny_model):
+    base = {"model": tiny_model, "max_tokens": 2, "threads": 1}
+    workbench.run({"prompts": ["a"], "base": base} | WIDE, progress=False)
+    overrides = {"beam_width": 4, "max_tokens": 1}
+    first, second = workbench.replay(1, overrides=overrides, progress=False).study.configs
+    assert (first.name, second.name) == ("plain (replayed with beam width 4)", "wide")
+    assert second.baseline == first.name
 
 
 def test_a_stored_experiment_with_such_a_setting_still_resumes_replays_and_grows(tiny_model):

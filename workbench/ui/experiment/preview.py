@@ -21,7 +21,7 @@ _ADVICE = (
     (r"add `shots: \{file: PATH\}`, .*", "upload examples, or type their number under Examples"),
     (r"add `file: PATH`", "upload the prompts"),
     (r"`header: false`", "`“Data” under First row`"),
-    (r" \(`header: \[.*?\)|under prompts, | under prompts", ""),
+    (r" \(`header: \[.*?\)|under prompts, | under prompts(?!,)", ""),
     (r"\b(add|write|use|choose as in) `", "choose `"),
 )
 

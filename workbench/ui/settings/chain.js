@@ -106,7 +106,10 @@ export function chainEditor(catalog, given, set, setOthers, searches = () => fal
       // Flags stay text until a stage is edited, so that the model's own defaults can fill them in.
       set(preset.flags || copyOf(stages));
     }
-    const hold = (typed) => set(typed.trim() ? typed : copyOf(stages));
+    function hold(typed) {
+      setOthers?.({});
+      set(typed.trim() ? typed : copyOf(stages));
+    }
     return presetBox(text, { hold, take, close: () => edit(() => {}, ".start"), takesOthers: Boolean(setOthers) });
   }
 

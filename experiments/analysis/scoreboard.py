@@ -15,7 +15,7 @@ from experiments.analysis.rows import Row
 from experiments.analysis.samples import samples_of
 from experiments.analysis.study import Study
 from experiments.analysis.verdicts import Verdict
-from experiments.analysis.wording import amount, interval_text, point_words, shifts, spans
+from experiments.analysis.wording import amount, in_words, interval_text, point_words, shifts, spans
 from experiments.errors import InputError, suggestion
 from experiments.metrics.columns import Measure
 
@@ -50,6 +50,8 @@ class Line:
     """The values that a search chose, in words."""
     counts: list[str]
     """One for each of the scoreboard's `counted`, such as "3 of 20"."""
+    words: str
+    """The configuration's name as the sentences give it."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,8 @@ def scoreboard(
         compared = config.baseline in names and config.baseline != config.name
         tuned = f"({point_words(config.tuned)})" if config.tuned else ""
         counts = [str(own.get(config.name, "")) for own in counted.values()]
-        lines.append(Line(config.name, config.baseline if compared else None, cells, tuned, counts))
+        baseline = config.baseline if compared else None
+        lines.append(Line(config.name, baseline, cells, tuned, counts, in_words(config)))
     shown = [cell.row for line in lines for cell in line.cells if cell]
     sentences, key = headline(samples, shown, measures, equal), _key(shown, measures)
     return Scoreboard(sentences, measures, list(counted), lines, key, equal)

@@ -61,6 +61,19 @@ def test_the_frontier_has_a_curve_for_each_method_through_the_comparisons_estima
         chart("frontier", flat, x="diversity", log_x=True)
 
 
+def test_a_far_value_puts_a_row_chart_on_a_logarithmic_axis(heated):
+    assert chart("metric", heated, metric="perplexity").layout.xaxis.type == "log"
+    assert chart("metric", heated, metric="perplexity", log_x=False).layout.xaxis.type == "linear"
+    assert chart("metric", heated, metric="diversity").layout.xaxis.type != "log"
+
+
+@pytest.mark.parametrize(("width", "columns"), [(330, 1), (620, 2), (960, 4)])
+def test_a_grid_of_curves_has_as_many_columns_as_fit(width, columns):
+    study = full_study(configs(*"abcdefgh"), prompts=3, seeds=1, tokens=8)
+    layout = chart("latency_by_position", study, width=width).layout
+    assert len({layout[name].domain for name in layout if name.startswith("xaxis")}) == columns
+
+
 def test_every_chart_takes_ranges_scales_and_a_subset_of_its_panels(heated):
     figure = chart("sweep", heated, metrics="diversity,perplexity", panels=[2], log_y=True, x_range=",1")
     assert "Perplexity" in figure.layout.yaxis.title.text and figure.layout.yaxis.type == "log"

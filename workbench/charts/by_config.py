@@ -15,7 +15,7 @@ from workbench.charts.axes import Spec, axis, log_ticks, round_ticks
 from workbench.charts.canvas import Canvas, Panel, Point
 from workbench.charts.text import escape, shorten, wrap
 from workbench.charts.theme import translucent
-from workbench.charts.view import View, axis_title, hover, measure_axis, point
+from workbench.charts.view import View, axis_title, hover, point, scaled_axis
 
 MOST_RAW_POINTS, MOST_IN_A_PANEL = 200, 2000
 
@@ -32,7 +32,7 @@ def speed(view: View) -> Figure:
 
 def _estimates(view: View, measures: list[Measure], title: str) -> Figure:
     canvas = Canvas(view.frame, title)
-    axes = [measure_axis(measure, 90 // len(measures)) for measure in measures]
+    axes = [scaled_axis(each, view.estimates(each), view.frame.x, 90 // len(measures)) for each in measures]
     thinned, most = False, min(MOST_RAW_POINTS, max(MOST_IN_A_PANEL // len(view.names), 5))
     for panel, measure in zip(canvas.rows(list(view.labels().values()), axes), measures, strict=True):
         for row, name in enumerate(view.names):

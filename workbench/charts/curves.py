@@ -15,13 +15,14 @@ from experiments.metrics.text.words import SPAN_WORDS
 from workbench.charts.axes import Spec, axis
 from workbench.charts.canvas import Canvas, Panel, error_bars
 from workbench.charts.theme import translucent
-from workbench.charts.view import View, hover, measure_axis, point
+from workbench.charts.view import View, hover, is_log, measure_axis, point
 
 MOST_PANELS = 32
 MOST_IN_ONE_PANEL = 6
 MOST_WITH_BARS = 8
 """Points of a curve. With more, the intervals are a band."""
-GRID_COLUMNS = 4
+MOST_COLUMNS = 4
+LEAST_PANEL_WIDTH = 220
 
 STEP = Measure("step_ms", "Decode step", "ms", "", "lower", "latency", (0, None))
 REPEATED = Measure("repeated", "Repeated 4-grams", "share", "", "lower", bounds=(0, 1))
@@ -77,14 +78,16 @@ def draw_curves(
     if not drawn:
         raise InputError(f"no finished trial has values for {title.lower()}")
     canvas = Canvas(view.frame, title)
-    y = measure_axis(measure) | _range(drawn)
+    ends = [end for found in drawn for end in (found.value, found.low, found.high) if end is not None]
+    y = measure_axis(measure) | ({"type": "log"} if is_log(measure, ends, view.frame.y) else _range(drawn))
     if len(curves) <= MOST_IN_ONE_PANEL:
         panel = canvas.panel(x | {"steps": True}, y)
         for name, label in view.labels().items():
             _curve(view, panel, name, curves[name], measure, name=label, showlegend=True)
         return view.finish(canvas, note)
-    canvas.height = 175 * math.ceil(len(curves) / GRID_COLUMNS) - 70
-    canvas.columns, canvas.gaps, canvas.linked = GRID_COLUMNS, (0.025, 72), True
+    columns = max(1, min(MOST_COLUMNS, view.frame.width // LEAST_PANEL_WIDTH))
+    canvas.height = 175 * math.ceil(len(curves) / columns) - 70
+    canvas.columns, canvas.gaps, canvas.linked = columns, (0.1 / columns, 72), True
     baselines = {config.name: config.baseline for config in view.study.configs}
     for name, label in list(view.labels(29).items())[:MOST_PANELS]:
         panel = canvas.panel(x, y, label)

@@ -48,7 +48,7 @@ table {{ border-collapse: collapse; width: 100%; font-size: 13px; font-variant-n
 th, td {{ text-align: left; vertical-align: top; padding: 4px 10px 4px 0; }}
 tr {{ border-bottom: 1px solid {LIGHT.grid}; }}
 pre {{ background: #f3f5f7; padding: 12px; border-radius: 6px; white-space: pre-wrap; }}
-@media print {{ .scoreboard {{ max-height: none !important; }} }}
+body .scoreboard {{ max-height: none; }}
 """
 
 # A heading sorts by its column, best first, and a cell unfolds the prompts that it links to.

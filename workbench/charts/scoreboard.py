@@ -71,9 +71,10 @@ def scoreboard_html(
     heads += [f'<th scope="col">{heading}</th>' for heading in board.counted]
     several, lines = board.several_baselines, board.sorted_by(sort)
     places = {line.config: place for place, line in enumerate(board.lines)}
-    rows = []
+    words, rows = {line.config: line.words for line in board.lines}, []
     for line in lines:
-        cells = _row(line, board.measures, looks[line.config], several, opener)
+        role = "baseline" if line.baseline is None else f"against {words[line.baseline]}" if several else ""
+        cells = _row(line, board.measures, looks[line.config], role, opener)
         rows.append(f'<tr data-place="{places[line.config]}">{cells}</tr>')
     return (
         '<div class="scoreboard" role="region" aria-label="Scoreboard" tabindex="0"><table>'
@@ -104,13 +105,12 @@ def _row(
     line: Line,
     measures: Sequence[Measure],
     look: Look,
-    name_baseline: bool,
+    role: str,
     opener: Callable[[Line, Measure], Control | None],
 ) -> str:
-    role = "baseline" if line.baseline is None else f"against {line.baseline}" * name_baseline
-    name = f'<span class="dot" style="background: {look.colour}"></span>{escape(line.config)}'
+    name = f'<span class="dot" style="background: {look.colour}"></span>{escape(line.words)}'
     remarks = "".join(f"<small>{escape(text)}</small>" for text in (line.tuned, role) if text)
-    cells = [f'<th scope="row">{name}{remarks}</th>']
+    cells = [f'<th scope="row" title="{escape(line.config)}">{name}{remarks}</th>']
     for measure, cell in zip(measures, line.cells, strict=True):
         if cell is None:
             cells.append("<td><small>no value</small></td>")

@@ -1,9 +1,9 @@
 # What each of four samplers gives up in coherence, by a judge, for the diversity that a temperature buys.
 name: Quality against diversity
-prompts: {set: stories, limit: 6}
+prompts: {set: stories, limit: 12}
 seeds: [1, 2, 3]
 mode: throughput
-base: {max_tokens: 40}
+base: {template: raw, max_tokens: 48}
 configs:
   plain: {samplers: [{type: temperature}, {type: sample}]}
   top-k: {samplers: [{type: temperature}, {type: top_k, k: 40}, {type: sample}]}

@@ -14,6 +14,8 @@ class Clock:
     def __init__(self) -> None:
         self.model_ms = 0.0
         """The part of the time that was spent in forward passes."""
+        self.sampling_ms = 0.0
+        """The part that was spent in the method and its sampler chain. The rest is scheduling."""
         self.step_ms: list[float] = []
         self._prefill_ms = self._total_ms = self._step_began_ms = self._started = 0.0
 
@@ -36,4 +38,4 @@ class Clock:
     def timing(self) -> Timing:
         """What a method did after its longest branch had stopped growing is part of the last step."""
         steps = [*self.step_ms[:-1], self.step_ms[-1] + self._total_ms - self._step_began_ms]
-        return Timing(self._prefill_ms, steps, self._total_ms - self.model_ms)
+        return Timing(self._prefill_ms, steps, self.sampling_ms)

@@ -204,7 +204,10 @@ class _Stepper:
             return []
         try:
             with self._watchdog:
+                began = perf_counter()
                 waits = tasks.resume(task)
+                if self._clock:
+                    self._clock.sampling_ms += (perf_counter() - began) * 1e3
         except Cancelled:
             raise
         except (Exception, SystemExit, Fatal) as error:

@@ -56,7 +56,7 @@ MEASURED = (
     _timed("token_p99_ms", "Per-token p99", "ms", "The 99th percentile of a trial's decode steps."),
     _timed("prefill_ms", "Prefill time", "ms", "Evaluating the prompt."),
     _timed("decode_ms", "Decode time", "ms", "All decode steps, sampling and RoPE included."),
-    _timed("sampling_ms", "Sampling time", "ms", "The sampler chain, over all steps of a trial."),
+    _timed("sampling_ms", "Sampling time", "ms", "The sampler chain, and the method's own code."),
     _timed("tokenize_ms", "Tokenising time", "ms", "Turning the prompt into tokens, outside the clock."),
     _cost("load_ms", "Load time", "ms", "Loading the model, outside the clock."),
     _timed("peak_rss_mb", "Peak memory", "MB", "The worker's largest resident set."),

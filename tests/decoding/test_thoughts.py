@@ -212,3 +212,26 @@ def test_depth_is_in_the_cache_and_off_the_clock(run, monkeypatch):
     monkeypatch.setattr(clock.Clock, "start", lambda self: events.append("clock") or start(self))
     run(None, depth=300, max_tokens=1)
     assert events == [300, "clock", "clock", 2]
+
+
+def test_sampling_time_has_the_chain_and_not_the_scheduling(run, monkeypatch):
+    from experiments.decoding import clock, stepper
+    from experiments.sampling.chain import Chain
+
+    now = [0.0]
+
+    def takes(owner, name, seconds):
+        real = getattr(owner, name)
+
+        def slow(*args, **keys):
+            now[0] += seconds
+            return real(*args, **keys)
+
+        monkeypatch.setattr(owner, name, slow)
+
+    for module in (clock, stepper):
+        monkeypatch.setattr(module, "perf_counter", lambda: now[0])
+    takes(stepper._Stepper, "_step", 10)
+    takes(Chain, "pick", 1)
+    timing = run(None, max_tokens=3, ignore_eos=True)[1].timing
+    assert (timing.sampling_ms, sum(timing.step_ms)) == (3_000, 33_000)

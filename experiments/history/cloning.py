@@ -14,6 +14,9 @@ from storage import environments, experiments
 from storage.database import Database
 from storage.records import ExperimentRecord
 
+REPLAYED_WITH = " (replayed with "
+"""Follows the name of a configuration that an override has changed."""
+
 
 def clone(db: Database, record: ExperimentRecord) -> Experiment:
     """A replay's overrides are in its configurations only. They join its base, and its sweep stays."""
@@ -45,10 +48,11 @@ def _unpinned(
     asked = {config.name: config.settings.stored() for config in planned}
     ran = {}
     for position, config in enumerate(store.configurations_of(db, record.id)):
-        ran[config.name] = settings = config.settings.stored()
+        first_name = config.name if config.name in asked else config.name.partition(REPLAYED_WITH)[0]
+        ran[first_name] = settings = config.settings.stored()
         for name, revision in revisions(used.get(position, {})).items():
-            if settings[name] == revision and config.name in asked:
-                settings[name] = asked[config.name][name]
+            if settings[name] == revision and first_name in asked:
+                settings[name] = asked[first_name][name]
     return ran
 
 

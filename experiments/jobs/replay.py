@@ -11,6 +11,7 @@ from experiments.analysis.wording import point_words
 from experiments.errors import InputError
 from experiments.execution import environment
 from experiments.history import store
+from experiments.history.cloning import REPLAYED_WITH
 from experiments.jobs.job import Job
 from experiments.jobs.replay_causes import Difference, causes
 from experiments.spec import planning
@@ -177,7 +178,7 @@ def _renamed(
     for old, config in zip(stored, after, strict=True):
         new = config.settings.stored()
         if changed := {path: overrides[path] for path in telling if value(old, path) != value(new, path)}:
-            names[config.name] = f"{config.name} (replayed with {point_words(changed)})"
+            names[config.name] = f"{config.name}{REPLAYED_WITH}{point_words(changed)})"
     renamed = [
         replace(each, name=name, family=name, point={}) if (name := names.get(each.name)) else each
         for each in after

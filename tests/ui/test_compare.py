@@ -161,7 +161,7 @@ def test_rounding_is_blamed_only_for_quantised_runs_that_differ_in_rope_alone(db
     study.trials["settings"] = [settings | {"quant": quant} for settings in stored]
     notes = drift_notes(study)
     assert [note.config for note in notes] == noted
-    assert all("leaves native in 1 of 2 outputs" in note.text and not note.measurable for note in notes)
+    assert all("differs from native in 1 of 2 outputs" in note.text and not note.measurable for note in notes)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,9 @@ def test_the_scoreboard_sorts_slices_and_opens_its_prompts(page, server, server_
     assert_in_view(names.last)
     for order in (1, -1):
         panel.locator("[name=sort][value$=perplexity]:visible").first.click()
-        expect(names.first).to_contain_text(estimates.sort_values("estimate")["config"].tolist()[::order][0])
+        first = estimates.sort_values("estimate")["config"].tolist()[::order][0]
+        expect(names.first).to_have_attribute("title", first)
+        expect(names.first).to_contain_text(first.partition(" [")[0] + " at temperature")
 
     panel.get_by_label("Slice by").select_option("kind")
     expect(panel.locator(".slice h3")).to_have_text([f"kind: {HOSTILE} (2 prompts)", "kind: odd (2 prompts)"])

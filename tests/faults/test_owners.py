@@ -52,7 +52,8 @@ def test_a_stopped_command_keeps_its_results_and_leaves_no_worker(
     assert run.returncode == status and "Traceback" not in errors
     until(lambda: ended(worker), 10)
     record = workbench.load(1).record
-    assert record.status == "interrupted" and "resume" in record.error
+    assert record.status == "interrupted"
+    assert record.error.endswith(("resume runs what is missing", "resume it to run the missing trials"))
     check_resume(finish, study(**keys))
 
 
